@@ -1,0 +1,20 @@
+/* A context chooses the back end and owns the threads. Neither changes a bit of any result.
+   Use a context, and whatever was made from it, from one thread at a time. Contexts are independent. */
+#ifndef RAYFIT_CONTEXT_H
+#define RAYFIT_CONTEXT_H
+
+#include "rayfit/status.h"
+
+#define RF_MAX_THREADS 1024
+
+typedef struct rf_context rf_context;
+
+/* `backend` is "auto" (or NULL) for the fastest one here, or one of "scalar", "avx2", "avx512", "neon" and
+   "cuda"; one that cannot run here gives RF_UNAVAILABLE. `threads` 0 uses every CPU in the affinity mask. */
+RF_API rf_status rf_context_create(const char *backend, int threads, rf_context **context, rf_error *error);
+RF_API void rf_context_destroy(rf_context *context);
+
+RF_API const char *rf_context_backend(const rf_context *context);
+RF_API int rf_context_threads(const rf_context *context);
+
+#endif

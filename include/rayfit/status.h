@@ -1,0 +1,31 @@
+/* How calls report failure. The library never prints and never exits. */
+#ifndef RAYFIT_STATUS_H
+#define RAYFIT_STATUS_H
+
+#ifdef __cplusplus
+#define RF_API extern "C" __attribute__((visibility("default")))
+#else
+#define RF_API __attribute__((visibility("default")))
+#endif
+
+#define RF_VERSION "0.1.0"
+
+/* Raised by any change that moves a bit of any result. */
+#define RF_NUMERICS 1
+
+typedef enum rf_status {
+    RF_OK = 0,
+    RF_BAD_INPUT = 1,   /* an argument, a job or the contents of a file */
+    RF_BAD_RESULT = 2,  /* the inputs were valid, but the answer is not finite */
+    RF_NO_MEMORY = 3,   /* an allocation failed, or would have */
+    RF_SYSTEM = 4,      /* the disk or the operating system failed */
+    RF_UNAVAILABLE = 5, /* the named back end cannot run here */
+    RF_CANCELLED = 6    /* a progress callback asked to stop */
+} rf_status;
+
+/* The last argument of every call that can fail. It may be NULL, and is written only on failure. */
+typedef struct rf_error {
+    char message[2048];
+} rf_error;
+
+#endif

@@ -1,0 +1,18 @@
+/* All of the library's own memory comes from here, and goes back through free(). */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Room for `count` items, aligned to a cache line; NULL if there is none. */
+void *rf_alloc(int64_t count, size_t item);
+void *rf_alloc_zero(int64_t count, size_t item);
+
+/* Lays several buffers out in one allocation. Run the layout once with no `base` to learn its size, and
+   again to get the pointers: the memory that is planned is then the memory that is used. */
+typedef struct rf_arena {
+    char *base;
+    int64_t used;
+} rf_arena;
+
+void *rf_arena_take(rf_arena *arena, int64_t count, size_t item);

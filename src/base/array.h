@@ -1,0 +1,57 @@
+/* Checks on the caller's arrays, and the form in which drivers walk them. */
+#pragma once
+
+#include "base/size.h"
+#include "rayfit/array.h"
+
+#include <stdbool.h>
+
+/* Sets of types. */
+#define RF_TYPES(type) (1U << (type))
+#define RF_REAL_TYPES (RF_TYPES(RF_F32) | RF_TYPES(RF_F64))
+
+static inline int64_t rf_type_bytes(rf_type type) {
+    return type == RF_U8 ? 1 : type == RF_F64 ? 8 : 4;
+}
+static inline int64_t rf_array_count(const rf_array *array) {
+    return rf_size_product(array->shape, array->rank);
+}
+static inline bool rf_array_given(const rf_array *array) {
+    return array && array->type != RF_NONE;
+}
+
+typedef enum rf_array_use {
+    RF_INPUT,     /* has exactly the shape */
+    RF_BROADCAST, /* an input that broadcasts to the shape */
+    RF_OUTPUT     /* has exactly the shape, and no two elements in one place */
+} rf_array_use;
+
+/* Checks an array against a set of types and the shape of `like`. `name` is for the message. */
+rf_status rf_array_check(const rf_array *array, const char *name, unsigned types, rf_array_use use,
+                         const rf_array *like, rf_error *error);
+
+/* A checked array broadcast to the shape of `like`, with axes merged where strides allow, so that runs along
+   the last axis are as long as they can be. Its rank is at least 1. One that is left out stays so. */
+rf_array rf_array_flow(const rf_array *array, const rf_array *like);
+
+/* The address of an element, by its C-order index. */
+static inline char *rf_array_at(const rf_array *array, int64_t index) {
+    char *at = array->data;
+    for (int axis = array->rank - 1; axis > 0; axis--) {
+        at += index % array->shape[axis] * array->strides[axis];
+        index /= array->shape[axis];
+    }
+    return array->rank ? at + index * array->strides[0] : at;
+}
+
+double rf_array_value(const rf_array *array, int64_t index);
+
+/* Short texts for messages, returned by value: "[3, 17, 240]" and "(4, 32, 256)". */
+typedef struct rf_label {
+    char text[RF_MAX_RANK * 22 + 2];
+} rf_label;
+
+rf_label rf_index_label(const int64_t *shape, int rank, int64_t index);
+rf_label rf_shape_label(const int64_t *shape, int rank);
+/* A count with its thousands set off: "4,096". */
+rf_label rf_count_label(int64_t count);

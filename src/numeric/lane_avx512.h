@@ -1,0 +1,129 @@
+/* AVX-512 F, DQ, BW and VL. Include lane.h, not this. */
+#pragma once
+
+#include <immintrin.h>
+#include <stdint.h>
+
+#define RF_LANE_NAME "avx512"
+#define RF_LANE_SYMBOL(name) name##_avx512
+enum { RF_F_LANES = 16, RF_D_LANES = 8 };
+
+typedef float vf __attribute__((vector_size(64)));
+typedef double vd __attribute__((vector_size(64)));
+typedef int32_t vi __attribute__((vector_size(64)));
+typedef uint64_t vl __attribute__((vector_size(64)));
+typedef __mmask16 mf;
+typedef __mmask8 md;
+
+RF_KERNEL vf vf_set(float x) {
+    return _mm512_set1_ps(x);
+}
+RF_KERNEL vf vf_fma(vf a, vf b, vf c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+/* x86 defines these as compare-and-select. */
+RF_KERNEL vf vf_min(vf a, vf b) {
+    return _mm512_min_ps(a, b);
+}
+RF_KERNEL vf vf_max(vf a, vf b) {
+    return _mm512_max_ps(a, b);
+}
+RF_KERNEL mf vf_lt(vf a, vf b) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);
+}
+RF_KERNEL mf vf_eq(vf a, vf b) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ);
+}
+RF_KERNEL vf vf_select(mf m, vf yes, vf no) {
+    return _mm512_mask_blend_ps(m, no, yes);
+}
+RF_KERNEL vi vf_truncate(vf x) {
+    return (vi)_mm512_cvttps_epi32(x);
+}
+RF_KERNEL vf vf_fraction(vf x) {
+    return _mm512_reduce_ps(x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+}
+
+RF_KERNEL vf load_four_quads(const float *base, const int32_t *offsets) {
+    const __m256 low = _mm256_loadu2_m128(base + offsets[4], base + offsets[0]);
+    const __m256 high = _mm256_loadu2_m128(base + offsets[12], base + offsets[8]);
+    return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+}
+
+RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4]) {
+    const vf a = load_four_quads(base, offsets), b = load_four_quads(base, offsets + 1);
+    const vf c = load_four_quads(base, offsets + 2), d = load_four_quads(base, offsets + 3);
+    const vf ab_low = _mm512_shuffle_ps(a, b, 0x44), ab_high = _mm512_shuffle_ps(a, b, 0xEE);
+    const vf cd_low = _mm512_shuffle_ps(c, d, 0x44), cd_high = _mm512_shuffle_ps(c, d, 0xEE);
+    out[0] = _mm512_shuffle_ps(ab_low, cd_low, 0x88);
+    out[1] = _mm512_shuffle_ps(ab_low, cd_low, 0xDD);
+    out[2] = _mm512_shuffle_ps(ab_high, cd_high, 0x88);
+    out[3] = _mm512_shuffle_ps(ab_high, cd_high, 0xDD);
+}
+
+RF_KERNEL void vf_store_pairs(float *to, vf a, vf b) {
+    const vi order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    _mm512_storeu_ps(to, _mm512_permutex2var_ps(a, (__m512i)order, b));
+    _mm512_storeu_ps(to + 16, _mm512_permutex2var_ps(a, (__m512i)(order + 8), b));
+}
+
+RF_KERNEL void vf_load_pairs(const float *from, vf *a, vf *b) {
+    const vi even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    const vf low = _mm512_loadu_ps(from), high = _mm512_loadu_ps(from + 16);
+    *a = _mm512_permutex2var_ps(low, (__m512i)even, high);
+    *b = _mm512_permutex2var_ps(low, (__m512i)(even + 1), high);
+}
+
+RF_KERNEL vd vd_set(double x) {
+    return _mm512_set1_pd(x);
+}
+RF_KERNEL vd vd_fma(vd a, vd b, vd c) {
+    return _mm512_fmadd_pd(a, b, c);
+}
+RF_KERNEL vd vd_sqrt(vd x) {
+    return _mm512_sqrt_pd(x);
+}
+RF_KERNEL vd vd_floor(vd x) {
+    return _mm512_floor_pd(x);
+}
+RF_KERNEL vd vd_min(vd a, vd b) {
+    return _mm512_min_pd(a, b);
+}
+RF_KERNEL vd vd_max(vd a, vd b) {
+    return _mm512_max_pd(a, b);
+}
+RF_KERNEL md vd_lt(vd a, vd b) {
+    return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ);
+}
+RF_KERNEL md vd_le(vd a, vd b) {
+    return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
+}
+RF_KERNEL md vd_eq(vd a, vd b) {
+    return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ);
+}
+RF_KERNEL vd vd_select(md m, vd yes, vd no) {
+    return _mm512_mask_blend_pd(m, no, yes);
+}
+RF_KERNEL vd vd_load_floats(const float *from) {
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+}
+RF_KERNEL void vd_store_floats(float *to, vd x) {
+    _mm256_storeu_ps(to, _mm512_cvtpd_ps(x));
+}
+
+RF_KERNEL vl vl_multiply32(vl a, uint32_t b) {
+    return (vl)_mm512_mul_epu32((__m512i)a, _mm512_set1_epi64(b));
+}
+
+RF_KERNEL md md_and(md a, md b) {
+    return a & b;
+}
+RF_KERNEL md md_or(md a, md b) {
+    return a | b;
+}
+RF_KERNEL md md_not(md a) {
+    return (md)~a;
+}
+RF_KERNEL unsigned md_bits(md m) {
+    return m;
+}

@@ -1,0 +1,120 @@
+/* One lane. This is also the definition of every lane function. Include lane.h, not this. */
+#pragma once
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RF_LANE_NAME "scalar"
+#define RF_LANE_SYMBOL(name) name##_scalar
+enum { RF_F_LANES = 1, RF_D_LANES = 1 };
+
+typedef float vf;
+typedef double vd;
+typedef int32_t vi;
+typedef uint64_t vl;
+typedef bool mf;
+typedef bool md;
+
+RF_KERNEL vf vf_set(float x) {
+    return x;
+}
+RF_KERNEL vf vf_fma(vf a, vf b, vf c) {
+    return fmaf(a, b, c);
+}
+RF_KERNEL vf vf_min(vf a, vf b) {
+    return a < b ? a : b;
+}
+RF_KERNEL vf vf_max(vf a, vf b) {
+    return a > b ? a : b;
+}
+RF_KERNEL mf vf_lt(vf a, vf b) {
+    return a < b;
+}
+RF_KERNEL mf vf_eq(vf a, vf b) {
+    return a == b;
+}
+RF_KERNEL vf vf_select(mf m, vf yes, vf no) {
+    return m ? yes : no;
+}
+/* Both need 0 <= x < 2^31. */
+RF_KERNEL vi vf_truncate(vf x) {
+    return (vi)x;
+}
+RF_KERNEL vf vf_fraction(vf x) {
+    return x - (vf)(vi)x;
+}
+
+/* Each lane reads four neighbouring floats at its own offset; out[j] gets the j-th of every lane. */
+RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4]) {
+    for (int j = 0; j < 4; j++)
+        out[j] = base[offsets[0] + j];
+}
+
+/* Stores a[0], b[0], a[1], b[1], ... */
+RF_KERNEL void vf_store_pairs(float *to, vf a, vf b) {
+    to[0] = a;
+    to[1] = b;
+}
+
+/* The reverse. */
+RF_KERNEL void vf_load_pairs(const float *from, vf *a, vf *b) {
+    *a = from[0];
+    *b = from[1];
+}
+
+RF_KERNEL vd vd_set(double x) {
+    return x;
+}
+RF_KERNEL vd vd_fma(vd a, vd b, vd c) {
+    return fma(a, b, c);
+}
+RF_KERNEL vd vd_sqrt(vd x) {
+    return sqrt(x);
+}
+RF_KERNEL vd vd_floor(vd x) {
+    return floor(x);
+}
+RF_KERNEL vd vd_min(vd a, vd b) {
+    return a < b ? a : b;
+}
+RF_KERNEL vd vd_max(vd a, vd b) {
+    return a > b ? a : b;
+}
+RF_KERNEL md vd_lt(vd a, vd b) {
+    return a < b;
+}
+RF_KERNEL md vd_le(vd a, vd b) {
+    return a <= b;
+}
+RF_KERNEL md vd_eq(vd a, vd b) {
+    return a == b;
+}
+RF_KERNEL vd vd_select(md m, vd yes, vd no) {
+    return m ? yes : no;
+}
+RF_KERNEL vd vd_load_floats(const float *from) {
+    return *from;
+}
+RF_KERNEL void vd_store_floats(float *to, vd x) {
+    *to = (float)x;
+}
+
+/* The full product of the low 32 bits of each. */
+RF_KERNEL vl vl_multiply32(vl a, uint32_t b) {
+    return (a & 0xFFFFFFFFU) * b;
+}
+
+RF_KERNEL md md_and(md a, md b) {
+    return a && b;
+}
+RF_KERNEL md md_or(md a, md b) {
+    return a || b;
+}
+RF_KERNEL md md_not(md a) {
+    return !a;
+}
+/* Bit i is lane i. */
+RF_KERNEL unsigned md_bits(md m) {
+    return m;
+}

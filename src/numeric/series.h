@@ -1,0 +1,41 @@
+/* Polynomials and error-free sums: what the elementary functions are made of. */
+#pragma once
+
+#include "numeric/lane.h"
+
+/* c[0] + c[1] x + ... by Horner's rule. */
+RF_KERNEL vd rf_polynomial(vd x, const double *c, int count) {
+    vd sum = vd_set(c[count - 1]);
+#pragma GCC unroll 16
+    for (int i = count - 2; i >= 0; i--)
+        sum = vd_fma(sum, x, vd_set(c[i]));
+    return sum;
+}
+
+#define RF_POLYNOMIAL(x, c) rf_polynomial(x, c, (int)(sizeof(c) / sizeof((c)[0])))
+
+/* The unevaluated sum high + low. */
+typedef struct rf_pair {
+    vd high, low;
+} rf_pair;
+
+/* a + b, exactly. */
+RF_KERNEL rf_pair rf_exact_sum(vd a, vd b) {
+    const vd high = a + b, b_part = high - a;
+    return (rf_pair){high, (a - (high - b_part)) + (b - b_part)};
+}
+
+/* a + b, exactly, where |a| >= |b| or a = 0. */
+RF_KERNEL rf_pair rf_exact_ordered_sum(vd a, vd b) {
+    const vd high = a + b;
+    return (rf_pair){high, (a - high) + b};
+}
+
+/* a b, exactly. */
+RF_KERNEL rf_pair rf_exact_product(vd a, vd b) {
+    const vd high = a * b;
+    return (rf_pair){high, vd_fma(a, b, -high)};
+}
+
+/* Adding this rounds to a whole number, and leaves that number in the low bits. */
+#define RF_ROUNDER 0x1.8p52
