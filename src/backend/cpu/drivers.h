@@ -1,0 +1,46 @@
+/* The CPU drivers. Every file in this folder is built once for each lane type, under its own symbols. */
+#pragma once
+
+#include "backend/backend.h"
+
+#include <stdatomic.h>
+
+#define rf_cpu_objective RF_LANE_SYMBOL(rf_cpu_objective)
+#define rf_cpu_simulate RF_LANE_SYMBOL(rf_cpu_simulate)
+#define rf_cpu_work_bytes RF_LANE_SYMBOL(rf_cpu_work_bytes)
+#define rf_cpu_project RF_LANE_SYMBOL(rf_cpu_project)
+#define rf_cpu_pose_pass RF_LANE_SYMBOL(rf_cpu_pose_pass)
+#define rf_cpu_shrink RF_LANE_SYMBOL(rf_cpu_shrink)
+#define rf_cpu_bin RF_LANE_SYMBOL(rf_cpu_bin)
+
+bool rf_cpu_objective(rf_pool *pool, const rf_objective_call *call, rf_objective_result *result);
+rf_faults rf_cpu_simulate(rf_pool *pool, const rf_simulate_call *call);
+int64_t rf_cpu_work_bytes(const rf_grid *grid, const rf_geometry *geometry, int trial_count);
+rf_faults rf_cpu_project(rf_pool *pool, void *work, const rf_project_call *call);
+void rf_cpu_pose_pass(rf_pool *pool, void *work, const rf_pose_call *call);
+void rf_cpu_shrink(rf_pool *pool, const rf_shrink_call *call);
+void rf_cpu_bin(rf_pool *pool, const rf_bin_call *call);
+
+/* Faults that many threads report. A count and a minimum are the same in any order. */
+typedef struct rf_tally {
+    _Atomic int64_t count, first;
+} rf_tally;
+
+/* Counts the lanes of `at_fault`, whose first has this index, up to the index `end`. */
+RF_KERNEL void rf_tally_add(rf_tally *tally, md at_fault, int64_t index, int64_t end) {
+    unsigned lanes = md_bits(at_fault);
+    if (lanes && end - index < RF_D_LANES)
+        lanes &= end > index ? (1U << (end - index)) - 1 : 0;
+    if (!lanes)
+        return;
+    tally->count += __builtin_popcount(lanes);
+    /* Stored as its distance from the top, so that a zeroed tally is an empty one. */
+    const int64_t mine = INT64_MAX - (index + __builtin_ctz(lanes));
+    int64_t seen = tally->first;
+    while (seen < mine && !atomic_compare_exchange_weak(&tally->first, &seen, mine)) {
+    }
+}
+
+static inline rf_faults rf_tally_faults(rf_tally *tally) {
+    return (rf_faults){tally->count, tally->count ? INT64_MAX - tally->first : -1};
+}

@@ -1,0 +1,38 @@
+/* A slab is a few planes across one axis, copied into the layout that rays read fastest: small enough for the
+   cache, with the border of zeros written out, and with each voxel beside the one at the next v, so that one
+   16-byte load fetches a sample's four corners. One inner loop then serves all three axes and any strides,
+   with no gather instruction, and no copy of the whole volume. */
+#pragma once
+
+#include "backend/backend.h"
+
+#define rf_slab_fill RF_LANE_SYMBOL(rf_slab_fill)
+
+typedef struct rf_slab {
+    int axis; /* 0, 1, 2 for x, y, z */
+    int32_t first_plane, end_plane;
+    float low[2], high[2]; /* bounds on the positions along u and v that will be sampled */
+
+    /* Set by rf_slab_fill. The corners at (u, v) are at plane + 2 (u - corner[0]) + row_pitch (v -
+     * corner[1]). */
+    float *data;
+    int32_t corner[2], row_pitch;
+    int64_t plane_pitch;
+} rf_slab;
+
+/* The voxels along k, u and v. */
+static inline void rf_axis_sizes(const int64_t shape[3], int axis, int64_t size[3]) {
+    size[0] = shape[2 - axis];
+    size[1] = shape[axis == 0 ? 1 : 2];
+    size[2] = shape[axis == 2 ? 1 : 0];
+}
+
+/* Rows and planes take an odd number of cache lines, so that they spread over all of the cache's sets. */
+static inline int64_t rf_slab_row_floats(int64_t columns) {
+    return 16 * (rf_ceil_div(columns + 8, 8) | 1);
+}
+static inline int64_t rf_slab_plane_floats(int64_t columns, int64_t rows) {
+    return rf_slab_row_floats(columns) * (rows | 1);
+}
+
+void rf_slab_fill(rf_pool *pool, const rf_array *volume, float *buffer, rf_slab *slab);

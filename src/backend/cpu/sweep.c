@@ -1,0 +1,279 @@
+#include "backend/cpu/sweep.h"
+
+/* None of these can change a result. A batch takes 52 bytes a ray, so at most 0.65 of a large volume's
+ * memory. */
+enum { LEAST_RAYS = 1 << 18, VOXELS_PER_RAY = 20, MOST_RAYS = 1 << 26, MOST_SPANS = 1024 };
+enum { SLAB_BYTES = 5 << 20, LINE_FLOATS = 16, TASK_TILES = 4, BANDS = 64 };
+
+/* As many planes as the last-level cache is likely to hold, in whole cache lines for the x axis. A large
+   volume gets more, or its rays would spend their time stopping and starting. */
+static int32_t planes_per_slab(const int64_t size[3], int64_t plane_floats) {
+    const int64_t fit = SLAB_BYTES / (plane_floats * (int64_t)sizeof(float));
+    if (fit >= LINE_FLOATS)
+        return (int32_t)rf_min(LINE_FLOATS, size[0]);
+    return (int32_t)rf_min(rf_max(rf_max(fit / 4 * 4, rf_min(LINE_FLOATS / 2, size[0] / 32)), 1), size[0]);
+}
+
+/* No span of this many whole rows, or of as many pixels from any start, needs more packets. */
+static int64_t packets_for_rows(int64_t rows, int64_t columns) {
+    return (rf_ceil_div(rows, 4) + 1) * rf_ceil_div(columns, 4) + 2;
+}
+
+void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
+    const rf_geometry *g = &s->scene->geometry;
+    const int64_t *shape = s->scene->grid.shape, images = g->views * s->trial_count;
+    const int64_t rays = rf_min(rf_max(LEAST_RAYS, rf_size_product(shape, 3) / VOXELS_PER_RAY), MOST_RAYS);
+    const rf_cover whole = rf_cover_rows(0, g->rows, g->columns);
+    const int64_t all_packets = rf_size_mul(images, rf_cover_packets(&whole));
+    s->image_tiles = rf_ceil_div(g->rows * g->columns, RF_TILE);
+    s->most_spans = rf_min(images, MOST_SPANS);
+    /* Batches of equal size, with room to spare for a band of rows. */
+    const int64_t batches = rf_ceil_div(all_packets, rays / RF_PACKET);
+    s->most_packets =
+        rf_min(all_packets, rf_ceil_div(all_packets, batches) +
+                                packets_for_rows(8 + rf_ceil_div(RF_TILE, g->columns), g->columns));
+    s->most_tiles = s->most_packets * RF_PACKET / RF_TILE + s->most_spans;
+
+    int64_t slab_floats = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        int64_t size[3];
+        rf_axis_sizes(shape, axis, size);
+        const int64_t plane = rf_slab_plane_floats(size[1] + 2L * RF_BORDER, size[2] + 2L * RF_BORDER);
+        s->slab_planes[axis] = planes_per_slab(size, plane);
+        slab_floats = rf_max(slab_floats, s->slab_planes[axis] * plane);
+    }
+    s->slab_buffer = rf_arena_take(arena, slab_floats, sizeof(float));
+    s->spans = rf_arena_take(arena, s->most_spans, sizeof *s->spans);
+    const int64_t most_chunks = s->most_packets / RF_CHUNK_PACKETS + s->most_spans;
+    s->chunks = rf_arena_take(arena, most_chunks, sizeof *s->chunks);
+    s->bands = rf_arena_take(arena, most_chunks, sizeof *s->bands);
+    s->order = rf_arena_take(arena, most_chunks, sizeof *s->order);
+    s->summaries = rf_arena_take(arena, s->most_packets, sizeof *s->summaries);
+    s->tracks = rf_arena_take(arena, s->most_packets, sizeof *s->tracks);
+    s->sums = rf_arena_take(arena, s->most_packets * RF_RAY_SUMS, sizeof *s->sums);
+}
+
+static int sum_count(const rf_sweep *s) {
+    return s->derivative ? RF_RAY_SUMS : 1;
+}
+
+static rf_cover cover_tiles(const rf_geometry *g, int64_t first_tile, int64_t tiles) {
+    const int64_t first_row = first_tile * RF_TILE / g->columns;
+    const int64_t end_row = rf_min(rf_ceil_div((first_tile + tiles) * RF_TILE, g->columns), g->rows);
+    return rf_cover_rows(first_row, end_row - first_row, g->columns);
+}
+
+/* The most tiles of the next image, from the next tile on, that this many packets cover. */
+static int64_t tiles_that_fit(const rf_sweep *s, int64_t packets) {
+    const rf_geometry *g = &s->scene->geometry;
+    const int64_t left = s->image_tiles - s->next_tile;
+    const rf_cover rest = cover_tiles(g, s->next_tile, left);
+    if (rf_cover_packets(&rest) <= packets)
+        return left;
+    const int64_t rows = (packets - 2) / rf_ceil_div(g->columns, 4) * 4;
+    return rows < 4 ? 0 : rf_min((rest.first_row + rows) * g->columns / RF_TILE - s->next_tile, left);
+}
+
+static void add_chunks(rf_sweep *s, const rf_span *span) {
+    const int64_t packets = rf_cover_packets(&span->cover);
+    for (int64_t first = 0; first < packets; first += RF_CHUNK_PACKETS) {
+        const int64_t at = span->first_packet + first;
+        s->chunks[s->chunk_count++] = (rf_chunk){.frame = &span->frame,
+                                                 .cover = &span->cover,
+                                                 .first = (int32_t)first,
+                                                 .count = (int32_t)rf_min(RF_CHUNK_PACKETS, packets - first),
+                                                 .sum_count = sum_count(s),
+                                                 .summaries = s->summaries + at,
+                                                 .tracks = s->tracks + at,
+                                                 .sums = s->sums + at * sum_count(s)};
+    }
+}
+
+static void plan_batch(rf_sweep *s) {
+    const rf_geometry *g = &s->scene->geometry;
+    int64_t packets = 0;
+    s->span_count = s->chunk_count = s->tile_count = 0;
+    while (s->next_image < g->views * s->trial_count && s->span_count < s->most_spans) {
+        const int64_t tiles = tiles_that_fit(s, s->most_packets - packets);
+        if (tiles <= 0)
+            break;
+        rf_span *span = &s->spans[s->span_count++];
+        *span = (rf_span){.cover = cover_tiles(g, s->next_tile, tiles),
+                          .image = s->next_image,
+                          .first_tile = s->next_tile,
+                          .tiles = tiles,
+                          .first_packet = packets,
+                          .tiles_before = s->tile_count};
+        rf_frame_make(&s->scene->grid, g, span->image % g->views, &s->trials[span->image / g->views],
+                      &span->frame);
+        add_chunks(s, span);
+        packets += rf_cover_packets(&span->cover);
+        s->tile_count += tiles;
+        s->next_tile += tiles;
+        if (s->next_tile < s->image_tiles)
+            break;
+        s->next_image++;
+        s->next_tile = 0;
+    }
+}
+
+static void start_chunk(void *argument, int64_t index) {
+    const rf_sweep *s = argument;
+    rf_chunk_start(&s->chunks[index], s->scene->grid.shape);
+}
+
+/* Bounds on the positions, along u (n = 0) or v, that some rays take between two planes. Rounding is
+   monotonic, so bounds worked out in the rays' own arithmetic hold exactly. */
+static void bound_positions(const rf_reach *reach, int n, const float k[2], float last, float *low,
+                            float *high) {
+    *low = last;
+    *high = 0;
+    for (int corner = 0; corner < 4; corner++) {
+        const float slope = corner & 1 ? reach->high[RF_TRACK_DU + n] : reach->low[RF_TRACK_DU + n];
+        const float least = fmaf(k[corner / 2], slope, reach->low[n]),
+                    most = fmaf(k[corner / 2], slope, reach->high[n]);
+        *low = least < *low ? least : *low;
+        *high = most > *high ? most : *high;
+    }
+    *low = *low < 0 ? 0 : *low;
+    *high = *high > last ? last : *high;
+}
+
+/* Bounds the slab, and lists the chunks that cross it in order of v, as its rows are filled. Rays of several
+   views then share voxels while these are in the cache, and on the core that wrote them. Returns their count.
+ */
+static int64_t plan_slab(const rf_sweep *s, const int64_t size[3], rf_slab *slab) {
+    const float k[2] = {rf_plane_coordinate(slab->first_plane, (int32_t)size[0]),
+                        rf_plane_coordinate(slab->end_plane - 1, (int32_t)size[0])};
+    const float last[2] = {(float)(size[1] + RF_BORDER), (float)(size[2] + RF_BORDER)};
+    const float bands_per_voxel = (float)(BANDS - 1) / last[1];
+    int32_t starts[BANDS + 1] = {0};
+    for (int n = 0; n < 2; n++) {
+        slab->low[n] = last[n];
+        slab->high[n] = 0;
+    }
+    for (int64_t i = 0; i < s->chunk_count; i++) {
+        const rf_reach *reach = &s->chunks[i].reach[slab->axis];
+        s->bands[i] = -1;
+        if (reach->first_plane >= slab->end_plane || reach->end_plane <= slab->first_plane)
+            continue;
+        float low, high;
+        for (int n = 0; n < 2; n++) {
+            bound_positions(reach, n, k, last[n], &low, &high);
+            slab->low[n] = low < slab->low[n] ? low : slab->low[n];
+            slab->high[n] = high > slab->high[n] ? high : slab->high[n];
+        }
+        s->bands[i] = (int32_t)(0.5F * (low + high) * bands_per_voxel);
+        starts[s->bands[i] + 1]++;
+    }
+    for (int band = 0; band < BANDS; band++)
+        starts[band + 1] += starts[band];
+    for (int32_t i = 0; i < s->chunk_count; i++)
+        if (s->bands[i] >= 0)
+            s->order[starts[s->bands[i]]++] = i;
+    return starts[BANDS];
+}
+
+typedef struct march {
+    const rf_sweep *sweep;
+    rf_slab slab;
+    int32_t planes;
+} march;
+
+static void march_chunk(void *argument, int64_t index) {
+    const march *m = argument;
+    rf_chunk_march(&m->sweep->chunks[m->sweep->order[index]], &m->slab, m->planes);
+}
+
+bool rf_sweep_next(rf_sweep *s) {
+    plan_batch(s);
+    if (s->span_count == 0)
+        return false;
+    rf_pool_run(s->pool, s->chunk_count, start_chunk, s);
+    for (int axis = 0; axis < 3; axis++) {
+        int64_t size[3];
+        rf_axis_sizes(s->scene->grid.shape, axis, size);
+        march m = {s, {.axis = axis}, (int32_t)size[0]};
+        while (m.slab.end_plane < m.planes) {
+            m.slab.first_plane = m.slab.end_plane;
+            m.slab.end_plane = (int32_t)rf_min(m.slab.first_plane + s->slab_planes[axis], m.planes);
+            const int64_t crossing = plan_slab(s, size, &m.slab);
+            if (crossing == 0)
+                continue;
+            rf_slab_fill(s->pool, &s->scene->volume, s->slab_buffer, &m.slab);
+            rf_pool_run(s->pool, crossing, march_chunk, &m);
+        }
+    }
+    return true;
+}
+
+/* Copies the sums of `count` pixels of one row from their packets to the tile, from its place `at` on. */
+static void gather_row(const rf_sweep *s, rf_ray_tile *tile, int at, int32_t row, int32_t column, int count) {
+    const rf_cover *cover = &tile->span->cover;
+    const int32_t bits = cover->width_bits, down = row - cover->first_row, sums = sum_count(s);
+    const int32_t packet_row = down >> (4 - bits), top = packet_row - packet_row % RF_STRIP_PACKETS;
+    const int64_t first_packet =
+        tile->span->first_packet + (int64_t)top * cover->packet_columns + (packet_row - top);
+    const int32_t height = rf_strip_height(cover, top), first_lane = (down << bits) % RF_PACKET;
+    for (int i = 0; i < count; i++) {
+        tile->column[at + i] = (float)(column + i);
+        tile->row[at + i] = (float)row;
+    }
+    for (int i = 0; i < count;) {
+        const int32_t c = column + i, lane = first_lane + (c & ((1 << bits) - 1));
+        const float *from = s->sums[(first_packet + (int64_t)(c >> bits) * height) * sums] + lane;
+        const bool four = c % 4 == 0 && i + 4 <= count;
+        for (long n = 0; n < sums; n++)
+            if (four)
+                memcpy(tile->sum[n] + at + i, from + n * RF_PACKET, sizeof(float[4]));
+            else
+                tile->sum[n][at + i] = from[n * RF_PACKET];
+        i += four ? 4 : 1;
+    }
+}
+
+static void gather_tile(const rf_sweep *s, rf_ray_tile *tile) {
+    const rf_geometry *g = &s->scene->geometry;
+    const int64_t first = tile->tile * RF_TILE, pixels = g->rows * g->columns;
+    tile->first = tile->span->image % g->views * pixels + first;
+    tile->count = rf_tile_length(first, pixels);
+    int32_t row = (int32_t)(first / g->columns), column = (int32_t)(first % g->columns);
+    for (int at = 0, count; at < tile->count; at += count, row++, column = 0) {
+        count = (int)rf_min(tile->count - at, g->columns - column);
+        gather_row(s, tile, at, row, column, count);
+    }
+    for (int i = tile->count; i < RF_TILE; i++) {
+        tile->column[i] = tile->row[i] = 0;
+        for (int n = 0; n < RF_RAY_SUMS; n++)
+            tile->sum[n][i] = 0;
+    }
+}
+
+typedef struct delivery {
+    const rf_sweep *sweep;
+    rf_tile_taker *take;
+    void *argument;
+} delivery;
+
+static void deliver_tiles(void *argument, int64_t task) {
+    const delivery *d = argument;
+    const rf_sweep *s = d->sweep;
+    const int64_t first = task * TASK_TILES, end = rf_min(first + TASK_TILES, s->tile_count);
+    int64_t span = 0;
+    for (int64_t step = MOST_SPANS / 2; step > 0; step /= 2)
+        if (span + step < s->span_count && s->spans[span + step].tiles_before <= first)
+            span += step;
+    rf_ray_tile tile;
+    for (int64_t i = first; i < end; i++) {
+        span += i == s->spans[span].tiles_before + s->spans[span].tiles;
+        tile.span = &s->spans[span];
+        tile.tile = tile.span->first_tile + (i - tile.span->tiles_before);
+        gather_tile(s, &tile);
+        d->take(d->argument, &tile);
+    }
+}
+
+void rf_sweep_deliver(const rf_sweep *sweep, rf_tile_taker *take, void *argument) {
+    delivery d = {sweep, take, argument};
+    rf_pool_run(sweep->pool, rf_ceil_div(sweep->tile_count, TASK_TILES), deliver_tiles, &d);
+}

@@ -1,0 +1,12 @@
+#include "backend/cpu/drivers.h"
+
+const rf_backend RF_LANE_SYMBOL(rf_backend) = {
+    .name = RF_LANE_NAME,
+    .objective = rf_cpu_objective,
+    .simulate = rf_cpu_simulate,
+    .work_bytes = rf_cpu_work_bytes,
+    .project = rf_cpu_project,
+    .pose_pass = rf_cpu_pose_pass,
+    .shrink = rf_cpu_shrink,
+    .bin = rf_cpu_bin,
+};

@@ -1,0 +1,168 @@
+/* The public objective calls: check the arguments, run the back end, and put its flags into words. */
+#include "backend/objective.h"
+
+#include "base/error.h"
+#include "base/fpmode.h"
+
+static rf_status prepare_optional(const rf_array *array, const char *name, unsigned types, rf_array_use use,
+                                  const rf_array *like, rf_array *flow, rf_error *error) {
+    if (rf_array_given(array))
+        RF_TRY(rf_array_check(array, name, types, use, like, error));
+    *flow = rf_array_flow(array, like);
+    return RF_OK;
+}
+
+static rf_status check_model(const rf_observations *o, rf_form form, rf_error *error) {
+    if (!o || o->size != sizeof *o)
+        return RF_REFUSE(error, "the observations must start from rf_observations_default()");
+    if (o->loss != RF_GAUSSIAN && o->loss != RF_POISSON && o->loss != RF_QUASI_POISSON)
+        return RF_REFUSE(error, "the loss must be RF_GAUSSIAN, RF_POISSON or RF_QUASI_POISSON");
+    if (o->domain != RF_COUNTS && o->domain != RF_LOG)
+        return RF_REFUSE(error, "the domain must be RF_COUNTS or RF_LOG");
+    if (!(o->normalisation >= 0 && o->normalisation <= DBL_MAX))
+        return RF_REFUSE(error, "the normalisation is %g, but must be finite and not negative",
+                         o->normalisation);
+    if (o->domain == RF_LOG && o->loss != RF_GAUSSIAN)
+        return RF_REFUSE(error, "the Poisson losses need counts; in the log domain use the Gaussian loss");
+    if (o->domain == RF_LOG && (rf_array_given(&o->photons) || rf_array_given(&o->dark)))
+        return RF_REFUSE(error, "the log domain takes no photons and no dark");
+    if (form == RF_FORM_DEPTH && o->domain == RF_COUNTS && !rf_array_given(&o->photons))
+        return RF_REFUSE(error, "photons are missing: they turn a depth into counts");
+    return RF_OK;
+}
+
+rf_status rf_observations_prepare(const rf_observations *observations, rf_form form, rf_model *model,
+                                  rf_observed *observed, rf_error *error) {
+    const rf_observations *o = observations;
+    RF_TRY(check_model(o, form, error));
+    const rf_array *like = &o->values;
+    RF_TRY(rf_array_check(like, "the observation", RF_TYPES(RF_F32), RF_INPUT, like, error));
+    *model = (rf_model){o->loss, o->domain, o->normalisation};
+    *observed = (rf_observed){.values = rf_array_flow(like, like)};
+    RF_TRY(prepare_optional(&o->weights, "the weights", RF_TYPES(RF_F32), RF_BROADCAST, like,
+                            &observed->weights, error));
+    RF_TRY(
+        prepare_optional(&o->mask, "the mask", RF_TYPES(RF_U8), RF_BROADCAST, like, &observed->mask, error));
+    if (form == RF_FORM_PLAIN)
+        return RF_OK;
+    RF_TRY(prepare_optional(&o->photons, "the photons", RF_REAL_TYPES, RF_BROADCAST, like, &observed->photons,
+                            error));
+    return prepare_optional(&o->dark, "the dark", RF_REAL_TYPES, RF_BROADCAST, like, &observed->dark, error);
+}
+
+static double value_or(const rf_array *array, int64_t index, double otherwise) {
+    return rf_array_given(array) ? rf_array_value(array, index) : otherwise;
+}
+
+rf_pixel rf_observed_pixel(const rf_observed *observed, int64_t index) {
+    return (rf_pixel){rf_array_value(&observed->values, index), value_or(&observed->weights, index, 1),
+                      value_or(&observed->mask, index, 1), value_or(&observed->photons, index, 1),
+                      value_or(&observed->dark, index, 0)};
+}
+
+static rf_status explain(const rf_objective_call *call, const rf_array *like,
+                         const rf_objective_result *result, rf_error *error) {
+    const bool input = result->flags & RF_FLAG_BAD_INPUT;
+    const rf_faults faults = input ? result->bad_input : result->bad_result;
+    if (faults.first < 0)
+        return RF_FAIL(error, RF_BAD_RESULT, "the sum of the losses overflows; use a smaller normalisation");
+    const rf_pixel pixel = rf_observed_pixel(&call->observed, faults.first);
+    const double x = value_or(&call->input, faults.first, 0);
+    const char *x_name = call->how.form == RF_FORM_DEPTH ? "depth" : "prediction";
+    const struct {
+        const char *name;
+        double value;
+        const char *rule;
+    } words[RF_RULES] = {
+        [RF_RULE_MASK] = {"mask", pixel.mask, "but must be 0 or 1"},
+        [RF_RULE_VALUE_FINITE] = {"observation", pixel.y, "but must be finite, or masked"},
+        [RF_RULE_VALUE_SIGN] = {"observation", pixel.y, "but the Poisson losses need counts of at least 0"},
+        [RF_RULE_VALUE_WHOLE] = {"observation", pixel.y,
+                                 "but the Poisson loss needs whole counts; use quasi-Poisson"},
+        [RF_RULE_WEIGHT] = {"weights", pixel.weight, "but must be finite and not negative"},
+        [RF_RULE_PHOTONS] = {"photons", pixel.photons, "but must be finite and above 0"},
+        [RF_RULE_DARK] = {"dark", pixel.dark, "but must be finite, and for the Poisson losses not negative"},
+        [RF_RULE_PREDICTION_FINITE] = {x_name, x, "but must be finite, or masked"},
+        [RF_RULE_PREDICTION_SIGN] = {x_name, x,
+                                     "but the Poisson losses need more than 0, or 0 where the count is 0"},
+        [RF_RULE_DEPTH] = {x_name, x, "but must be finite and not negative, even under the mask"},
+        [RF_RULE_UNDERFLOW] = {x_name, x, "so no photon gets through, yet some were counted"},
+        [RF_RULE_OVERFLOW] = {x_name, x, "and the loss, seed or prediction there overflows"},
+    };
+    const rf_checked_term checked = rf_evaluate_pixel(&call->how, pixel, x);
+    int rule = input ? 0 : RF_RULE_DEPTH;
+    while (rule < RF_RULE_OVERFLOW && !checked.broken[rule])
+        rule++;
+    return RF_FAIL(error, input ? RF_BAD_INPUT : RF_BAD_RESULT, "%s%s is %.9g, %s (%s bad pixel%s)",
+                   words[rule].name, rf_index_label(like->shape, like->rank, faults.first).text,
+                   words[rule].value, words[rule].rule, rf_count_label(faults.count).text,
+                   faults.count == 1 ? "" : "s");
+}
+
+static double largest_in(const rf_array *output) {
+    /* Everything below the midpoint to 2^128 rounds to a finite float. */
+    return output->type == RF_F32 ? 0x1.fffffefffffffp127 : DBL_MAX;
+}
+
+typedef struct arrays {
+    const rf_array *input, *prediction, *seed;
+} arrays;
+
+static rf_status evaluate(rf_context *context, const rf_observations *observations, rf_form form,
+                          arrays given, rf_objective_result *result, rf_error *error) {
+    if (!context)
+        return RF_REFUSE(error, "the context is a null pointer");
+    rf_objective_call call = {.how.form = form};
+    RF_TRY(rf_observations_prepare(observations, form, &call.how.model, &call.observed, error));
+    const rf_array *like = &observations->values;
+    if (form == RF_FORM_PLAIN)
+        RF_TRY(rf_array_check(given.input, "the prediction", RF_REAL_TYPES, RF_INPUT, like, error));
+    if (form == RF_FORM_DEPTH)
+        RF_TRY(rf_array_check(given.input, "the depth", RF_TYPES(RF_F64), RF_INPUT, like, error));
+    call.input = rf_array_flow(given.input, like);
+    RF_TRY(prepare_optional(given.prediction, "the prediction", RF_REAL_TYPES, RF_OUTPUT, like,
+                            &call.prediction, error));
+    RF_TRY(prepare_optional(given.seed, "the seed", RF_REAL_TYPES, RF_OUTPUT, like, &call.seed, error));
+    call.count = rf_array_count(like);
+    call.how.wide_input = call.input.type == RF_F64;
+    call.how.largest_prediction = largest_in(&call.prediction);
+    call.how.largest_seed = largest_in(&call.seed);
+
+    if (!context->backend->objective(context->pool, &call, result))
+        return RF_OUT_OF_MEMORY(error, "the loss's partial sums");
+    result->flags = (result->bad_input.count ? RF_FLAG_BAD_INPUT : 0) |
+                    (result->bad_result.count ? RF_FLAG_BAD_RESULT : 0);
+    if (!result->flags && !isfinite(result->loss))
+        result->flags = RF_FLAG_BAD_RESULT;
+    if (!result->flags)
+        return RF_OK;
+    result->loss = NAN;
+    return explain(&call, like, result, error);
+}
+
+static rf_status guarded(rf_context *context, const rf_observations *observations, rf_form form, arrays given,
+                         rf_objective_result *result, rf_error *error) {
+    rf_objective_result own = {NAN, 0, {0, -1}, {0, -1}};
+    const fenv_t mode = rf_fp_enter();
+    const rf_status status = evaluate(context, observations, form, given, &own, error);
+    if (result)
+        *result = own;
+    rf_fp_leave(&mode);
+    return status;
+}
+
+rf_status rf_objective(rf_context *context, const rf_observations *observations, const rf_array *prediction,
+                       const rf_array *seed, rf_objective_result *result, rf_error *error) {
+    return guarded(context, observations, RF_FORM_PLAIN, (arrays){prediction, NULL, seed}, result, error);
+}
+
+rf_status rf_depth_objective(rf_context *context, const rf_observations *observations, const rf_array *depth,
+                             const rf_array *prediction, const rf_array *seed, rf_objective_result *result,
+                             rf_error *error) {
+    return guarded(context, observations, RF_FORM_DEPTH, (arrays){depth, prediction, seed}, result, error);
+}
+
+rf_status rf_observations_validate(rf_context *context, const rf_observations *observations,
+                                   rf_objective_result *result, rf_error *error) {
+    return guarded(context, observations, RF_FORM_OBSERVATIONS, (arrays){NULL, NULL, NULL}, result, error);
+}

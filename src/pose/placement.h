@@ -1,0 +1,15 @@
+/* A placement is a pose in the form that fits use: the motion from coordinates about the object's centre to
+   the world. Its translation is the posed centre, so a far-off origin in a file costs no precision. */
+#pragma once
+
+#include "pose/se3.h"
+
+/* `pose` has passed rf_pose_check, or is NULL for the identity. */
+rf_se3 rf_placement_from_pose(const double *pose, v3 centre);
+void rf_placement_to_pose(rf_se3 placement, v3 centre, double pose[16]);
+
+/* Moves along, and turns about, the world's axes through the posed centre. */
+rf_se3 rf_placement_step(rf_se3 placement, const double step[6]);
+
+/* The step that leads from one placement to another. */
+void rf_placement_difference(rf_se3 from, rf_se3 to, double step[6]);

@@ -1,0 +1,35 @@
+/* Rigid motions p -> R p + t, stored as (t, q); their tangents are (tau, phi). A group with scale adds its
+   scale last to both, and its own W in place of the left Jacobian. */
+#pragma once
+
+#include "pose/so3.h"
+
+typedef struct rf_se3 {
+    v3 t;
+    rf_so3 q;
+} rf_se3;
+
+typedef struct rf_se3_tangent {
+    v3 tau, phi;
+} rf_se3_tangent;
+
+RF_KERNEL rf_se3 rf_se3_exp(rf_se3_tangent a) {
+    return (rf_se3){rf_so3_left_jacobian(a.phi, a.tau), rf_so3_exp(a.phi)};
+}
+
+RF_KERNEL rf_se3_tangent rf_se3_log(rf_se3 x) {
+    const v3 phi = rf_so3_log(x.q);
+    return (rf_se3_tangent){rf_so3_left_jacobian_inverse(phi, x.t), phi};
+}
+
+RF_KERNEL v3 rf_se3_act(rf_se3 x, v3 p) {
+    return v3_add(rf_so3_act(x.q, p), x.t);
+}
+RF_KERNEL rf_se3 rf_se3_mul(rf_se3 a, rf_se3 b) {
+    return (rf_se3){rf_se3_act(a, b.t), rf_so3_mul(a.q, b.q)};
+}
+
+RF_KERNEL rf_se3 rf_se3_inv(rf_se3 x) {
+    const rf_so3 q = rf_so3_inv(x.q);
+    return (rf_se3){v3_neg(rf_so3_act(q, x.t)), q};
+}

@@ -1,0 +1,21 @@
+/* Checks on grids and view vectors, and the frames that kernels take them in. */
+#pragma once
+
+#include "projector/ray.h"
+#include "rayfit/geometry.h"
+
+rf_status rf_grid_check(const rf_grid *grid, rf_error *error);
+rf_status rf_geometry_check(const rf_geometry *geometry, rf_error *error);
+
+/* A rigid motion from coordinates about the grid's centre to the world, free of the lane type. */
+typedef struct rf_stance {
+    double rotation[9], centre[3];
+} rf_stance;
+
+/* A pose to evaluate, and the one at which rays choose their main axes. */
+typedef struct rf_trial {
+    rf_stance pose, anchor;
+} rf_trial;
+
+void rf_frame_make(const rf_grid *grid, const rf_geometry *geometry, int64_t view, const rf_trial *trial,
+                   rf_frame *frame);
