@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.18)
+project(rayfit VERSION 0.1.0 LANGUAGES C)
+
+option(RAYFIT_IO "Build jobs and file formats, which need HDF5, cJSON, nifti_clib and OpenSSL" ON)
+option(RAYFIT_TESTS "Build the C tests, which need cmocka, GSL and MPFR" OFF)
+option(RAYFIT_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, RelWithDebInfo or Debug" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Threads REQUIRED)
+include(cmake/flags.cmake)
+
+# Compiles the .c files of some folders of src/ once, for both the shared and the static library.
+add_library(rayfit SHARED)
+add_library(rayfit_static STATIC)
+function(rayfit_part name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PUBLIC rayfit_flags)
+  target_link_libraries(rayfit PRIVATE ${name})
+  target_link_libraries(rayfit_static PUBLIC ${name})
+endfunction()
+
+rayfit_part(rayfit_core base numeric pose projector backend fit)
+foreach(lane IN LISTS RAYFIT_LANES)
+  rayfit_part(rayfit_cpu_${lane} backend/cpu)
+  rayfit_use_lane(rayfit_cpu_${lane} ${lane})
+endforeach()
+
+target_include_directories(rayfit INTERFACE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(rayfit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

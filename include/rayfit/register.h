@@ -1,0 +1,69 @@
+/* The pose of a volume in radiographs, with its covariance and a verdict. book/src/registration.md explains
+   the method and the verdicts. */
+#ifndef RAYFIT_REGISTER_H
+#define RAYFIT_REGISTER_H
+
+#include "rayfit/geometry.h"
+#include "rayfit/objective.h"
+
+/* What a fit reports after each iteration. Its pointers last until the callback returns. */
+typedef struct rf_iteration {
+    int64_t number;        /* from 1 */
+    int64_t level;         /* of the pyramid; 0 is the full resolution. Losses compare only within a level */
+    double loss, pose[16]; /* of the best candidate */
+    uint64_t checksum;     /* of all that the iteration computed */
+    double progress;       /* a rough share of the work, from 0 to 1 */
+    const void *state;     /* for rf_register_options, to go on from here */
+    size_t state_bytes;
+} rf_iteration;
+
+typedef struct rf_register_options {
+    size_t size;            /* sizeof(rf_register_options) */
+    const double *start;    /* a pose, or NULL for the identity */
+    int64_t max_iterations; /* over all levels together */
+    /* Optional. Called on the caller's thread; returning other than 0 ends the fit with RF_CANCELLED. */
+    int (*on_iteration)(void *user, const rf_iteration *iteration);
+    void *user;
+    /* Optional: a state that a fit with the same inputs and RF_NUMERICS reported, on any back end. */
+    const void *state;
+    size_t state_bytes;
+} rf_register_options;
+
+static inline rf_register_options rf_register_default(void) {
+    const rf_register_options options = {sizeof options, NULL, 200, NULL, NULL, NULL, 0};
+    return options;
+}
+
+typedef enum rf_stop {
+    RF_CONVERGED = 0,
+    RF_MAX_ITERATIONS,
+    RF_NO_OVERLAP,   /* at the start, no ray of a used pixel meets the object */
+    RF_BLANK_IMAGES, /* the images hold nothing but noise */
+    RF_POOR_FIT,     /* the pose leaves much of the images' structure unexplained */
+    RF_UNDETERMINED  /* the data leave some direction free; the others are fitted */
+} rf_stop;
+
+typedef struct rf_registration {
+    size_t size; /* set it to sizeof(rf_registration) before the call */
+    rf_stop stop;
+    int32_t undetermined_count;
+    int64_t iterations;
+    double loss, pose[16];
+    /* Over (tx, ty, tz, rx, ry, rz) in mm and radians, in world axes, turning about the posed centre. A free
+       direction has the standard deviation of 1,000 times the volume's radius. */
+    double covariance[36];
+    double undetermined[6][6]; /* the free directions, as unit rows in the same coordinates */
+    double dispersion;         /* the residuals' variance over the noise model's */
+    double unexplained;        /* the share of structure left in the residuals, in the worst view */
+} rf_registration;
+
+/* "converged", "max_iterations", "no_overlap", "blank_images", "poor_fit" or "undetermined". */
+RF_API const char *rf_stop_name(rf_stop stop);
+
+/* The volume is FP32, of the grid's shape; the observations are (view, row, column). `options` may be NULL.
+   RF_OK means that there is a result: trust its pose only if `stop` is RF_CONVERGED. */
+RF_API rf_status rf_register(rf_context *context, const rf_grid *grid, const rf_array *volume,
+                             const rf_geometry *geometry, const rf_observations *observations,
+                             const rf_register_options *options, rf_registration *result, rf_error *error);
+
+#endif

@@ -1,0 +1,170 @@
+#include "fit/pose_problem.h"
+
+#include "backend/projector.h"
+#include "base/error.h"
+
+#include <stdlib.h>
+
+/* Fine enough to tell a wrong pose's edges from the right one's, and coarse enough for noise to average out.
+ */
+static const double JUDGING_CELLS = 40;
+/* Enough to weigh the object. */
+static const double WEIGHING_CELLS = 20;
+
+static void lay_out(rf_pose_problem *p, const rf_scene *scene, rf_model model, const rf_observed *observed,
+                    v3 expected_centre, rf_arena *arena) {
+    p->pyramid.model = model;
+    p->pyramid.levels[0] = (rf_level){.scene = *scene, .observed = *observed};
+    double centre[3];
+    v3_store(centre, expected_centre);
+    rf_pyramid_lay_out(&p->pyramid, centre, arena);
+
+    p->judging_level = rf_pyramid_level(&p->pyramid, p->pyramid.extent, JUDGING_CELLS);
+    const rf_scene *judged = &p->pyramid.levels[p->judging_level].scene;
+    rf_geometry one_view = judged->geometry;
+    one_view.views = 1;
+    for (int i = 0; i < 2; i++)
+        p->judging_images[i] = rf_arena_take(arena, rf_geometry_pixels(&one_view), sizeof(float));
+
+    const rf_backend *backend = p->context->backend;
+    int64_t work = backend->work_bytes(&judged->grid, &one_view, 1);
+    for (int i = 0; i < p->pyramid.count; i++) {
+        const rf_scene *level = &p->pyramid.levels[i].scene;
+        work = rf_max(work, backend->work_bytes(&level->grid, &level->geometry, RF_MOST_CANDIDATES));
+    }
+    p->work = rf_arena_take(arena, work, 1);
+}
+
+int64_t rf_pose_problem_bytes(const rf_context *context, const rf_scene *scene, rf_model model,
+                              const rf_observed *observed, v3 expected_centre) {
+    rf_pose_problem problem = {.context = context};
+    rf_arena arena = {0};
+    lay_out(&problem, scene, model, observed, expected_centre, &arena);
+    return arena.used;
+}
+
+static double box_radius(const rf_grid *grid) {
+    const m3 steps = m3_transpose(m3_set(grid->affine, 4));
+    double sum = 0;
+    for (int i = 0; i < 3; i++)
+        sum += v3_dot(steps.row[i], steps.row[i]) * (double)(grid->shape[2 - i] * grid->shape[2 - i]);
+    return sqrt(sum / 12);
+}
+
+/* A volume may be mostly air, so starts are spread by the size of what is in it. */
+static void weigh_object(rf_pose_problem *p) {
+    const rf_level *level =
+        &p->pyramid.levels[rf_pyramid_level(&p->pyramid, p->pyramid.extent, WEIGHING_CELLS)];
+    const rf_array *volume = &level->scene.volume;
+    const m3 affine = m3_set(level->scene.grid.affine, 4);
+    const v3 middle = {0.5 * (double)(volume->shape[2] - 1), 0.5 * (double)(volume->shape[1] - 1),
+                       0.5 * (double)(volume->shape[0] - 1)};
+    double mass = 0, second = 0;
+    v3 first = {0};
+    for (int64_t z = 0; z < volume->shape[0]; z++)
+        for (int64_t y = 0; y < volume->shape[1]; y++) {
+            const char *row = (const char *)volume->data + z * volume->strides[0] + y * volume->strides[1];
+            /* Moments along the row, then the row's share of the whole. */
+            double m0 = 0, m1 = 0, m2 = 0;
+            for (int64_t x = 0; x < volume->shape[2]; x++) {
+                const double value = vd_max(*(const float *)(row + x * volume->strides[2]), 0),
+                             at = (double)x - middle.x;
+                m0 += value;
+                m1 += value * at;
+                m2 += value * at * at;
+            }
+            const v3 base = m3_apply(affine, (v3){0, (double)y - middle.y, (double)z - middle.z});
+            const v3 step = m3_transpose(affine).row[0];
+            mass += m0;
+            first = v3_fma(m0, base, v3_fma(m1, step, first));
+            second += m0 * v3_dot(base, base) + 2 * m1 * v3_dot(base, step) + m2 * v3_dot(step, step);
+        }
+    const v3 mean = v3_scale(1 / mass, first);
+    const double spread = second / mass - v3_dot(mean, mean);
+    const bool weighed = spread > 0 && isfinite(spread);
+    p->centroid = weighed ? v3_add(mean, v3_set(level->offset)) : (v3){0};
+    p->object_radius = weighed ? sqrt(spread) : p->radius;
+}
+
+rf_status rf_pose_problem_create(const rf_context *context, const rf_scene *scene, rf_model model,
+                                 const rf_observed *observed, v3 expected_centre, rf_pose_problem *problem,
+                                 rf_error *error) {
+    *problem = (rf_pose_problem){.context = context, .radius = box_radius(&scene->grid)};
+    problem->memory = rf_alloc(rf_pose_problem_bytes(context, scene, model, observed, expected_centre), 1);
+    if (!problem->memory)
+        return RF_OUT_OF_MEMORY(error, "the fit's pyramid and work space");
+    lay_out(problem, scene, model, observed, expected_centre, &(rf_arena){problem->memory, 0});
+    rf_pyramid_fill(&problem->pyramid, context);
+    weigh_object(problem);
+    return RF_OK;
+}
+
+void rf_pose_problem_destroy(rf_pose_problem *problem) {
+    free(problem->memory);
+}
+
+/* A coarse grid's centre may lie off the full grid's. Its affine then does the placing, but derivatives turn
+   about its own centre, so the two differ by a lever. */
+static v3 lever(const rf_level *level, rf_se3 placement) {
+    return rf_so3_act(placement.q, v3_set(level->offset));
+}
+
+static rf_stance stance_at(const rf_level *level, rf_se3 placement) {
+    placement.t = v3_add(placement.t, lever(level, placement));
+    return rf_stance_of(placement);
+}
+
+/* The derivative by a turn about the full grid's centre is that about the level's, plus lever x the
+   derivative by the translation. */
+static void move_pivot(v3 arm, double *vector, long stride) {
+    const v3 extra = v3_cross(arm, (v3){vector[0], vector[stride], vector[2 * stride]});
+    vector[3 * stride] += extra.x;
+    vector[4 * stride] += extra.y;
+    vector[5 * stride] += extra.z;
+}
+
+static void unpack(const double *terms, v3 arm, rf_pose_sums *sums) {
+    sums->loss = terms[RF_POSE_LOSS];
+    sums->scatter = terms[RF_POSE_SCATTER];
+    for (int i = 0, next = RF_POSE_INFORMATION; i < 6; i++) {
+        sums->gradient[i] = terms[RF_POSE_GRADIENT + i];
+        for (int j = i; j < 6; j++)
+            sums->information[6 * i + j] = sums->information[6 * j + i] = terms[next++];
+    }
+    move_pivot(arm, sums->gradient, 1);
+    for (long i = 0; i < 6; i++)
+        move_pivot(arm, sums->information + 6 * i, 1);
+    for (long i = 0; i < 6; i++)
+        move_pivot(arm, sums->information + i, 6);
+}
+
+void rf_pose_evaluate(const rf_pose_problem *problem, int level, int count, const rf_se3 *placements,
+                      const rf_se3 *anchors, rf_pose_sums *sums) {
+    const rf_level *at = &problem->pyramid.levels[level];
+    rf_trial trials[RF_MOST_CANDIDATES];
+    double terms[RF_MOST_CANDIDATES][RF_POSE_TERMS];
+    for (int i = 0; i < count; i++)
+        trials[i] = (rf_trial){stance_at(at, placements[i]), stance_at(at, anchors[i])};
+    const rf_pose_call call = {&at->scene, problem->pyramid.model, &at->observed, trials, count, terms};
+    problem->context->backend->pose_pass(problem->context->pool, problem->work, &call);
+    for (int i = 0; i < count; i++) {
+        bool finite = true;
+        for (int n = 0; n < RF_POSE_TERMS; n++)
+            finite = finite && isfinite(terms[i][n]);
+        if (finite)
+            unpack(terms[i], lever(at, placements[i]), &sums[i]);
+        else
+            sums[i] = (rf_pose_sums){.loss = INFINITY};
+    }
+}
+
+void rf_pose_project(const rf_pose_problem *problem, rf_se3 placement, int64_t view, float *image) {
+    const rf_level *level = &problem->pyramid.levels[problem->judging_level];
+    rf_scene scene = level->scene;
+    scene.geometry.vectors += 12 * view;
+    scene.geometry.views = 1;
+    const int64_t pixels = rf_geometry_pixels(&scene.geometry);
+    const rf_stance stance = stance_at(level, placement);
+    const rf_project_call call = {&scene, {stance, stance}, rf_array_dense(image, RF_F32, 1, &pixels), {0}};
+    problem->context->backend->project(problem->context->pool, problem->work, &call);
+}

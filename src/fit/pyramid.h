@@ -1,0 +1,31 @@
+/* The volume and the observations at a series of resolutions. Each level doubles a cell size in millimetres,
+   and halves just those axes that are finer than it, so voxels and pixels of any shape stay matched. */
+#pragma once
+
+#include "backend/backend.h"
+#include "base/alloc.h"
+
+enum { RF_MOST_LEVELS = 16 };
+
+typedef struct rf_level {
+    rf_scene scene;
+    rf_observed observed;
+    double cell;      /* the finest detail that both the voxels and the pixels hold, at the object */
+    double offset[3]; /* of this grid's centre from the full grid's, in object space */
+    int voxel_factor[3], pixel_factor[2]; /* from the level before */
+} rf_level;
+
+typedef struct rf_pyramid {
+    rf_model model;
+    double extent; /* across what both the volume and the detector cover */
+    int count;
+    rf_level levels[RF_MOST_LEVELS];
+} rf_pyramid;
+
+/* Takes a pyramid with its model and its level 0, and chooses the other levels and their memory. `centre` is
+   where in the world the object is expected. */
+void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *arena);
+void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context);
+
+/* The coarsest level with at least this many cells across a length, or level 0. */
+int rf_pyramid_level(const rf_pyramid *pyramid, double length, double cells);

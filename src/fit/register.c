@@ -1,0 +1,169 @@
+/* rf_register: check the arguments, run the search, and judge where it ended. */
+#include "rayfit/register.h"
+
+#include "backend/objective.h"
+#include "backend/projector.h"
+#include "base/checksum.h"
+#include "base/error.h"
+#include "base/fpmode.h"
+#include "fit/quadratic.h"
+#include "fit/structure.h"
+#include "fit/uncertainty.h"
+
+/* The share of a view's structure that a right pose may leave. book/src/registration.md has the evidence. */
+static const double POOR_FIT = 0.15;
+
+typedef struct fit {
+    const rf_register_options *options;
+    const fenv_t *callers_mode;
+    v3 centre;
+    rf_pose_problem problem;
+    rf_search search;
+} fit;
+
+const char *rf_stop_name(rf_stop stop) {
+    static const char *const names[] = {"converged",    "max_iterations", "no_overlap",
+                                        "blank_images", "poor_fit",       "undetermined"};
+    return (unsigned)stop < (unsigned)RF_COUNT(names) ? names[stop] : "";
+}
+
+/* A level costs about four times the one before it, and is mostly done after five iterations. */
+static double progress(const rf_search *search) {
+    double level_start = 0.25;
+    for (int64_t level = 0; level < search->level; level++)
+        level_start *= 0.25;
+    const double steps = (double)search->level_iterations;
+    return rf_search_finished(search) ? 1 : level_start * (1 + 3 * steps / (steps + 2));
+}
+
+static rf_status report(const fit *f, rf_error *error) {
+    if (!f->options->on_iteration)
+        return RF_OK;
+    const rf_search *search = &f->search;
+    rf_iteration iteration = {.number = search->iterations,
+                              .level = search->level,
+                              .loss = search->candidates[0].sums.loss,
+                              .checksum = rf_checksum(0, search, sizeof *search),
+                              .progress = progress(search),
+                              .state = search,
+                              .state_bytes = sizeof *search};
+    rf_placement_to_pose(search->candidates[0].placement, f->centre, iteration.pose);
+    rf_fp_leave(f->callers_mode);
+    const int stop = f->options->on_iteration(f->options->user, &iteration);
+    (void)rf_fp_enter();
+    return stop ? RF_FAIL(error, RF_CANCELLED, "stopped after iteration %lld", (long long)search->iterations)
+                : RF_OK;
+}
+
+/* Whether the search is worth starting: RF_CONVERGED if so, and otherwise why not. */
+static rf_status look_at_start(const fit *f, rf_stop *stop, rf_error *error) {
+    const rf_pose_problem *problem = &f->problem;
+    const rf_se3 start = f->search.start;
+    rf_pose_sums sums;
+    rf_pose_evaluate(problem, (int)f->search.top_level, 1, &start, &start, &sums);
+    if (!isfinite(sums.loss))
+        return RF_FAIL(error, RF_BAD_RESULT,
+                       "the loss at the start is not finite; the volume must hold finite attenuation per mm, "
+                       "not Hounsfield units");
+    *stop = rf_structure_at(problem, start).blank       ? RF_BLANK_IMAGES
+            : rf_quadratic_of(problem, &sums).flat == 6 ? RF_NO_OVERLAP
+                                                        : RF_CONVERGED;
+    return RF_OK;
+}
+
+static rf_status resume(fit *f, rf_error *error) {
+    if (f->options->state_bytes == sizeof f->search) {
+        memcpy(&f->search, f->options->state, sizeof f->search);
+        if (rf_search_fits(&f->search, &f->problem))
+            return RF_OK;
+    }
+    return RF_REFUSE(error, "the state to go on from does not come from this fit");
+}
+
+static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, rf_error *error) {
+    const rf_pose_problem *problem = &f->problem;
+    rf_candidate best = f->search.candidates[0];
+    if (f->search.level > 0 || best.phase == RF_FRESH) {
+        best.anchor = best.placement;
+        rf_pose_evaluate(problem, 0, 1, &best.placement, &best.anchor, &best.sums);
+    }
+    if (!isfinite(best.sums.loss))
+        return RF_FAIL(error, RF_BAD_RESULT,
+                       "the loss overflows at the full resolution; check the volume's units");
+    *result =
+        (rf_registration){.size = sizeof *result, .iterations = f->search.iterations, .loss = best.sums.loss};
+    rf_placement_to_pose(best.placement, f->centre, result->pose);
+    rf_pose_uncertainty(problem, &best, result);
+    result->unexplained = rf_structure_at(problem, best.placement).unexplained;
+
+    const bool finished = rf_search_finished(&f->search);
+    result->stop = stop != RF_CONVERGED                                     ? stop
+                   : f->search.level == 0 && result->unexplained > POOR_FIT ? RF_POOR_FIT
+                   : !finished                                              ? RF_MAX_ITERATIONS
+                   : result->undetermined_count                             ? RF_UNDETERMINED
+                                                                            : RF_CONVERGED;
+    return RF_OK;
+}
+
+static rf_status solve(fit *f, rf_se3 start, rf_registration *result, rf_error *error) {
+    rf_stop stop = RF_CONVERGED;
+    rf_search_start(&f->search, &f->problem, start);
+    RF_TRY(f->options->state ? resume(f, error) : look_at_start(f, &stop, error));
+    while (stop == RF_CONVERGED && !rf_search_finished(&f->search) &&
+           f->search.iterations < f->options->max_iterations) {
+        rf_search_iterate(&f->search, &f->problem);
+        RF_TRY(report(f, error));
+    }
+    return conclude(f, stop, result, error);
+}
+
+static rf_status check_arguments(rf_context *context, const rf_grid *grid, const rf_array *volume,
+                                 const rf_geometry *geometry, const rf_register_options *options,
+                                 const rf_registration *result, rf_error *error) {
+    if (!context)
+        return RF_REFUSE(error, "the context is a null pointer");
+    if (options->size != sizeof *options)
+        return RF_REFUSE(error, "the options must start from rf_register_default()");
+    if (options->max_iterations < 1)
+        return RF_REFUSE(error, "max_iterations must be at least 1");
+    if (!result || result->size != sizeof *result)
+        return RF_REFUSE(error, "the result's size must be set to sizeof(rf_registration)");
+    RF_TRY(rf_grid_check(grid, error));
+    RF_TRY(rf_geometry_check(geometry, error));
+    return rf_volume_check(grid, volume, error);
+}
+
+static rf_status run(fit *f, rf_context *context, const rf_scene *scene, const rf_observations *observations,
+                     rf_registration *result, rf_error *error) {
+    const rf_geometry *g = &scene->geometry;
+    const rf_array like = rf_array_dense(NULL, RF_F32, 3, (const int64_t[]){g->views, g->rows, g->columns});
+    rf_model model;
+    rf_observed observed;
+    rf_se3 start;
+    RF_TRY(rf_observations_prepare(observations, RF_FORM_DEPTH, &model, &observed, error));
+    RF_TRY(
+        rf_array_check(&observations->values, "the observation", RF_TYPES(RF_F32), RF_INPUT, &like, error));
+    RF_TRY(rf_observations_validate(context, observations, NULL, error));
+    RF_TRY(rf_placement_read(&scene->grid, f->options->start, &start, error));
+    double centre[3];
+    rf_grid_centre(&scene->grid, centre);
+    f->centre = v3_set(centre);
+
+    RF_TRY(rf_pose_problem_create(context, scene, model, &observed, start.t, &f->problem, error));
+    const rf_status status = solve(f, start, result, error);
+    rf_pose_problem_destroy(&f->problem);
+    return status;
+}
+
+rf_status rf_register(rf_context *context, const rf_grid *grid, const rf_array *volume,
+                      const rf_geometry *geometry, const rf_observations *observations,
+                      const rf_register_options *options, rf_registration *result, rf_error *error) {
+    const rf_register_options defaults = rf_register_default();
+    const fenv_t mode = rf_fp_enter();
+    fit f = {.options = options ? options : &defaults, .callers_mode = &mode};
+    rf_status status = check_arguments(context, grid, volume, geometry, f.options, result, error);
+    if (status == RF_OK)
+        status = run(&f, context, &(rf_scene){*grid, *geometry, *volume}, observations, result, error);
+    rf_fp_leave(&mode);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* Measured images before a fit: flats and darks become photons and a dark level, and pixels that no model can
+   use are masked and counted. The array API refuses such pixels; a job expects them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum rf_defect {
+    RF_DEFECT_USER_MASK,
+    RF_DEFECT_NOT_FINITE,
+    RF_DEFECT_NEGATIVE,
+    RF_DEFECT_FLAT,
+    RF_DEFECT_SATURATED,
+    RF_DEFECT_DEAD,
+    RF_DEFECTS
+} rf_defect;
+
+/* The mean of each pixel over its finite frames, or NaN if it has none. */
+void rf_mean_frames(const float *frames, int64_t count, int64_t pixels, double *mean);
+
+/* Turns a mean flat into photons, flat - dark, in place. A dark below 0 is noise about 0, and becomes 0. */
+void rf_subtract_dark(double *flat, double *dark, int64_t pixels);
+
+typedef struct rf_screening {
+    const float *values;
+    int64_t views, rows, columns;
+    bool counts;
+    const double *photons, *dark; /* optional, one view each */
+    double saturation;            /* the largest count that the file's type holds, or infinity */
+    const uint8_t *user_mask;     /* optional */
+    int64_t user_mask_views;      /* 1, or all */
+} rf_screening;
+
+typedef struct rf_screened {
+    int64_t masked[RF_DEFECTS], used;
+    int64_t below_dark;                   /* kept: the noise model expects some */
+    int64_t fractional, first_fractional; /* used counts that are not whole */
+} rf_screened;
+
+/* Writes a mask for every view. */
+rf_screened rf_screen(const rf_screening *images, uint8_t *mask);

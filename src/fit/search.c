@@ -1,0 +1,186 @@
+#include "fit/search.h"
+
+#include "fit/quadratic.h"
+
+/* Starts lie this far from the user's: in radians, and in radii of the object. */
+static const double START_TURN = 0.45, START_SHIFT = 0.6;
+/* The search begins where the object, taken as four radii wide, is at least this many cells. */
+static const double FIRST_CELLS = 10;
+static const double FIRST_DAMPING = 1e-2, LATER_DAMPING = 1e-4;
+/* The last level stops when the Newton step is shorter than a seventh of a standard deviation: its decrement,
+   in units of the noise, is this. */
+static const double DECREMENT = 0.02;
+/* Steps, in cells, that no longer matter: to the next level, and to FP32 positions. */
+static const double COARSE_TOLERANCE = 0.03, FINE_TOLERANCE = 5e-5;
+/* A candidate goes on while its loss is within this factor of the best's. */
+static const double RIVAL = 2;
+enum { COARSE_ITERATIONS = 25, CARRIED = 3 };
+
+static void add_candidate(rf_search *search, rf_se3 placement, double damping) {
+    search->candidates[search->count++] = (rf_candidate){.placement = placement,
+                                                         .anchor = placement,
+                                                         .trial = placement,
+                                                         .damping = rf_damping_start(damping),
+                                                         .phase = RF_FRESH};
+}
+
+/* The start, turned about the object's centroid and shifted. */
+static void add_start(rf_search *search, const rf_pose_problem *problem, v3 shift, v3 turn) {
+    const rf_se3 pivot = {rf_se3_act(search->start, problem->centroid), {.w = 1}};
+    const rf_se3 motion = {shift, rf_so3_exp(turn)};
+    add_candidate(search, rf_se3_mul(pivot, rf_se3_mul(motion, rf_se3_mul(rf_se3_inv(pivot), search->start))),
+                  FIRST_DAMPING);
+}
+
+void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start) {
+    const int top = rf_pyramid_level(&problem->pyramid, 4 * problem->object_radius, FIRST_CELLS);
+    *search = (rf_search){.level = top, .top_level = top, .start = start};
+    add_candidate(search, start, FIRST_DAMPING);
+    for (int i = 0; i < 6; i++) {
+        double axis[3] = {0};
+        axis[i / 2] = i % 2 ? -1 : 1;
+        add_start(search, problem, (v3){0}, v3_scale(START_TURN, v3_set(axis)));
+        add_start(search, problem, v3_scale(START_SHIFT * problem->object_radius, v3_set(axis)), (v3){0});
+    }
+}
+
+static double distance(const rf_pose_problem *problem, rf_se3 a, rf_se3 b) {
+    double step[6];
+    rf_placement_difference(a, b, step);
+    const v3 shift = v3_set(step), turn = v3_scale(problem->radius, v3_set(step + 3));
+    return sqrt(v3_dot(shift, shift) + v3_dot(turn, turn));
+}
+
+/* Takes a candidate back along the directions that the data leave free, so that there the answer is the
+   start's and not that of whichever candidate won. */
+static rf_se3 nearest_to_start(const rf_search *search, const rf_pose_problem *problem,
+                               const rf_candidate *c) {
+    const rf_quadratic model = rf_quadratic_of(problem, &c->sums);
+    double back[6], change[6] = {0};
+    rf_placement_difference(c->placement, (rf_se3){search->start.t, c->placement.q}, back);
+    for (int n = 0; n < model.flat && model.flat < 6; n++)
+        if (v3_norm(v3_set(model.direction[n] + 3)) < 1e-3)
+            rf_quadratic_move(&model, n, v3_dot(v3_set(back), v3_set(model.direction[n])), change);
+    return rf_placement_step(c->placement, change);
+}
+
+static void descend(rf_search *search, const rf_pose_problem *problem) {
+    const double cell = problem->pyramid.levels[search->level].cell, best = search->candidates[0].sums.loss;
+    rf_se3 kept[CARRIED];
+    int count = 0;
+    for (int i = 0; i < search->count && count < CARRIED; i++) {
+        const rf_candidate *c = &search->candidates[i];
+        const rf_se3 placement = nearest_to_start(search, problem, c);
+        bool wanted = i == 0 || c->sums.loss <= RIVAL * best;
+        for (int k = 0; k < count; k++)
+            wanted = wanted && distance(problem, kept[k], placement) > cell;
+        if (wanted)
+            kept[count++] = placement;
+    }
+    search->level--;
+    search->level_iterations = search->count = 0;
+    /* Rivals that the judging level could not part are not worth the cost of finer ones. */
+    for (int i = 0;
+         i < (search->level < problem->judging_level && search->level < search->top_level - 1 ? 1 : count);
+         i++)
+        add_candidate(search, kept[i], LATER_DAMPING);
+}
+
+/* Takes the evaluation of the candidate's trial, and either settles it or gives it its next trial. */
+static void advance(const rf_search *search, const rf_pose_problem *problem, rf_candidate *c,
+                    const rf_pose_sums *sums) {
+    const bool accepted =
+        c->phase == RF_FRESH || rf_damping_accepts(&c->damping, c->sums.loss - sums->loss, c->promised);
+    if (accepted) {
+        c->placement = c->trial;
+        c->sums = *sums;
+    }
+    const rf_quadratic model = rf_quadratic_of(problem, &c->sums);
+    const double longest = 0.5 * problem->radius;
+    const double tolerance =
+        problem->pyramid.levels[search->level].cell * (search->level ? COARSE_TOLERANCE : FINE_TOLERANCE);
+    const rf_step newton = rf_quadratic_step(&model, 0, INFINITY);
+    rf_step step = rf_quadratic_step(&model, c->damping.value, longest);
+    /* Damping that is slight beside every curvature would only try the rejected step again. */
+    while (!accepted && step.fall > 0.75 * c->promised && step.length > tolerance) {
+        c->damping.value = 4 * c->damping.value + DBL_EPSILON;
+        step = rf_quadratic_step(&model, c->damping.value, longest);
+    }
+
+    /* Interpolation gives the loss kinks, and FP32 a rough floor. So once a step has failed, it is enough to
+       be within one standard deviation, or to have run out of room. */
+    const bool settled = 2 * newton.fall <= DECREMENT * model.noise || newton.length <= tolerance ||
+                         (!accepted && (2 * newton.fall <= model.noise || step.length <= tolerance));
+    c->phase = settled || !isfinite(step.length) ? RF_SETTLED : RF_MOVING;
+    c->promised = c->phase == RF_MOVING ? step.fall : 0;
+    if (c->phase == RF_MOVING)
+        c->trial = rf_placement_step(c->placement, step.change);
+}
+
+/* By loss, and equal losses in their old order. */
+static void sort_candidates(rf_search *search) {
+    rf_candidate *c = search->candidates;
+    for (int i = 1; i < search->count; i++)
+        for (int j = i; j > 0 && c[j].sums.loss < c[j - 1].sums.loss; j--) {
+            const rf_candidate better = c[j];
+            c[j] = c[j - 1];
+            c[j - 1] = better;
+        }
+}
+
+/* A candidate that has come within half a cell of a better one is on its way to the same minimum. */
+static void drop_followers(rf_search *search, const rf_pose_problem *problem) {
+    const double near = 0.5 * problem->pyramid.levels[search->level].cell;
+    rf_candidate *c = search->candidates;
+    int count = 1;
+    for (int i = 1; i < search->count; i++) {
+        bool follows = false;
+        for (int k = 0; k < count && !follows; k++)
+            follows = distance(problem, c[k].placement, c[i].placement) < near;
+        if (!follows)
+            c[count++] = c[i];
+    }
+    search->count = count;
+}
+
+static bool level_finished(const rf_search *search) {
+    bool settled = true;
+    for (int i = 0; i < search->count; i++)
+        settled = settled && search->candidates[i].phase == RF_SETTLED;
+    /* At the last level the best must settle; the others get as long as at any level. */
+    return settled || (search->level_iterations >= COARSE_ITERATIONS &&
+                       (search->level > 0 || search->candidates[0].phase == RF_SETTLED));
+}
+
+void rf_search_iterate(rf_search *search, const rf_pose_problem *problem) {
+    if (level_finished(search))
+        descend(search, problem);
+    rf_candidate *live[RF_MOST_CANDIDATES];
+    rf_se3 trials[RF_MOST_CANDIDATES], anchors[RF_MOST_CANDIDATES];
+    rf_pose_sums sums[RF_MOST_CANDIDATES];
+    int count = 0;
+    for (int i = 0; i < search->count; i++)
+        if (search->candidates[i].phase != RF_SETTLED) {
+            live[count] = &search->candidates[i];
+            trials[count] = live[count]->trial;
+            anchors[count] = live[count]->anchor;
+            count++;
+        }
+    rf_pose_evaluate(problem, (int)search->level, count, trials, anchors, sums);
+    for (int i = 0; i < count; i++)
+        advance(search, problem, live[i], &sums[i]);
+    sort_candidates(search);
+    drop_followers(search, problem);
+    search->iterations++;
+    search->level_iterations++;
+}
+
+bool rf_search_finished(const rf_search *search) {
+    return search->level == 0 && level_finished(search);
+}
+
+bool rf_search_fits(const rf_search *search, const rf_pose_problem *problem) {
+    return search->iterations > 0 && search->level >= 0 && search->level <= search->top_level &&
+           search->top_level < problem->pyramid.count && search->count >= 1 &&
+           search->count <= RF_MOST_CANDIDATES;
+}

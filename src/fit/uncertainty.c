@@ -1,0 +1,66 @@
+#include "fit/uncertainty.h"
+
+#include "fit/quadratic.h"
+
+/* The standard deviation that stands for "unknown", in radii. Infinity would turn a user's algebra into NaN.
+ */
+static const double FREE_RADII = 1000;
+/* Directions this much flatter than the steepest are probed. */
+static const double SUSPECT = 3e-3;
+/* A probe goes this far, in radii, and must find this share of the rise that the model promises. */
+static const double PROBE_RADII = 0.5, PROBE_SHARE = 0.05;
+
+/* Voxels give even a ball's turns some curvature, but that is ripple: a long step along it costs almost
+   nothing. Marks the suspect directions that turn out so. */
+static void probe(const rf_pose_problem *problem, const rf_candidate *fitted, const rf_quadratic *model,
+                  bool free[6]) {
+    rf_se3 placements[6], anchors[6];
+    rf_pose_sums sums[6];
+    int direction[6], count = 0;
+    const double length = PROBE_RADII * problem->radius;
+    for (int n = 0; n < 6; n++)
+        if (!free[n] && model->curvature[n] < SUSPECT * model->curvature[5] &&
+            v3_norm(v3_set(model->direction[n] + 3)) > 0.5) {
+            double change[6] = {0};
+            rf_quadratic_move(model, n, length, change);
+            placements[count] = anchors[count] = rf_placement_step(fitted->placement, change);
+            direction[count++] = n;
+        }
+    if (count)
+        rf_pose_evaluate(problem, 0, count, placements, anchors, sums);
+    for (int i = 0; i < count; i++) {
+        const double promised = 0.5 * model->curvature[direction[i]] * length * length;
+        free[direction[i]] = sums[i].loss - fitted->sums.loss < PROBE_SHARE * promised;
+    }
+}
+
+/* A unit vector whose largest component is positive. */
+static void store_direction(const double change[6], double unit[6]) {
+    double square = 0, largest = 0;
+    for (int i = 0; i < 6; i++) {
+        square += change[i] * change[i];
+        largest = fabs(change[i]) > fabs(largest) ? change[i] : largest;
+    }
+    for (int i = 0; i < 6; i++)
+        unit[i] = change[i] / copysign(sqrt(square), largest) + 0.0;
+}
+
+void rf_pose_uncertainty(const rf_pose_problem *problem, const rf_candidate *fitted,
+                         rf_registration *result) {
+    const rf_quadratic model = rf_quadratic_of(problem, &fitted->sums);
+    bool free[6];
+    for (int n = 0; n < 6; n++)
+        free[n] = n < model.flat || model.noise > model.curvature[n] * (model.radius * model.radius);
+    probe(problem, fitted, &model, free);
+
+    result->dispersion = model.dispersion;
+    for (int n = 0; n < 6; n++) {
+        double change[6] = {0};
+        rf_quadratic_move(
+            &model, n, free[n] ? FREE_RADII * model.radius : sqrt(model.noise / model.curvature[n]), change);
+        for (int i = 0; i < 36; i++)
+            result->covariance[i] += change[i / 6] * change[i % 6];
+        if (free[n])
+            store_direction(change, result->undetermined[result->undetermined_count++]);
+    }
+}
