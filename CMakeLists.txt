@@ -29,11 +29,29 @@ function(rayfit_part name)
   target_link_libraries(rayfit_static PUBLIC ${name})
 endfunction()
 
-rayfit_part(rayfit_core base numeric pose projector backend fit)
+rayfit_part(rayfit_core base numeric pose projector backend fit selftest)
 foreach(lane IN LISTS RAYFIT_LANES)
   rayfit_part(rayfit_cpu_${lane} backend/cpu)
   rayfit_use_lane(rayfit_cpu_${lane} ${lane})
 endforeach()
 
+if(RAYFIT_IO)
+  include(cmake/io.cmake)
+  rayfit_part(rayfit_io io)
+  target_link_libraries(rayfit_io PUBLIC rayfit_io_libraries)
+endif()
+
 target_include_directories(rayfit INTERFACE ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(rayfit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# The command uses only the public API, but holds its own copy of the library, so that it can be moved alone.
+add_executable(rayfit_command src/cli/main.c src/cli/arguments.c src/cli/console.c
+               "$<$<BOOL:${RAYFIT_IO}>:src/cli/files.c;src/cli/junit.c>")
+target_compile_definitions(rayfit_command PRIVATE RAYFIT_IO=$<BOOL:${RAYFIT_IO}>)
+target_link_libraries(rayfit_command PRIVATE rayfit_static)
+set_target_properties(rayfit_command PROPERTIES OUTPUT_NAME rayfit)
+
+if(RAYFIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -24,7 +24,7 @@ typedef struct rf_simulate_call {
     int64_t count;
     rf_array depth, counts;
     double photons;
-    uint64_t seed;
+    uint64_t seed, first_index; /* the noise of element i is that of the index first_index + i */
 } rf_simulate_call;
 
 typedef struct rf_scene {

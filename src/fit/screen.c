@@ -6,7 +6,7 @@
    such a mean gives 0 once in 10^43 draws. */
 static const double BRIGHT = 100;
 
-void rf_mean_frames(const float *frames, int64_t count, int64_t pixels, double *mean) {
+void rf_mean_frames(float *frames, int64_t count, int64_t pixels) {
     enum { BLOCK = 1024 };
     for (int64_t first = 0; first < pixels; first += BLOCK) {
         const int64_t length = pixels - first < BLOCK ? pixels - first : BLOCK;
@@ -18,19 +18,20 @@ void rf_mean_frames(const float *frames, int64_t count, int64_t pixels, double *
                 finite[i] += isfinite(value) ? 1 : 0;
             }
         for (int64_t i = 0; i < length; i++)
-            mean[first + i] = finite[i] > 0 ? sum[i] / finite[i] : NAN;
+            frames[first + i] = finite[i] > 0 ? (float)(sum[i] / finite[i]) : NAN;
     }
 }
 
-void rf_subtract_dark(double *flat, double *dark, int64_t pixels) {
+void rf_subtract_dark(float *flat, float *dark, int64_t pixels) {
     for (int64_t i = 0; i < pixels; i++) {
         dark[i] = dark[i] < 0 ? 0 : dark[i];
-        flat[i] -= dark[i];
+        if (flat)
+            flat[i] -= dark[i];
     }
 }
 
 static double above_dark(const rf_screening *s, const float *image, int64_t pixel) {
-    return image[pixel] - (s->dark ? s->dark[pixel] : 0);
+    return (double)image[pixel] - (s->dark ? s->dark[pixel] : 0);
 }
 
 static bool among_bright_pixels(const rf_screening *s, const float *image, int64_t pixel) {
@@ -46,9 +47,8 @@ static bool among_bright_pixels(const rf_screening *s, const float *image, int64
 }
 
 /* RF_DEFECTS for a good pixel. */
-static rf_defect defect_of(const rf_screening *s, const float *image, const uint8_t *user_mask,
-                           int64_t pixel) {
-    if (user_mask && !user_mask[pixel])
+static rf_defect defect_of(const rf_screening *s, const float *image, const float *user_mask, int64_t pixel) {
+    if (user_mask && user_mask[pixel] == 0)
         return RF_DEFECT_USER_MASK;
     if (!isfinite(image[pixel]))
         return RF_DEFECT_NOT_FINITE;
@@ -56,7 +56,8 @@ static rf_defect defect_of(const rf_screening *s, const float *image, const uint
         return RF_DEFECTS;
     if (image[pixel] < 0)
         return RF_DEFECT_NEGATIVE;
-    if (s->photons && !(s->photons[pixel] > 0))
+    if ((s->photons && !(s->photons[pixel] > 0 && isfinite(s->photons[pixel]))) ||
+        (s->dark && isnan(s->dark[pixel])))
         return RF_DEFECT_FLAT;
     if (image[pixel] >= s->saturation)
         return RF_DEFECT_SATURATED;
@@ -74,7 +75,7 @@ rf_screened rf_screen(const rf_screening *s, uint8_t *mask) {
     rf_screened found = {.first_fractional = -1};
     for (int64_t view = 0; view < s->views; view++) {
         const float *image = s->values + view * pixels;
-        const uint8_t *user_mask = s->user_mask ? s->user_mask + view % s->user_mask_views * pixels : 0;
+        const float *user_mask = s->user_mask ? s->user_mask + view % s->user_mask_views * pixels : 0;
         for (int64_t pixel = 0; pixel < pixels; pixel++) {
             const rf_defect defect = defect_of(s, image, user_mask, pixel);
             mask[view * pixels + pixel] = defect == RF_DEFECTS;

@@ -15,20 +15,21 @@ typedef enum rf_defect {
     RF_DEFECTS
 } rf_defect;
 
-/* The mean of each pixel over its finite frames, or NaN if it has none. */
-void rf_mean_frames(const float *frames, int64_t count, int64_t pixels, double *mean);
+/* Overwrites the first frame with each pixel's mean over its finite frames, or with NaN if it has none. */
+void rf_mean_frames(float *frames, int64_t count, int64_t pixels);
 
-/* Turns a mean flat into photons, flat - dark, in place. A dark below 0 is noise about 0, and becomes 0. */
-void rf_subtract_dark(double *flat, double *dark, int64_t pixels);
+/* Turns a mean flat, if there is one, into photons, flat - dark, in place. A dark below 0 is noise about 0,
+ * and becomes 0. */
+void rf_subtract_dark(float *flat, float *dark, int64_t pixels);
 
 typedef struct rf_screening {
     const float *values;
     int64_t views, rows, columns;
     bool counts;
-    const double *photons, *dark; /* optional, one view each */
-    double saturation;            /* the largest count that the file's type holds, or infinity */
-    const uint8_t *user_mask;     /* optional */
-    int64_t user_mask_views;      /* 1, or all */
+    const float *photons, *dark; /* optional, one view each */
+    double saturation;           /* the largest count that the file's type holds, or infinity */
+    const float *user_mask;      /* optional */
+    int64_t user_mask_views;     /* 1, or all */
 } rf_screening;
 
 typedef struct rf_screened {

@@ -20,7 +20,7 @@ static void run_tile(void *argument, int64_t tile) {
     for (int i = 0; i < count; i += RF_D_LANES) {
         const vd mean = rf_transmitted(vd_set(call->photons), vd_load(values + i));
         const md wild = rf_not_within(mean, 0, LARGEST_MEAN);
-        const vl index = vd_to_vl(vd_lane_numbers()) + (uint64_t)(first + i);
+        const vl index = vd_to_vl(vd_lane_numbers()) + (call->first_index + (uint64_t)(first + i));
         rf_tally_add(&j->faults, wild, first + i, call->count);
         vd_store(values + i, rf_poisson(call->seed, index, vd_select(wild, vd_set(0), mean)));
     }

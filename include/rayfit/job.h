@@ -1,0 +1,50 @@
+/* Job files and their results: what the command does. book/src/commands.md describes each call and the keys
+   of its report. A build with RAYFIT_IO=OFF has none of these. Make these calls from one thread at a time
+   unless HDF5 was built thread-safe, as Debian's is. */
+#ifndef RAYFIT_JOB_H
+#define RAYFIT_JOB_H
+
+#include "rayfit/context.h"
+#include "rayfit/report.h"
+
+#include <stddef.h>
+
+/* Every call takes NULL for the defaults. Callbacks run on the caller's thread. */
+typedef struct rf_job_options {
+    size_t size;        /* sizeof(rf_job_options) */
+    const char *result; /* the file to write or to verify, in place of the job's `output` */
+    int resume;         /* go on from the checkpoint, if there is one */
+    double tolerance;   /* above 0: how far results of two numerics versions may differ and still pass */
+    void (*on_note)(void *user, const char *line);
+    /* `share` runs from 0 to 1. Returning other than 0 saves a checkpoint and gives RF_CANCELLED. */
+    int (*on_progress)(void *user, double share);
+    void *user;
+} rf_job_options;
+
+static inline rf_job_options rf_job_default(void) {
+    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL};
+    return options;
+}
+
+/* Runs a job and writes its result. Whatever goes wrong, an earlier result stays whole. */
+RF_API rf_status rf_job_run(rf_context *context, const char *job, const rf_job_options *options,
+                            rf_report **report, rf_error *error);
+
+/* Reads and validates a job and its inputs, and reports the plan. */
+RF_API rf_status rf_job_check(rf_context *context, const char *job, const rf_job_options *options,
+                              rf_report **report, rf_error *error);
+
+/* Runs a job, writes nothing, and compares with its stored result. A mismatch is a report, not a failure. */
+RF_API rf_status rf_job_verify(rf_context *context, const char *job, const rf_job_options *options,
+                               rf_report **report, rf_error *error);
+
+RF_API rf_status rf_results_diff(const char *first, const char *second, const rf_job_options *options,
+                                 rf_report **report, rf_error *error);
+
+/* What a volume, observation or result file holds, and how a job would read it. */
+RF_API rf_status rf_file_inspect(const char *file, rf_report **report, rf_error *error);
+
+/* The JSON Schema of job files, as both the report's text and its JSON. */
+RF_API rf_status rf_job_schema(rf_report **report, rf_error *error);
+
+#endif

@@ -1,0 +1,12 @@
+/* All of rayfit's public API. */
+#ifndef RAYFIT_RAYFIT_H
+#define RAYFIT_RAYFIT_H
+
+#include "rayfit/job.h"
+#include "rayfit/objective.h"
+#include "rayfit/pose.h"
+#include "rayfit/projector.h"
+#include "rayfit/register.h"
+#include "rayfit/selftest.h"
+
+#endif

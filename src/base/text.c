@@ -1,0 +1,79 @@
+#include "base/text.h"
+
+#include "base/alloc.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool make_room(rf_text *text, size_t needed) {
+    if (needed <= text->room)
+        return true;
+    char *larger = rf_alloc(2, needed);
+    if (!larger)
+        return false;
+    if (text->data)
+        memcpy(larger, text->data, text->length);
+    free(text->data);
+    text->data = larger;
+    text->room = 2 * needed;
+    return true;
+}
+
+void rf_text_add_list(rf_text *text, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    const int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    text->failed = text->failed || length < 0 || !make_room(text, text->length + (size_t)length + 1);
+    if (!text->failed)
+        text->length += (size_t)vsnprintf(text->data + text->length, (size_t)length + 1, format, arguments);
+}
+
+void rf_text_add(rf_text *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    rf_text_add_list(text, format, arguments);
+    va_end(arguments);
+}
+
+rf_status rf_report_reserve(rf_report *draft, rf_error *error) {
+    if (!draft->home)
+        draft->home = rf_alloc(1, sizeof *draft);
+    return draft->home && !draft->text.failed && !draft->json.failed ? RF_OK
+                                                                     : RF_OUT_OF_MEMORY(error, "the report");
+}
+
+rf_status rf_report_finish(rf_status status, rf_report *draft, rf_report **report, rf_error *error) {
+    if (status == RF_OK && report)
+        status = rf_report_reserve(draft, error);
+    if (status == RF_OK && report) {
+        *report = draft->home;
+        **report = *draft;
+        return RF_OK;
+    }
+    free(draft->text.data);
+    free(draft->json.data);
+    free(draft->home);
+    if (report)
+        *report = NULL;
+    return status;
+}
+
+int rf_report_passed(const rf_report *report) {
+    return report && report->passed;
+}
+const char *rf_report_text(const rf_report *report) {
+    return report && report->text.data ? report->text.data : "";
+}
+const char *rf_report_json(const rf_report *report) {
+    return report && report->json.data ? report->json.data : "{}";
+}
+
+void rf_report_destroy(rf_report *report) {
+    if (report) {
+        free(report->text.data);
+        free(report->json.data);
+    }
+    free(report);
+}

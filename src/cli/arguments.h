@@ -1,0 +1,23 @@
+/* The command line. */
+#pragma once
+
+#include "rayfit/status.h"
+
+#include <stdbool.h>
+
+typedef enum command { RUN, CHECK, VERIFY, DIFF, INSPECT, SCHEMA, SELFTEST, BENCH, COMMANDS } command;
+
+typedef struct arguments {
+    command command;
+    char **files;
+    int file_count;
+    const char *out, *backend, *junit;
+    int threads;
+    double tolerance;
+    bool resume, quiet, json, help, version;
+} arguments;
+
+/* False, with a message, for a line that is wrong. `json` and `quiet` are set even then. */
+bool parse_arguments(int count, char **words, arguments *parsed, rf_error *error);
+
+void print_help(void);

@@ -1,0 +1,97 @@
+#include "cli/console.h"
+
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+#include <wchar.h>
+
+static void put_character(FILE *file, const char *bytes, size_t length, wchar_t code, markup place) {
+    const bool control = (code < 0x20 && code != '\n' && code != '\t') || (code >= 0x7F && code < 0xA0) ||
+                         code == 0xFFFE || code == 0xFFFF;
+    if (place == FOR_JSON && (code < 0x20 || code == '"' || code == '\\'))
+        fprintf(file, "\\u%04x", (unsigned)code);
+    else if (place == FOR_XML && code < 0x80 && strchr("<>&\"\n\t", (char)code))
+        fprintf(file, "&#%d;", (int)code);
+    else if (place != FOR_JSON && place != FOR_ENCODED_JSON && control)
+        fprintf(file, "\\x%02x", (unsigned)code);
+    else
+        fwrite(bytes, 1, length, file);
+}
+
+/* main() has set the character type to UTF-8. A byte that is not becomes a question mark. */
+void put_escaped(FILE *file, const char *text, markup place) {
+    for (size_t left = strlen(text), length; left; text += length, left -= length) {
+        wchar_t code;
+        length = mbrtowc(&code, text, left, &(mbstate_t){0});
+        if (length > left) {
+            length = 1;
+            fputc('?', file);
+        } else {
+            put_character(file, text, length, code, place);
+        }
+    }
+}
+
+double console_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void clear_bar(console *c) {
+    if (c->bar_shown)
+        fputs("\r\033[K", stderr);
+    c->bar_shown = false;
+}
+
+static void put_line(console *c, const char *line) {
+    clear_bar(c);
+    fputs("rayfit: ", stderr);
+    put_escaped(stderr, line, FOR_TERMINAL);
+    fputc('\n', stderr);
+}
+
+void console_note(console *c, const char *line) {
+    if (!c->quiet)
+        put_line(c, line);
+}
+
+void console_progress(console *c, double share) {
+    enum { WIDTH = 30 };
+    const double now = console_seconds();
+    if (c->first_progress == 0)
+        c->first_progress = now;
+    if (c->quiet || now - c->last_drawn < 0.1 || !isatty(STDERR_FILENO))
+        return;
+    const int filled = (int)(share * WIDTH);
+    fprintf(stderr, "\r[%.*s%*s] %3.0f%%  %.1f s\033[K", filled, "##############################",
+            WIDTH - filled, "", 100 * share, now - c->first_progress);
+    fflush(stderr);
+    c->last_drawn = now;
+    c->bar_shown = true;
+}
+
+int exit_status(const outcome *o) {
+    if (o->status == RF_OK)
+        return rf_report_passed(o->report) ? EXIT_DONE : EXIT_UNMET;
+    return o->status == RF_BAD_INPUT || o->status == RF_BAD_RESULT ? EXIT_BAD_INPUT : EXIT_SYSTEM;
+}
+
+void console_show(console *c, const outcome *o) {
+    clear_bar(c);
+    c->first_progress = 0;
+    const int status = exit_status(o);
+    if (o->status != RF_OK)
+        put_line(c, o->error.message);
+    else if (status == EXIT_UNMET || (!c->quiet && !c->json))
+        put_escaped(status == EXIT_UNMET ? stderr : stdout, rf_report_text(o->report), FOR_TERMINAL);
+    if (c->json && o->status == RF_OK) {
+        /* It is JSON already, but a file's name in it may not be UTF-8. */
+        put_escaped(stdout, rf_report_json(o->report), FOR_ENCODED_JSON);
+    } else if (c->json) {
+        printf("{\"passed\":false,\"exit_status\":%d,\"error\":\"", status);
+        put_escaped(stdout, o->error.message, FOR_JSON);
+        fputs("\"}", stdout);
+    }
+    fflush(stdout);
+}

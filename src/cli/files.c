@@ -1,0 +1,131 @@
+#include "cli/files.h"
+
+#include "cli/junit.h"
+#include "rayfit/job.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static volatile sig_atomic_t caught;
+
+int caught_signal(void) {
+    return caught;
+}
+
+static void on_signal(int number) {
+    caught = number;
+}
+
+/* The first signal lets the job save a checkpoint; a second one ends it at once. */
+static void catch_signals(void) {
+    const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++) {
+        struct sigaction old, action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+    /* Past a limit on file size, a write should fail as it does on a full disk. */
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+static void on_note(void *user, const char *line) {
+    console_note(user, line);
+}
+
+static int on_progress(void *user, double share) {
+    console_progress(user, share);
+    return caught;
+}
+
+static bool names_job(const char *file) {
+    const char *dot = strrchr(file, '.');
+    return dot && strcasecmp(dot, ".json") == 0;
+}
+
+/* A name after a job is its result, unless it ends in .json. Returns the count of jobs. */
+static int verify_each(const arguments *a, console *c, rf_context *context, rf_job_options options,
+                       outcome *outcomes) {
+    const bool several = a->file_count > 2 || (a->file_count == 2 && names_job(a->files[1]));
+    int count = 0, worst = 0;
+    if (c->json && several)
+        fputs("{\"jobs\":[", stdout);
+    for (int i = 0; i < a->file_count; i++) {
+        outcome *o = &outcomes[count++];
+        o->subject = a->files[i];
+        options.result = i + 1 < a->file_count && !names_job(a->files[i + 1]) ? a->files[++i] : a->out;
+        const double start = console_seconds();
+        o->status = rf_job_verify(context, o->subject, &options, &o->report, &o->error);
+        o->seconds = console_seconds() - start;
+        if (c->json && count > 1)
+            fputc(',', stdout);
+        console_show(c, o);
+        worst |= exit_status(o);
+    }
+    if (c->json && several)
+        printf("],\"passed\":%s}", worst ? "false" : "true");
+    return count;
+}
+
+static int verify(const arguments *a, console *c, rf_context *context, const rf_job_options *options) {
+    outcome own = {0}, *outcomes = calloc((size_t)a->file_count, sizeof *outcomes);
+    if (!outcomes)
+        own = (outcome){.status = RF_NO_MEMORY, .error = {"out of memory for the list of jobs"}};
+    else if (a->junit)
+        own.status = junit_check(a->junit, &own.error);
+    const int count = own.status == RF_OK ? verify_each(a, c, context, *options, outcomes) : 0;
+    if (count && a->junit)
+        own.status = junit_write(a->junit, outcomes, count, &own.error);
+    int worst = own.status == RF_OK ? EXIT_DONE : exit_status(&own);
+    if (own.status != RF_OK)
+        console_show(&(console){.json = c->json && !count}, &own);
+    for (int i = 0; i < count; i++) {
+        worst = exit_status(&outcomes[i]) > worst ? exit_status(&outcomes[i]) : worst;
+        rf_report_destroy(outcomes[i].report);
+    }
+    free(outcomes);
+    return worst;
+}
+
+static void call(const arguments *a, rf_context *context, const rf_job_options *options, outcome *o) {
+    switch (a->command) {
+    case RUN: o->status = rf_job_run(context, a->files[0], options, &o->report, &o->error); break;
+    case CHECK: o->status = rf_job_check(context, a->files[0], options, &o->report, &o->error); break;
+    case DIFF: o->status = rf_results_diff(a->files[0], a->files[1], options, &o->report, &o->error); break;
+    case INSPECT: o->status = rf_file_inspect(a->files[0], &o->report, &o->error); break;
+    default: o->status = rf_job_schema(&o->report, &o->error); break;
+    }
+}
+
+int run_file_command(const arguments *a, console *c) {
+    rf_job_options options = rf_job_default();
+    options.result = a->out;
+    options.resume = a->resume;
+    options.tolerance = a->tolerance;
+    options.on_note = on_note;
+    options.on_progress = on_progress;
+    options.user = c;
+    if (a->command == RUN)
+        catch_signals();
+
+    outcome o = {0};
+    rf_context *context = NULL;
+    if (a->command <= VERIFY)
+        o.status = rf_context_create(a->backend, a->threads, &context, &o.error);
+    int status;
+    if (o.status == RF_OK && a->command == VERIFY) {
+        status = verify(a, c, context, &options);
+    } else {
+        if (o.status == RF_OK)
+            call(a, context, &options, &o);
+        console_show(c, &o);
+        status = exit_status(&o);
+    }
+    /* A signal that came too late to stop the job must not make a finished one look stopped. */
+    if (o.status != RF_CANCELLED)
+        caught = 0;
+    rf_report_destroy(o.report);
+    rf_context_destroy(context);
+    return status;
+}

@@ -1,0 +1,52 @@
+#include "cli/files.h"
+#include "rayfit/selftest.h"
+
+#include <locale.h>
+#include <signal.h>
+
+static int run_command(const arguments *a, console *c) {
+    outcome o = {
+        .status = RF_UNAVAILABLE,
+        .error = {"this build has no file libraries (RAYFIT_IO is off); it can only run selftest and bench"}};
+    if (a->command == SELFTEST || a->command == BENCH)
+        o.status =
+            (a->command == BENCH ? rf_bench : rf_selftest)(a->backend, a->threads, &o.report, &o.error);
+#if RAYFIT_IO
+    else
+        return run_file_command(a, c);
+#endif
+    console_show(c, &o);
+    const int status = exit_status(&o);
+    rf_report_destroy(o.report);
+    return status;
+}
+
+int main(int count, char **words) {
+    setlocale(LC_CTYPE, "C.UTF-8");
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    arguments a;
+    outcome wrong = {.status = RF_BAD_INPUT};
+    const bool parsed = parse_arguments(count, words, &a, &wrong.error);
+    console c = {.quiet = a.quiet, .json = a.json && !a.help && !a.version};
+    int status = parsed ? EXIT_DONE : EXIT_BAD_INPUT;
+    if (!parsed)
+        console_show(&c, &wrong);
+    else if (a.help)
+        print_help();
+    else if (a.version)
+        printf("rayfit %s (numerics %d)\n", RF_VERSION, RF_NUMERICS);
+    else
+        status = run_command(&a, &c);
+    if (c.json)
+        fputc('\n', stdout);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        perror("rayfit: cannot write to standard output");
+        status = EXIT_SYSTEM;
+    }
+#if RAYFIT_IO
+    /* So that a shell or a scheduler sees what ended the run. */
+    if (caught_signal())
+        raise(caught_signal());
+#endif
+    return status;
+}

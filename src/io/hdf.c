@@ -1,0 +1,207 @@
+#include "io/hdf.h"
+
+#include "base/size.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_LISTED = 10000 };
+
+static herr_t keep_innermost(unsigned depth, const H5E_error2_t *entry, void *reason) {
+    if (depth == 0 && entry->desc)
+        rf_error_write(reason, "%.*s", (int)strcspn(entry->desc, "\n"), entry->desc);
+    return 0;
+}
+
+rf_status rf_hdf_unreadable(rf_scope *scope, const char *name) {
+    rf_error reason = {"no reason given"};
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &reason);
+    return RF_REFUSE(scope->error, "%s: cannot read it; the file is cut short or damaged (HDF5: %.300s)",
+                     name, reason.message);
+}
+
+bool rf_hdf_is(const char *path) {
+    return H5Fis_hdf5(path) > 0;
+}
+
+rf_status rf_hdf_open(rf_scope *scope, const char *path, rf_hdf_file *file) {
+    RF_TRY(rf_scope_add_source(scope, path));
+    if (!rf_hdf_is(path))
+        return RF_REFUSE(scope->error, "%s: not an HDF5 file, or one that is cut short", path);
+    /* A viewer's lock must not stop a reader, and many network file systems have no locks. */
+    RF_HANDLE access = H5Pcreate(H5P_FILE_ACCESS);
+    H5Pset_file_locking(access, false, true);
+    *file = (rf_hdf_file){H5Fopen(path, H5F_ACC_RDONLY, access), path};
+    return file->id < 0 ? rf_hdf_unreadable(scope, path) : rf_scope_hold_id(scope, file->id);
+}
+
+static rf_status refuse_link(rf_scope *scope, rf_hdf_file file, const char *path) {
+    char target[4096] = "";
+    H5L_info_t link;
+    const char *other_file = NULL, *object = target;
+    if (H5Lget_info(file.id, path, &link, H5P_DEFAULT) < 0 || link.type == H5L_TYPE_HARD ||
+        H5Lget_val(file.id, path, target, sizeof target - 1, H5P_DEFAULT) < 0)
+        return rf_hdf_unreadable(scope, file.path);
+    if (link.type == H5L_TYPE_EXTERNAL)
+        H5Lunpack_elink_val(target, sizeof target, NULL, &other_file, &object);
+    return RF_REFUSE(scope->error, "%s: %s is a link to %s%s%s, which is missing", file.path, path, object,
+                     other_file ? " in the file " : "", other_file ? other_file : "");
+}
+
+/* HDF5 asks for each step of a path to be tested in turn. */
+static rf_status follow(rf_scope *scope, rf_hdf_file file, char *path, bool *found) {
+    *found = true;
+    for (char *end = path + strspn(path, "/"); *found && *end; end += strspn(end, "/")) {
+        end += strcspn(end, "/");
+        const char kept = *end;
+        *end = 0;
+        const htri_t exists = H5Lexists(file.id, path, H5P_DEFAULT);
+        if (exists < 0)
+            return rf_hdf_unreadable(scope, file.path);
+        RF_HANDLE object = exists ? H5Oopen(file.id, path, H5P_DEFAULT) : 0;
+        if (object < 0)
+            return refuse_link(scope, file, path);
+        *found = exists && (!kept || H5Iget_type(object) == H5I_GROUP);
+        *end = kept;
+    }
+    return RF_OK;
+}
+
+bool rf_hdf_describe(hid_t type, hid_t space, rf_set *set) {
+    hsize_t shape[H5S_MAX_RANK];
+    set->rank = H5Sget_simple_extent_dims(space, shape, NULL);
+    if (set->rank < 0 || set->rank > RF_MAX_RANK || H5Sget_simple_extent_type(space) == H5S_NULL)
+        return false;
+    for (int i = 0; i < set->rank; i++)
+        set->shape[i] = shape[i] > INT64_MAX ? INT64_MAX : (int64_t)shape[i];
+    set->bytes = (int)H5Tget_size(type);
+    switch (H5Tget_class(type)) {
+    case H5T_FLOAT: set->kind = 'f'; break;
+    case H5T_STRING: set->kind = 'S'; break;
+    case H5T_ENUM: /* NumPy's booleans */
+    case H5T_INTEGER: set->kind = H5Tget_sign(type) == H5T_SGN_NONE ? 'u' : 'i'; break;
+    default: set->kind = 0; break;
+    }
+    return true;
+}
+
+rf_status rf_hdf_find(rf_scope *scope, rf_hdf_file file, const char *path, rf_set *set) {
+    *set = (rf_set){.name = rf_scope_format(scope, "%s: %s", file.path, path)};
+    char *steps = rf_scope_format(scope, "%s", path);
+    RF_NEED(set->name && steps);
+    bool found;
+    RF_TRY(follow(scope, file, steps, &found));
+    if (!found)
+        return RF_OK;
+    const hid_t id = H5Oopen(file.id, path, H5P_DEFAULT);
+    if (id < 0)
+        return rf_hdf_unreadable(scope, set->name);
+    RF_TRY(rf_scope_hold_id(scope, id));
+    if (H5Iget_type(id) != H5I_DATASET)
+        return RF_REFUSE(scope->error, "%s is a group, but must be a data set", set->name);
+    RF_HANDLE type = H5Dget_type(id), space = H5Dget_space(id);
+    if (!rf_hdf_describe(type, space, set))
+        return RF_REFUSE(scope->error, "%s has no shape, or more than %d axes", set->name, RF_MAX_RANK);
+    set->id = id;
+    return RF_OK;
+}
+
+typedef struct listing {
+    rf_scope *scope;
+    const char **paths;
+    int count;
+    rf_status status;
+} listing;
+
+static herr_t list_link(hid_t group, const char *name, const H5L_info_t *link, void *argument) {
+    listing *l = argument;
+    if (link->type != H5L_TYPE_HARD)
+        return 0;
+    RF_HANDLE object = H5Oopen(group, name, H5P_DEFAULT);
+    if (object < 0 || H5Iget_type(object) != H5I_DATASET)
+        return object < 0 ? -1 : 0;
+    if (l->count == MOST_LISTED)
+        l->status =
+            RF_REFUSE(l->scope->error, "it has more than %d data sets, too many to list", MOST_LISTED);
+    else if (!(l->paths[l->count++] = rf_scope_format(l->scope, "/%s", name)))
+        l->status = RF_NO_MEMORY;
+    return l->status != RF_OK;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+rf_status rf_hdf_list(rf_scope *scope, rf_hdf_file file, const char ***paths, int *count) {
+    listing l = {scope, rf_scope_alloc(scope, MOST_LISTED, sizeof(char *), "a file's contents"), 0, RF_OK};
+    RF_NEED(l.paths);
+    if (H5Lvisit(file.id, H5_INDEX_NAME, H5_ITER_NATIVE, list_link, &l) < 0)
+        return rf_hdf_unreadable(scope, file.path);
+    RF_TRY(rf_scope_blame(scope, l.status, file.path));
+    qsort(l.paths, (size_t)l.count, sizeof *l.paths, by_name);
+    *paths = l.paths;
+    *count = l.count;
+    return RF_OK;
+}
+
+static herr_t read_into(hid_t source, hid_t type, void *to) {
+    return H5Iget_type(source) == H5I_ATTR ? H5Aread(source, type, to)
+                                           : H5Dread(source, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, to);
+}
+
+static rf_status read_string(rf_scope *scope, const char *name, hid_t source, hid_t type, char **text) {
+    if (H5Tis_variable_str(type) > 0) {
+        char *stored = NULL;
+        if (read_into(source, type, &stored) < 0)
+            return rf_hdf_unreadable(scope, name);
+        *text = rf_scope_format(scope, "%s", stored ? stored : "");
+        H5free_memory(stored);
+        return *text ? RF_OK : RF_NO_MEMORY;
+    }
+    const size_t size = H5Tget_size(type);
+    RF_NEED(*text = rf_scope_alloc(scope, (int64_t)size + 1, 1, "a string"));
+    (*text)[size] = 0;
+    return read_into(source, type, *text) < 0 ? rf_hdf_unreadable(scope, name) : RF_OK;
+}
+
+rf_status rf_hdf_text(rf_scope *scope, const rf_set *set, const char *attribute, const char **text) {
+    *text = NULL;
+    const htri_t exists = attribute ? H5Aexists(set->id, attribute) : 1;
+    if (exists <= 0)
+        return exists ? rf_hdf_unreadable(scope, set->name) : RF_OK;
+    RF_HANDLE opened = attribute ? H5Aopen(set->id, attribute, H5P_DEFAULT) : 0;
+    RF_HANDLE type = attribute ? H5Aget_type(opened) : H5Dget_type(set->id);
+    RF_HANDLE space = attribute ? H5Aget_space(opened) : H5Dget_space(set->id);
+    if (H5Tget_class(type) != H5T_STRING || H5Sget_simple_extent_npoints(space) != 1)
+        return RF_REFUSE(scope->error, "%s%s%s must be one string", set->name,
+                         attribute ? ": the attribute " : "", attribute ? attribute : "");
+    char *read = NULL;
+    RF_TRY(read_string(scope, set->name, attribute ? opened : set->id, type, &read));
+    for (size_t end = strlen(read); end > 0 && read[end - 1] == ' '; end--)
+        read[end - 1] = 0;
+    *text = read;
+    return RF_OK;
+}
+
+rf_status rf_hdf_numbers(rf_scope *scope, const rf_set *set, const char *attribute, int most, double *numbers,
+                         int *count) {
+    *count = 0;
+    const htri_t exists = H5Aexists(set->id, attribute);
+    if (exists <= 0)
+        return exists ? rf_hdf_unreadable(scope, set->name) : RF_OK;
+    RF_HANDLE opened = H5Aopen(set->id, attribute, H5P_DEFAULT), space = H5Aget_space(opened);
+    const hssize_t points = H5Sget_simple_extent_npoints(space);
+    if (points < 1 || points > most || H5Aread(opened, H5T_NATIVE_DOUBLE, numbers) < 0)
+        return RF_REFUSE(scope->error, "%s: the attribute %s must be numeric, with at most %d element%s",
+                         set->name, attribute, most, most == 1 ? "" : "s");
+    *count = (int)points;
+    return RF_OK;
+}
+
+rf_status rf_hdf_doubles(rf_scope *scope, const rf_set *set, double **numbers) {
+    RF_TRY(rf_hdf_check_values(scope, set));
+    RF_NEED(*numbers =
+                rf_scope_alloc(scope, rf_size_product(set->shape, set->rank), sizeof(double), set->name));
+    return read_into(set->id, H5T_NATIVE_DOUBLE, *numbers) < 0 ? rf_hdf_unreadable(scope, set->name) : RF_OK;
+}

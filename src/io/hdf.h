@@ -1,0 +1,58 @@
+/* Reading HDF5: files, data sets and attributes, with messages that name them. */
+#pragma once
+
+#include "io/scope.h"
+#include "rayfit/array.h"
+
+static inline void rf_hdf_release(const hid_t *id) {
+    if (*id > 0)
+        H5Idec_ref(*id);
+}
+
+/* An identifier that is closed at the end of its block. */
+#define RF_HANDLE __attribute__((cleanup(rf_hdf_release))) const hid_t
+
+typedef struct rf_hdf_file {
+    hid_t id;
+    const char *path;
+} rf_hdf_file;
+
+/* A data set, or the root group for its attributes. */
+typedef struct rf_set {
+    hid_t id;         /* 0 if there is none */
+    const char *name; /* "file: /path" */
+    int rank;
+    int64_t shape[RF_MAX_RANK];
+    char kind; /* as in NumPy: 'f', 'i' or 'u'; 'S' for text; 0 for anything else */
+    int bytes;
+} rf_set;
+
+bool rf_hdf_is(const char *path);
+
+/* The scope closes what these two open. A data set that is not there is no error; a broken link is. */
+rf_status rf_hdf_open(rf_scope *scope, const char *path, rf_hdf_file *file);
+rf_status rf_hdf_find(rf_scope *scope, rf_hdf_file file, const char *path, rf_set *set);
+
+/* Fills the rank, shape, kind and bytes. False if the rank is too high, or the space null. */
+bool rf_hdf_describe(hid_t type, hid_t space, rf_set *set);
+
+/* The paths of all data sets that hard links lead to, sorted. */
+rf_status rf_hdf_list(rf_scope *scope, rf_hdf_file file, const char ***paths, int *count);
+
+/* An attribute of fixed or variable length, without trailing blanks; NULL if it is not there. With no
+   `attribute`, the data set's own value. */
+rf_status rf_hdf_text(rf_scope *scope, const rf_set *set, const char *attribute, const char **text);
+
+/* An attribute of at most `most` numbers; `count` is 0 if it is not there. */
+rf_status rf_hdf_numbers(rf_scope *scope, const rf_set *set, const char *attribute, int most, double *numbers,
+                         int *count);
+
+/* A whole numeric data set, which the scope owns. */
+rf_status rf_hdf_doubles(rf_scope *scope, const rf_set *set, double **numbers);
+
+/* Refuses a data set that is not numeric, that needs a missing filter, or that HDF5 would silently pad with
+   zeros: chunks never written, or a virtual source that is gone. */
+rf_status rf_hdf_check_values(rf_scope *scope, const rf_set *set);
+
+/* Call straight after the HDF5 call that failed, to quote its reason. */
+rf_status rf_hdf_unreadable(rf_scope *scope, const char *name);

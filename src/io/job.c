@@ -1,0 +1,221 @@
+/* The job runner: run, check and verify. */
+#include "io/compare.h"
+#include "io/memory.h"
+#include "io/task.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* The program, its libraries and HDF5's caches; and each thread's stack. */
+enum { PROCESS_BYTES = 20 << 20, THREAD_BYTES = 256 << 10 };
+
+typedef struct runner {
+    rf_plan plan;
+    const rf_task_kind *task;
+    const char *result, *record, *checkpoint; /* the files */
+    const char *job;                          /* the text for /job */
+    int64_t peak_bytes;
+    rf_outcome outcome;
+} runner;
+
+static rf_status open_job(rf_scope *scope, rf_context *context, const char *path, runner *r) {
+    static const rf_task_kind *const tasks[] = {
+        [RF_TASK_PROJECT] = &rf_project_task, [RF_TASK_REGISTER] = &rf_register_task};
+    rf_job *job = &r->plan.job;
+    RF_TRY(rf_plan_open(scope, context, path, &r->plan));
+    r->task = tasks[rf_job_choice(job, RF_KEY_TASK)];
+    RF_TRY(rf_job_fill(job, RF_KEY_OUTPUT));
+    RF_NEED(r->result = scope->options.result ? scope->options.result : rf_job_file(job, RF_KEY_OUTPUT));
+    RF_NEED(r->record = rf_output_beside(scope, r->result, ".run.json"));
+    RF_NEED(r->checkpoint = rf_output_beside(scope, r->result, ".checkpoint"));
+    RF_NEED(r->outcome.summary = rf_json_root(scope));
+
+    int64_t work;
+    RF_TRY(r->task->plan(&r->plan, &work));
+    const int64_t needed = rf_size_add(r->plan.input_bytes, work), available = rf_memory_available();
+    r->peak_bytes = rf_size_add(needed, PROCESS_BYTES + (int64_t)THREAD_BYTES * rf_context_threads(context));
+    if (needed > available)
+        return RF_FAIL(scope->error, RF_NO_MEMORY,
+                       "%s: this job needs %s of memory, but only %s is available; use a smaller volume or "
+                       "smaller images",
+                       path, rf_bytes_label(r->peak_bytes).text, rf_bytes_label(available).text);
+    return RF_OK;
+}
+
+static rf_status check_outputs(rf_scope *scope, const runner *r) {
+    RF_TRY(rf_output_check(scope, r->result));
+    RF_TRY(rf_output_check(scope, r->record));
+    return rf_output_check(scope, r->checkpoint);
+}
+
+static rf_status load_job(runner *r, bool writes) {
+    rf_scope *scope = r->plan.scope;
+    /* Twice: to refuse before a long read, and because reading may follow links to more files. */
+    if (writes)
+        RF_TRY(check_outputs(scope, r));
+    RF_TRY(rf_plan_load(&r->plan));
+    if (writes)
+        RF_TRY(check_outputs(scope, r));
+    RF_TRY(rf_job_print(&r->plan.job, &r->job));
+    return rf_scope_progress(scope, 0);
+}
+
+/* `digest` is NULL where nothing was run. */
+static void summarise(const runner *r, const char *digest) {
+    static const char *const activities[RF_ACTIVITIES] = {"read", "compute", "write"};
+    rf_scope *scope = r->plan.scope;
+    const rf_outcome *outcome = &r->outcome;
+    cJSON *summary = outcome->summary;
+    rf_json_put_text(scope, summary, "job", r->plan.job.path);
+    rf_json_put_text(scope, summary, "task", rf_job_text(&r->plan.job, RF_KEY_TASK));
+    rf_json_put_text(scope, summary, "result", r->result);
+    rf_json_put(scope, summary, "converged",
+                digest ? cJSON_CreateBool(outcome->converged) : cJSON_CreateNull());
+    rf_json_put_text(scope, summary, "stop_reason", outcome->stop_reason);
+    rf_json_put_number(scope, summary, "loss", digest ? outcome->loss : NAN);
+    rf_json_put_number(scope, summary, "iterations", (double)outcome->iterations);
+    rf_json_put_text(scope, summary, "digest", digest);
+    rf_json_put_text(scope, summary, "version", RF_VERSION);
+    rf_json_put_number(scope, summary, "numerics", RF_NUMERICS);
+    rf_json_put_text(scope, summary, "backend", rf_context_backend(r->plan.context));
+    rf_json_put_number(scope, summary, "threads", rf_context_threads(r->plan.context));
+    rf_json_put_number(scope, summary, "ranks", 1);
+    rf_json_put_number(scope, summary, "peak_bytes", (double)r->peak_bytes);
+    rf_scope_clock(scope, scope->activity);
+    cJSON *seconds = rf_json_put(scope, summary, "seconds", cJSON_CreateObject());
+    for (int i = 0; i < RF_ACTIVITIES; i++)
+        rf_json_put_number(scope, seconds, activities[i], (double)(int64_t)(1e6 * scope->seconds[i]) / 1e6);
+}
+
+/* The facts that a result must not hold. */
+static rf_status write_record(const runner *r, rf_output *output) {
+    rf_scope *scope = r->plan.scope;
+    char host[256] = "", finished[32] = "";
+    const time_t now = time(NULL);
+    (void)gethostname(host, sizeof host - 1);
+    (void)strftime(finished, sizeof finished, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &(struct tm){0}));
+    rf_json_put_text(scope, r->outcome.summary, "host", host);
+    rf_json_put_text(scope, r->outcome.summary, "finished", finished);
+    rf_text text = {0};
+    rf_json_print(r->outcome.summary, true, &text);
+    rf_text_add(&text, "\n");
+    rf_output_write(output, text.data, text.length, 0);
+    free(text.data);
+    rf_output_sync(output);
+    return text.failed || scope->starved ? RF_OUT_OF_MEMORY(scope->error, output->path)
+                                         : rf_output_status(scope, output);
+}
+
+static rf_status run(rf_scope *scope, runner *r) {
+    RF_TRY(load_job(r, true));
+    RF_TRY(r->task->run(&r->plan, r->job, r->checkpoint, &r->outcome));
+
+    rf_scope_clock(scope, RF_WRITING);
+    rf_output *result, *record;
+    rf_digest digest;
+    RF_TRY(rf_output_open(scope, r->result, &result));
+    RF_TRY(rf_result_write(&r->outcome.result, result, &digest));
+    rf_output_sync(result);
+    RF_TRY(rf_output_status(scope, result));
+    summarise(r, digest.hex);
+    RF_TRY(rf_output_open(scope, r->record, &record));
+    RF_TRY(write_record(r, record));
+
+    /* All that can fail comes before the result is replaced. */
+    rf_report *report = &scope->report;
+    report->passed = r->outcome.converged;
+    rf_text_add(&report->text,
+                "%s: %s  digest        %s\n  seconds       %.3f reading, %.3f computing (%s, %d thread%s), "
+                "%.3f writing\n",
+                r->result, r->outcome.text, digest.hex, scope->seconds[RF_READING],
+                scope->seconds[RF_COMPUTING], rf_context_backend(r->plan.context),
+                rf_context_threads(r->plan.context), rf_context_threads(r->plan.context) == 1 ? "" : "s",
+                scope->seconds[RF_WRITING]);
+    rf_json_print(r->outcome.summary, false, &report->json);
+    RF_TRY(rf_report_reserve(report, scope->error));
+    RF_TRY(rf_scope_progress(scope, 1));
+    RF_TRY(rf_output_commit(scope, record, false));
+    RF_TRY(rf_output_commit(scope, result, true));
+    rf_output_remove(r->checkpoint);
+    return RF_OK;
+}
+
+static rf_status check(rf_scope *scope, runner *r) {
+    RF_TRY(load_job(r, true));
+    const rf_plan *plan = &r->plan;
+    const rf_geometry *g = &plan->views.geometry;
+    const int64_t *shape = plan->volume.grid.shape;
+    rf_text *text = &scope->report.text;
+    rf_text_add(text, "%s: ready to %s\n", plan->job.path, rf_job_text(&plan->job, RF_KEY_TASK));
+    rf_text_add(text,
+                "  volume        %s: %" PRId64 " x %" PRId64 " x %" PRId64
+                " voxels (x, y, z), centred on [%g, %g, %g]\n",
+                plan->volume.path ? plan->volume.path : "built in", shape[2], shape[1], shape[0],
+                plan->centre[0], plan->centre[1], plan->centre[2]);
+    rf_text_add(text, "  views         %" PRId64 " of %" PRId64 " rows x %" PRId64 " columns, %s beam\n",
+                g->views, g->rows, g->columns, rf_job_text(&plan->job, RF_KEY_BEAM));
+    if (plan->scan.path)
+        rf_text_add(text, "  observations  %s: %s, %s pixels used, %s loss\n", plan->scan.path,
+                    rf_job_text(&plan->job, RF_KEY_KIND), rf_count_label(plan->screened.used).text,
+                    rf_job_text(&plan->job, RF_KEY_LOSS));
+    rf_text_add(text, "  back end      %s, threads: %d\n  peak memory   %s\n  result        %s\n",
+                rf_context_backend(plan->context), rf_context_threads(plan->context),
+                rf_bytes_label(r->peak_bytes).text, r->result);
+    summarise(r, NULL);
+    rf_json_put(scope, r->outcome.summary, "settings", cJSON_Parse(r->job));
+    rf_json_print(r->outcome.summary, false, &scope->report.json);
+    scope->report.passed = true;
+    return RF_OK;
+}
+
+static rf_status verify(rf_scope *scope, runner *r) {
+    rf_comparison c;
+    rf_result stored;
+    rf_digest digest;
+    RF_TRY(rf_scope_add_source(scope, r->result));
+    RF_TRY(rf_comparison_start(scope, r->result, "this run", &c));
+    rf_status status = rf_result_open(scope, r->result, &stored);
+    if (status == RF_OK)
+        status = rf_compare_intact(&c, &stored);
+    if (status == RF_BAD_INPUT) {
+        rf_comparison_find(&c, true, "damaged", r->result, "the stored result is damaged: %s",
+                           scope->error->message);
+    } else {
+        RF_TRY(status);
+        RF_TRY(load_job(r, false));
+        RF_TRY(r->task->run(&r->plan, r->job, NULL, &r->outcome));
+        RF_TRY(rf_compare_results(&c, &stored, &r->outcome.result, &digest));
+    }
+    summarise(r, status == RF_OK ? digest.hex : NULL);
+    rf_comparison_report(&c, r->plan.job.path, r->outcome.summary);
+    return RF_OK;
+}
+
+static rf_status within_scope(rf_status (*command)(rf_scope *, runner *), rf_context *context,
+                              const char *job, const rf_job_options *options, rf_report **report,
+                              rf_error *error) {
+    rf_scope scope;
+    runner r = {0};
+    rf_status status = rf_scope_enter(&scope, options, error);
+    if (status == RF_OK)
+        status = open_job(&scope, context, job, &r);
+    return rf_scope_leave(&scope, status == RF_OK ? command(&scope, &r) : status, report);
+}
+
+rf_status rf_job_run(rf_context *context, const char *job, const rf_job_options *options, rf_report **report,
+                     rf_error *error) {
+    return within_scope(run, context, job, options, report, error);
+}
+
+rf_status rf_job_check(rf_context *context, const char *job, const rf_job_options *options,
+                       rf_report **report, rf_error *error) {
+    return within_scope(check, context, job, options, report, error);
+}
+
+rf_status rf_job_verify(rf_context *context, const char *job, const rf_job_options *options,
+                        rf_report **report, rf_error *error) {
+    return within_scope(verify, context, job, options, report, error);
+}

@@ -1,0 +1,292 @@
+#include "io/job_file.h"
+
+#include "base/size.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Room for the vectors of 100,000 views. More belong in a file. */
+enum { MOST_BYTES = 32 << 20, LONGEST_NAME = 32 };
+
+static rf_status read_text(rf_scope *scope, const char *path, char **text, size_t *length) {
+    /* Only the pages that the file fills are ever touched. */
+    RF_NEED(*text = rf_scope_alloc(scope, MOST_BYTES + 1, 1, "the job's text"));
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return RF_REFUSE(scope->error, "cannot read it: %s", strerror(errno));
+    *length = fread(*text, 1, MOST_BYTES + 1, file);
+    const int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    if (failure)
+        return RF_FAIL(scope->error, RF_SYSTEM, "cannot read it: %s", strerror(failure));
+    if (*length >= 4 && memcmp(*text, "\x89HDF", 4) == 0)
+        return RF_REFUSE(scope->error,
+                         "it is an HDF5 file, but a job is JSON; \"rayfit inspect\" shows what it holds");
+    if (*length > MOST_BYTES)
+        return RF_REFUSE(scope->error, "a job may have at most %d MiB; put long lists in a geometry file",
+                         MOST_BYTES >> 20);
+    (*text)[*length] = 0;
+    return RF_OK;
+}
+
+/* Edits from one word to another, without regard to case. */
+static int64_t distance(const char *typed, const char *name) {
+    const int length = (int)strlen(name);
+    int64_t row[LONGEST_NAME + 1];
+    for (int j = 0; j <= length; j++)
+        row[j] = j;
+    for (int i = 0; typed[i] && i < 2 * LONGEST_NAME; i++) {
+        int64_t diagonal = row[0]++;
+        for (int j = 1; j <= length; j++) {
+            const int64_t replaced = diagonal + (tolower((unsigned char)typed[i]) != name[j - 1]);
+            diagonal = row[j];
+            row[j] = rf_min(replaced, rf_min(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static rf_status refuse_unknown(rf_error *error, rf_key section, const char *typed) {
+    rf_error_write(error, "unknown key \"%s%s%.100s\"", section == RF_KEYS ? "" : rf_keys[section].path,
+                   section == RF_KEYS ? "" : ".", typed);
+    rf_key nearest = RF_KEYS;
+    int64_t least = 5;
+    for (rf_key key = 0; key < RF_KEYS; key++) {
+        const char *name = rf_key_name(key);
+        const bool here = rf_key_section(key) == section,
+                   cut_short = strlen(typed) > 3 && strstr(name, typed);
+        const int64_t edits = here && cut_short ? 1 : distance(typed, name);
+        const int64_t cost = here ? 2 * edits : edits ? least : 1;
+        if (cost < least && edits < (int64_t)strlen(name) / 2 + 1) {
+            least = cost;
+            nearest = key;
+        }
+    }
+    if (nearest != RF_KEYS) {
+        rf_error_append(error, "; did you mean \"%s\"?", rf_keys[nearest].path);
+        return RF_BAD_INPUT;
+    }
+    const char *joint = "; the keys there are";
+    for (rf_key key = 0; key < RF_KEYS; key++)
+        if (rf_key_section(key) == section) {
+            rf_error_append(error, "%s %s", joint, rf_key_name(key));
+            joint = ",";
+        }
+    return RF_BAD_INPUT;
+}
+
+static void append_value(rf_error *error, const cJSON *item) {
+    if (cJSON_IsString(item))
+        rf_error_append(error, "\"%.100s\"", item->valuestring);
+    else if (cJSON_IsNumber(item))
+        rf_error_append(error, "%s",
+                        isfinite(item->valuedouble) ? rf_digits_of(item->valuedouble).text
+                                                    : "too large for a number");
+    else if (cJSON_IsArray(item))
+        rf_error_append(error, "a list of %d", cJSON_GetArraySize(item));
+    else
+        rf_error_append(error, "%s",
+                        cJSON_IsObject(item) ? "an object"
+                        : cJSON_IsNull(item) ? "null"
+                        : cJSON_IsTrue(item) ? "true"
+                                             : "false");
+}
+
+/* Starts the message; `row` and `column` are -1 where they do not apply. */
+static void name_offender(rf_error *error, const rf_key_facts *facts, long row, long column,
+                          const cJSON *item) {
+    rf_error_write(error, "\"%s\"", facts->path);
+    if (row >= 0)
+        rf_error_append(error, "[%ld]", row);
+    if (column >= 0)
+        rf_error_append(error, "[%ld]", column);
+    rf_error_append(error, " is ");
+    append_value(error, item);
+    rf_error_append(error, ", but must be ");
+}
+
+static rf_status check_number(rf_error *error, const rf_key_facts *facts, long row, long column,
+                              const cJSON *item) {
+    const double x = cJSON_GetNumberValue(item);
+    if ((facts->above ? x > facts->low : x >= facts->low) && x <= facts->high &&
+        (facts->type != RF_WHOLE || x == floor(x)))
+        return RF_OK;
+    name_offender(error, facts, row, column, item);
+    if (facts->low == facts->high)
+        rf_error_append(error, "%g, the only one that this version knows", facts->low);
+    else
+        rf_error_append(error, "a %snumber %s %s %s %s", facts->type == RF_WHOLE ? "whole " : "",
+                        facts->above ? "above" : "from", rf_digits_of(facts->low).text,
+                        facts->above ? "and at most" : "to", rf_digits_of(facts->high).text);
+    if (cJSON_IsString(item))
+        rf_error_append(error, ", without quotes");
+    return RF_BAD_INPUT;
+}
+
+static bool is_list(const cJSON *item, int length) {
+    return cJSON_IsArray(item) && (length ? cJSON_GetArraySize(item) == length : item->child != NULL);
+}
+
+static rf_status check_list(rf_error *error, const rf_key_facts *facts, long row, const cJSON *list) {
+    if (!is_list(list, facts->columns)) {
+        name_offender(error, facts, row, -1, list);
+        if (facts->columns)
+            rf_error_append(error, "a list of %d numbers", facts->columns);
+        else
+            rf_error_append(error, "a list of one or more numbers");
+        return RF_BAD_INPUT;
+    }
+    long column = 0;
+    for (const cJSON *item = list->child; item; item = item->next)
+        RF_TRY(check_number(error, facts, row, column++, item));
+    return RF_OK;
+}
+
+static rf_status check_value(rf_error *error, rf_key key, const cJSON *item) {
+    const rf_key_facts *facts = &rf_keys[key];
+    if (facts->type == RF_NUMBER || facts->type == RF_WHOLE)
+        return check_number(error, facts, -1, -1, item);
+    if (facts->type == RF_LIST)
+        return check_list(error, facts, -1, item);
+    if (facts->type == RF_TABLE && is_list(item, facts->rows)) {
+        long row = 0;
+        for (const cJSON *list = item->child; list; list = list->next)
+            RF_TRY(check_list(error, facts, row++, list));
+        return RF_OK;
+    }
+    const char *text = cJSON_GetStringValue(item);
+    if ((facts->type == RF_SECTION && cJSON_IsObject(item)) || (facts->type == RF_TEXT && text && *text) ||
+        (facts->type == RF_CHOICE && text && rf_key_choice(key, text) >= 0))
+        return RF_OK;
+
+    name_offender(error, facts, -1, -1, item);
+    if (facts->type == RF_SECTION)
+        rf_error_append(error, "an object, such as {\"%s\": ...}", rf_key_name(key + 1));
+    if (facts->type == RF_TEXT)
+        rf_error_append(error, "a string that is not empty");
+    if (facts->type == RF_TABLE)
+        rf_error_append(error, "a list of %s rows of %d numbers",
+                        facts->rows ? rf_digits_of(facts->rows).text : "one or more", facts->columns);
+    for (int i = 0; facts->choices[i]; i++)
+        rf_error_append(error, "%s\"%s\"",
+                        i == 0                  ? ""
+                        : facts->choices[i + 1] ? ", "
+                                                : " or ",
+                        facts->choices[i]);
+    return RF_BAD_INPUT;
+}
+
+static rf_status take_members(rf_job *job, rf_key section, const cJSON *object) {
+    rf_error *error = job->scope->error;
+    for (const cJSON *item = object->child; item; item = item->next) {
+        rf_key key = 0;
+        while (key < RF_KEYS &&
+               (rf_key_section(key) != section || strcmp(item->string, rf_key_name(key)) != 0))
+            key++;
+        if (key == RF_KEYS)
+            return refuse_unknown(error, section, item->string);
+        if (job->value[key])
+            return RF_REFUSE(error, "the key \"%s\" is repeated; keep one", rf_keys[key].path);
+        RF_TRY(check_value(error, key, item));
+        job->value[key] = item;
+    }
+    return RF_OK;
+}
+
+static rf_status take_keys(rf_job *job, const cJSON *root) {
+    rf_error *error = job->scope->error;
+    if (!cJSON_IsObject(root))
+        return RF_REFUSE(error,
+                         "a job is a JSON object, such as {\"rayfit\": 1, \"task\": \"register\", ...}");
+    /* In a job for a later version, these two explain all that is unknown. */
+    for (rf_key key = RF_KEY_RAYFIT; key <= RF_KEY_TASK; key++)
+        if (cJSON_GetObjectItemCaseSensitive(root, rf_keys[key].path))
+            RF_TRY(check_value(error, key, cJSON_GetObjectItemCaseSensitive(root, rf_keys[key].path)));
+    RF_TRY(take_members(job, RF_KEYS, root));
+    if (!rf_job_has(job, RF_KEY_RAYFIT) || !rf_job_has(job, RF_KEY_TASK))
+        return RF_REFUSE(error, "the key \"%s\" is missing; a job starts {\"rayfit\": 1, \"task\": ...",
+                         rf_job_has(job, RF_KEY_RAYFIT) ? "task" : "rayfit");
+    const unsigned task = 1U << rf_job_choice(job, RF_KEY_TASK);
+    for (rf_key key = 0; key < RF_KEYS; key++) {
+        const rf_key_facts *facts = &rf_keys[key];
+        const rf_key section = rf_key_section(key);
+        if (job->value[key] && facts->tasks && !(facts->tasks & task))
+            return RF_REFUSE(error, "the task \"%s\" takes no \"%s\"; remove it",
+                             rf_job_text(job, RF_KEY_TASK), facts->path);
+        if (!job->value[key] && facts->required & task && (section == RF_KEYS || job->value[section]))
+            return RF_REFUSE(error, "the key \"%s\" is missing. %s", facts->path, facts->help);
+        if (job->value[key] && facts->type == RF_SECTION)
+            RF_TRY(take_members(job, key, job->value[key]));
+    }
+    return RF_OK;
+}
+
+static rf_status read_keys(rf_job *job) {
+    char *text;
+    size_t length;
+    cJSON *root;
+    RF_TRY(read_text(job->scope, job->path, &text, &length));
+    RF_TRY(rf_json_parse(job->scope, text, length, &root));
+    return take_keys(job, root);
+}
+
+rf_status rf_job_read(rf_scope *scope, const char *path, rf_job *job) {
+    *job = (rf_job){.scope = scope, .path = path, .filled = rf_json_root(scope)};
+    RF_NEED(job->filled);
+    RF_TRY(rf_scope_add_source(scope, path));
+    return rf_scope_blame(scope, read_keys(job), path);
+}
+
+void rf_job_numbers(const rf_job *job, rf_key key, double *numbers) {
+    for (const cJSON *item = job->value[key]->child; item; item = item->next) {
+        if (cJSON_IsNumber(item))
+            *numbers++ = item->valuedouble;
+        for (const cJSON *inner = item->child; inner; inner = inner->next)
+            *numbers++ = inner->valuedouble;
+    }
+}
+
+const char *rf_job_file(const rf_job *job, rf_key key) {
+    const char *name = rf_job_text(job, key), *slash = strrchr(job->path, '/');
+    return *name == '/' || !slash
+               ? name
+               : rf_scope_format(job->scope, "%.*s/%s", (int)(slash - job->path), job->path, name);
+}
+
+static rf_status set(rf_job *job, rf_key key, cJSON *item) {
+    job->value[key] = rf_json_put(job->scope, job->filled, rf_keys[key].path, item);
+    return job->value[key] ? RF_OK : RF_NO_MEMORY;
+}
+
+rf_status rf_job_fill(rf_job *job, rf_key key) {
+    return job->value[key] ? RF_OK : set(job, key, cJSON_Parse(rf_keys[key].fallback));
+}
+rf_status rf_job_set_number(rf_job *job, rf_key key, double number) {
+    return set(job, key, cJSON_CreateNumber(number));
+}
+rf_status rf_job_set_text(rf_job *job, rf_key key, const char *text) {
+    return set(job, key, cJSON_CreateString(text));
+}
+
+rf_status rf_job_print(const rf_job *job, const char **text) {
+    rf_scope *scope = job->scope;
+    cJSON *sections[RF_KEYS + 1] = {[RF_KEYS] = rf_json_root(scope)};
+    for (rf_key key = 0; key < RF_KEYS; key++) {
+        const rf_key section = rf_key_section(key);
+        if (!job->value[key] || rf_keys[key].type == RF_SECTION || key == RF_KEY_OUTPUT)
+            continue;
+        if (section != RF_KEYS && !sections[section])
+            sections[section] =
+                rf_json_put(scope, sections[RF_KEYS], rf_keys[section].path, cJSON_CreateObject());
+        rf_json_put(scope, sections[section], rf_key_name(key), cJSON_Duplicate(job->value[key], true));
+    }
+    rf_text printed = {0};
+    rf_json_print(sections[RF_KEYS], true, &printed);
+    RF_TRY(rf_scope_hold(scope, printed.data, free));
+    *text = printed.data;
+    return printed.failed || scope->starved ? RF_OUT_OF_MEMORY(scope->error, "the job's text") : RF_OK;
+}

@@ -1,0 +1,51 @@
+/* A job's keys, checked against the table. Defaults are filled in as they are used, so that what a result
+   stores is exactly what decided it. */
+#pragma once
+
+#include "io/json.h"
+#include "io/keys.h"
+
+typedef struct rf_job {
+    rf_scope *scope;
+    const char *path;
+    const cJSON *value[RF_KEYS]; /* NULL where there is none */
+    cJSON *filled;
+} rf_job;
+
+rf_status rf_job_read(rf_scope *scope, const char *path, rf_job *job);
+
+static inline bool rf_job_has(const rf_job *job, rf_key key) {
+    return job->value[key];
+}
+
+/* For keys that have a value. */
+static inline double rf_job_number(const rf_job *job, rf_key key) {
+    return cJSON_GetNumberValue(job->value[key]);
+}
+static inline const char *rf_job_text(const rf_job *job, rf_key key) {
+    return cJSON_GetStringValue(job->value[key]);
+}
+static inline int rf_job_choice(const rf_job *job, rf_key key) {
+    return rf_key_choice(key, rf_job_text(job, key));
+}
+static inline int64_t rf_job_length(const rf_job *job, rf_key key) {
+    return cJSON_GetArraySize(job->value[key]);
+}
+/* Copies a list, or a table by rows. */
+void rf_job_numbers(const rf_job *job, rf_key key, double *numbers);
+/* A file's name from the job's folder; NULL when out of memory. */
+const char *rf_job_file(const rf_job *job, rf_key key);
+
+/* Gives a key with no value the table's default. */
+rf_status rf_job_fill(rf_job *job, rf_key key);
+rf_status rf_job_set_number(rf_job *job, rf_key key, double number);
+rf_status rf_job_set_text(rf_job *job, rf_key key, const char *text);
+static inline rf_status rf_job_set_choice(rf_job *job, rf_key key, int choice) {
+    return rf_job_set_text(job, key, rf_keys[key].choices[choice]);
+}
+
+/* The job as a result stores it: in the table's order, without `output`. The scope owns the text. */
+rf_status rf_job_print(const rf_job *job, const char **text);
+
+#define RF_JOB_REFUSE(job, ...) \
+    rf_scope_blame((job)->scope, RF_REFUSE((job)->scope->error, __VA_ARGS__), (job)->path)

@@ -1,0 +1,29 @@
+/* cJSON, made strict in reading and exact in writing. */
+#pragma once
+
+#include "io/scope.h"
+
+/* The scope owns the tree. `text` ends in a NUL, after `length` bytes. Errors give the line and the column.
+ */
+rf_status rf_json_parse(rf_scope *scope, const char *text, size_t length, cJSON **root);
+
+/* Builders take and give NULL when memory has run out, and the scope remembers it. */
+
+/* An empty object that the scope owns. */
+cJSON *rf_json_root(rf_scope *scope);
+/* Gives `item` to an object, or with no `key` to an array, and returns it. */
+cJSON *rf_json_put(rf_scope *scope, cJSON *parent, const char *key, cJSON *item);
+void rf_json_put_text(rf_scope *scope, cJSON *parent, const char *key, const char *text);
+void rf_json_put_number(rf_scope *scope, cJSON *parent, const char *key, double number);
+
+/* A list of `columns` numbers, or with `rows` above 0 a list of such lists. */
+cJSON *rf_json_numbers(rf_scope *scope, const double *numbers, int64_t rows, int64_t columns);
+
+/* Adds the tree to a text, with numbers that read back to the same bits. */
+void rf_json_print(const cJSON *item, bool indented, rf_text *text);
+
+/* The shortest of 15 to 17 digits that reads back the same. */
+typedef struct rf_digits {
+    char text[32];
+} rf_digits;
+rf_digits rf_digits_of(double number);

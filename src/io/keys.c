@@ -1,0 +1,124 @@
+#include "io/keys.h"
+
+#include "rayfit/geometry.h"
+#include "rayfit/objective.h"
+
+#include <string.h>
+
+enum { PROJECT = 1 << RF_TASK_PROJECT, REGISTER = 1 << RF_TASK_REGISTER, EVERY = PROJECT | REGISTER };
+
+#define SIGNED .low = -1e15, .high = 1e15
+#define POSITIVE .above = true, .high = 1e15
+#define DIGEST                                                                                              \
+    RF_TEXT, "Optional. The run is refused unless the values read have this digest. A result's /job holds " \
+             "it."
+
+const rf_key_facts rf_keys[RF_KEYS] = {
+    [RF_KEY_RAYFIT] = {"rayfit", RF_WHOLE, "The version of the job format.", .required = EVERY, .low = 1,
+                       .high = 1},
+    [RF_KEY_TASK] = {"task", RF_CHOICE, "What to do.", .required = EVERY, .choices = {"project", "register"}},
+
+    [RF_KEY_VOLUME] = {"volume", RF_SECTION, "The CT: a file, or the built-in object.", .required = EVERY},
+    [RF_KEY_VOLUME_FILE] = {"volume.file", RF_TEXT, "An HDF5 or NIfTI volume."},
+    [RF_KEY_PHANTOM] =
+        {"volume.phantom", RF_WHOLE,
+         "In place of a file: the built-in object, 128 mm wide, with this many voxels along each axis.",
+         .low = 1, .high = 2048},
+    [RF_KEY_UNITS] = {"volume.units", RF_CHOICE,
+                      "What the voxels hold. HDF5 defaults to per_mm; NIfTI must say.",
+                      .choices = {"per_mm", "hounsfield"}},
+    [RF_KEY_WATER] = {"volume.water", RF_NUMBER,
+                      "For hounsfield: water's attenuation per mm. Values below -1000 are air.", POSITIVE,
+                      .fallback = "0.02"},
+    [RF_KEY_VOLUME_DIGEST] = {"volume.digest", DIGEST},
+
+    [RF_KEY_OBSERVATIONS] = {"observations", RF_SECTION, "The radiographs.", .tasks = REGISTER,
+                             .required = REGISTER},
+    [RF_KEY_OBSERVATIONS_FILE] = {"observations.file", RF_TEXT, "An HDF5 observation file.",
+                                  .required = EVERY},
+    [RF_KEY_DATASET] = {"observations.dataset", RF_TEXT, "Where in the file the images are.",
+                        .fallback = "\"/exchange/data\""},
+    [RF_KEY_KIND] =
+        {"observations.kind", RF_CHOICE,
+         "What the images hold. Default: their attribute kind, or counts where there are flats or photons.",
+         .choices = {"counts", "transmission", "line_integral"}},
+    [RF_KEY_PHOTONS] =
+        {"observations.photons", RF_NUMBER,
+         "Where there are no flats: the count in a pixel with nothing in the beam, above the dark.",
+         POSITIVE},
+    [RF_KEY_OBSERVATIONS_DIGEST] = {"observations.digest", DIGEST},
+
+    [RF_KEY_GEOMETRY] = {"geometry", RF_SECTION,
+                         "The views. These keys complete and override the observation file's.",
+                         .required = PROJECT},
+    [RF_KEY_GEOMETRY_FILE] = {"geometry.file", RF_TEXT, "An observation file to take the geometry from."},
+    [RF_KEY_BEAM] = {"geometry.beam", RF_CHOICE, "The shape of the beam.", .choices = {"cone", "parallel"}},
+    [RF_KEY_ROWS] = {"geometry.rows", RF_WHOLE, "The detector's rows.", .low = 1, .high = RF_MAX_SIDE},
+    [RF_KEY_COLUMNS] = {"geometry.columns", RF_WHOLE, "The detector's columns.", .low = 1,
+                        .high = RF_MAX_SIDE},
+    [RF_KEY_VECTORS] = {"geometry.vectors", RF_TABLE,
+                        "For each view: the source or the ray direction, the detector's centre, u and v. In "
+                        "place of the five circular keys below.",
+                        SIGNED, .columns = 12},
+    [RF_KEY_PIXEL] = {"geometry.pixel", RF_NUMBER, "The side of a pixel on the detector, in mm.", POSITIVE},
+    [RF_KEY_ANGLES] = {"geometry.angles_deg", RF_LIST,
+                       "Each view's angle about z. Default: the file's /exchange/theta.", SIGNED},
+    [RF_KEY_SOURCE_TO_AXIS] = {"geometry.source_to_axis", RF_NUMBER, "For a cone beam, in mm.", POSITIVE},
+    [RF_KEY_SOURCE_TO_DETECTOR] = {"geometry.source_to_detector", RF_NUMBER, "For a cone beam, in mm.",
+                                   POSITIVE},
+    [RF_KEY_AXIS_COLUMN] = {"geometry.axis_column", RF_NUMBER,
+                            "The column on which the axis falls. Default: (columns - 1) / 2.", SIGNED},
+    [RF_KEY_GEOMETRY_DIGEST] = {"geometry.digest", DIGEST},
+
+    [RF_KEY_POSE] =
+        {"pose", RF_SECTION,
+         "The pose to project at or to start from: a matrix, a rotation with a translation, or a file."},
+    [RF_KEY_MATRIX] = {"pose.matrix", RF_TABLE, "From object space to world space.", SIGNED, .rows = 4,
+                       .columns = 4},
+    [RF_KEY_ROTATION] = {"pose.rotation_deg", RF_LIST, "A rotation vector, about the volume's centre.",
+                         .low = -1e6, .high = 1e6, .columns = 3, .fallback = "[0, 0, 0]"},
+    [RF_KEY_TRANSLATION] = {"pose.translation", RF_LIST, "In mm, after the rotation.", SIGNED, .columns = 3,
+                            .fallback = "[0, 0, 0]"},
+    [RF_KEY_POSE_FILE] = {"pose.file", RF_TEXT, "An earlier result, whose /pose/matrix is taken."},
+    [RF_KEY_POSE_DIGEST] = {"pose.digest", DIGEST},
+
+    [RF_KEY_OBJECTIVE] = {"objective", RF_SECTION, "What the fit minimises.", .tasks = REGISTER},
+    [RF_KEY_LOSS] = {"objective.loss", RF_CHOICE,
+                     "auto is poisson for whole counts without darks, quasi_poisson for other counts, and "
+                     "otherwise gaussian.",
+                     .choices = {"gaussian", "poisson", "quasi_poisson", "auto"}, .fallback = "\"auto\""},
+
+    [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = REGISTER},
+    [RF_KEY_MAX_ITERATIONS] = {"fit.max_iterations", RF_WHOLE, "Over all levels of the pyramid together.",
+                               .low = 1, .high = 1e9, .fallback = "200"},
+
+    [RF_KEY_SIMULATE] = {"simulate", RF_SECTION, "Write Poisson counts in place of line integrals.",
+                         .tasks = PROJECT},
+    [RF_KEY_SIMULATE_PHOTONS] = {"simulate.photons", RF_NUMBER,
+                                 "The mean count in a pixel with nothing in the beam.", .required = EVERY,
+                                 .above = true, .high = RF_MAX_PHOTONS},
+    /* Past 2^53, two seeds could parse as one double. */
+    [RF_KEY_SEED] = {"simulate.seed", RF_WHOLE, "Chooses the noise.", .high = 0x1p53 - 1, .fallback = "0"},
+
+    [RF_KEY_OUTPUT] = {"output", RF_TEXT, "The result file.", .fallback = "\"result.h5\""},
+};
+
+rf_key rf_key_section(rf_key key) {
+    if (!strchr(rf_keys[key].path, '.'))
+        return RF_KEYS;
+    while (rf_keys[key].type != RF_SECTION)
+        key--;
+    return key;
+}
+
+const char *rf_key_name(rf_key key) {
+    const char *dot = strchr(rf_keys[key].path, '.');
+    return dot ? dot + 1 : rf_keys[key].path;
+}
+
+int rf_key_choice(rf_key key, const char *word) {
+    for (int i = 0; rf_keys[key].choices[i]; i++)
+        if (strcmp(word, rf_keys[key].choices[i]) == 0)
+            return i;
+    return -1;
+}

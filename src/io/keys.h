@@ -1,0 +1,87 @@
+/* The keys of a job. This one table feeds the parser, the defaults, the JSON Schema and, through that, the
+   manual. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef enum rf_key {
+    RF_KEY_RAYFIT,
+    RF_KEY_TASK,
+    RF_KEY_VOLUME,
+    RF_KEY_VOLUME_FILE,
+    RF_KEY_PHANTOM,
+    RF_KEY_UNITS,
+    RF_KEY_WATER,
+    RF_KEY_VOLUME_DIGEST,
+    RF_KEY_OBSERVATIONS,
+    RF_KEY_OBSERVATIONS_FILE,
+    RF_KEY_DATASET,
+    RF_KEY_KIND,
+    RF_KEY_PHOTONS,
+    RF_KEY_OBSERVATIONS_DIGEST,
+    RF_KEY_GEOMETRY,
+    RF_KEY_GEOMETRY_FILE,
+    RF_KEY_BEAM,
+    RF_KEY_ROWS,
+    RF_KEY_COLUMNS,
+    RF_KEY_VECTORS,
+    RF_KEY_PIXEL, /* the circular keys run from here */
+    RF_KEY_ANGLES,
+    RF_KEY_SOURCE_TO_AXIS,
+    RF_KEY_SOURCE_TO_DETECTOR,
+    RF_KEY_AXIS_COLUMN, /* to here */
+    RF_KEY_GEOMETRY_DIGEST,
+    RF_KEY_POSE,
+    RF_KEY_MATRIX,
+    RF_KEY_ROTATION,
+    RF_KEY_TRANSLATION,
+    RF_KEY_POSE_FILE,
+    RF_KEY_POSE_DIGEST,
+    RF_KEY_OBJECTIVE,
+    RF_KEY_LOSS,
+    RF_KEY_FIT,
+    RF_KEY_MAX_ITERATIONS,
+    RF_KEY_SIMULATE,
+    RF_KEY_SIMULATE_PHOTONS,
+    RF_KEY_SEED,
+    RF_KEY_OUTPUT,
+    RF_KEYS
+} rf_key;
+
+/* The choices of some keys, in the table's order. `beam` follows rf_beam, and `loss` rf_loss. */
+typedef enum rf_task_name { RF_TASK_PROJECT, RF_TASK_REGISTER } rf_task_name;
+typedef enum rf_units { RF_PER_MM, RF_HOUNSFIELD } rf_units;
+typedef enum rf_kind { RF_KIND_COUNTS, RF_KIND_TRANSMISSION, RF_KIND_LINE_INTEGRAL } rf_kind;
+enum { RF_LOSS_AUTO = 3 };
+
+typedef enum rf_key_type {
+    RF_SECTION,
+    RF_TEXT,
+    RF_CHOICE,
+    RF_NUMBER,
+    RF_WHOLE,
+    RF_LIST,
+    RF_TABLE
+} rf_key_type;
+
+typedef struct rf_key_facts {
+    const char *path; /* "section.name" */
+    rf_key_type type;
+    const char *help;
+    unsigned tasks;    /* a bit for each task that takes it; 0 for all. A section speaks for its keys */
+    unsigned required; /* the tasks that need it, where its section is there */
+    const char *choices[5];
+    double low, high;     /* of every number */
+    bool above;           /* `low` itself is out */
+    int rows, columns;    /* of a list or table; 0 for any length */
+    const char *fallback; /* as JSON, where it is a constant */
+} rf_key_facts;
+
+extern const rf_key_facts rf_keys[RF_KEYS];
+
+/* The section that holds a key, or RF_KEYS at the top; and the key's own name. */
+rf_key rf_key_section(rf_key key);
+const char *rf_key_name(rf_key key);
+
+/* The index of a word among a key's choices, or -1. */
+int rf_key_choice(rf_key key, const char *word);

@@ -1,0 +1,160 @@
+#include "io/output.h"
+
+#include "base/size.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+const char *rf_output_beside(rf_scope *scope, const char *result, const char *suffix) {
+    static const char *const endings[] = {".h5", ".hdf5", ".hdf", ".nxs"};
+    const char *dot = strrchr(result, '.');
+    size_t length = strlen(result);
+    for (int i = 0; dot && i < RF_COUNT(endings); i++)
+        if (strcasecmp(dot, endings[i]) == 0)
+            length = (size_t)(dot - result);
+    return rf_scope_format(scope, "%.*s%s", (int)length, result, suffix);
+}
+
+/* Renaming over a link would replace the link, and not the file that it names. */
+static rf_status name_output(rf_scope *scope, const char *path, rf_output *output) {
+    char resolved[PATH_MAX];
+    *output = (rf_output){.path = path, .descriptor = -1};
+    RF_NEED(output->target = rf_scope_format(scope, "%s", realpath(path, resolved) ? resolved : path));
+    RF_NEED(output->part = rf_scope_format(scope, "%s.part", output->target));
+    return RF_OK;
+}
+
+static rf_status check_replaceable(rf_scope *scope, const char *path) {
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return errno == ENAMETOOLONG ? RF_REFUSE(scope->error, "%.200s: the name is too long", path) : RF_OK;
+    if (rf_scope_source(scope, &file))
+        return RF_REFUSE(scope->error, "%s: writing it would replace the input %s; choose another \"output\"",
+                         path, rf_scope_source(scope, &file));
+    if (!S_ISREG(file.st_mode))
+        return RF_REFUSE(scope->error, "%s: it is a %s, but the output must be an ordinary file", path,
+                         S_ISDIR(file.st_mode) ? "folder" : "device or a pipe");
+    return RF_OK;
+}
+
+rf_status rf_output_check(rf_scope *scope, const char *path) {
+    if (!*path || path[strlen(path) - 1] == '/')
+        return RF_REFUSE(scope->error, "the output \"%s\" must be the name of a file", path);
+    rf_output output;
+    RF_TRY(name_output(scope, path, &output));
+    RF_TRY(check_replaceable(scope, path));
+    RF_TRY(check_replaceable(scope, output.part));
+    char *folder = rf_scope_format(scope, "%s", output.target);
+    RF_NEED(folder);
+    RF_NEED(folder = rf_scope_format(scope, "%s/", dirname(folder)));
+    if (access(folder, W_OK | X_OK) == 0)
+        return RF_OK;
+    if (errno == ENOENT || errno == ENOTDIR)
+        return RF_REFUSE(scope->error, "%s: there is no folder %s to write it in; make that first", path,
+                         folder);
+    return RF_FAIL(scope->error, RF_SYSTEM, "%s: cannot write in %s: %s", path, folder, strerror(errno));
+}
+
+static void abandon(void *argument) {
+    rf_output *output = argument;
+    if (output->descriptor >= 0) {
+        unlink(output->part);
+        close(output->descriptor);
+    }
+}
+
+static void remember(rf_output *output, bool succeeded) {
+    if (!succeeded && !output->failure)
+        output->failure = errno ? errno : EIO;
+}
+
+/* The part has a fixed name, so that what a killed run leaves is reused and never piles up. A lock makes two
+   runs take turns; the one that waited finds the part renamed, and starts a new one. */
+static void claim_part(rf_output *output) {
+    for (;;) {
+        const int descriptor = open(output->part, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+        remember(output, descriptor >= 0);
+        if (descriptor < 0)
+            return;
+        while (flock(descriptor, LOCK_EX) != 0 && errno == EINTR) {
+        }
+        struct stat held, named;
+        if (fstat(descriptor, &held) != 0 ||
+            (stat(output->part, &named) == 0 && named.st_ino == held.st_ino)) {
+            output->descriptor = descriptor;
+            return;
+        }
+        close(descriptor);
+    }
+}
+
+rf_status rf_output_open(rf_scope *scope, const char *path, rf_output **opened) {
+    rf_output *output = *opened = rf_scope_alloc(scope, 1, sizeof *output, "the job's records");
+    RF_NEED(output);
+    RF_TRY(name_output(scope, path, output));
+    RF_TRY(rf_scope_hold(scope, output, abandon));
+    claim_part(output);
+    RF_TRY(rf_output_status(scope, output));
+    remember(output, ftruncate(output->descriptor, 0) == 0);
+    struct stat old;
+    if (stat(output->target, &old) == 0)
+        (void)fchmod(output->descriptor, old.st_mode & 0777); /* some file systems have no modes */
+    return rf_output_status(scope, output);
+}
+
+void rf_output_write(rf_output *output, const void *data, size_t bytes, int64_t offset) {
+    for (size_t done = 0; done < bytes && !output->failure;) {
+        const ssize_t written =
+            pwrite(output->descriptor, (const char *)data + done, bytes - done, offset + (int64_t)done);
+        remember(output, written > 0 || (written < 0 && errno == EINTR));
+        done += written > 0 ? (size_t)written : 0;
+    }
+}
+
+void rf_output_sync(rf_output *output) {
+    remember(output, output->failure || fsync(output->descriptor) == 0);
+}
+
+rf_status rf_output_status(rf_scope *scope, const rf_output *output) {
+    if (!output->failure)
+        return RF_OK;
+    return RF_FAIL(scope->error, RF_SYSTEM, "%s: cannot write it: %s; any earlier result is unchanged",
+                   output->path, strerror(output->failure));
+}
+
+/* Makes the rename last through a power cut. If this fails, either file is whole, so there is nothing to
+ * report. */
+static void sync_folder(const char *file) {
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s", file);
+    const int folder = open(dirname(name), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0) {
+        (void)fsync(folder);
+        close(folder);
+    }
+}
+
+rf_status rf_output_commit(rf_scope *scope, rf_output *output, bool durable) {
+    remember(output, output->failure || rename(output->part, output->target) == 0);
+    RF_TRY(rf_output_status(scope, output));
+    close(output->descriptor);
+    output->descriptor = -1;
+    if (durable)
+        sync_folder(output->target);
+    return RF_OK;
+}
+
+void rf_output_remove(const char *path) {
+    char part[PATH_MAX + 8];
+    snprintf(part, sizeof part, "%s.part", path);
+    unlink(path);
+    unlink(part);
+}

@@ -1,0 +1,29 @@
+/* A file that appears whole or not at all: it is written aside, synced, and then renamed over the old one. */
+#pragma once
+
+#include "io/scope.h"
+
+typedef struct rf_output {
+    const char *path, *target, *part; /* as named; with links followed; where it is written */
+    int descriptor;
+    int failure; /* the first errno, or 0 */
+} rf_output;
+
+/* NAME and a suffix, for NAME.h5. NULL when out of memory. */
+const char *rf_output_beside(rf_scope *scope, const char *result, const char *suffix);
+
+/* Refuses, before any work, a name that is an input's or that could not be written. */
+rf_status rf_output_check(rf_scope *scope, const char *path);
+
+/* What is not committed when the scope ends is removed. */
+rf_status rf_output_open(rf_scope *scope, const char *path, rf_output **output);
+
+/* A failure is remembered, and reported by rf_output_status. */
+void rf_output_write(rf_output *output, const void *data, size_t bytes, int64_t offset);
+void rf_output_sync(rf_output *output);
+rf_status rf_output_status(rf_scope *scope, const rf_output *output);
+
+rf_status rf_output_commit(rf_scope *scope, rf_output *output, bool durable);
+
+/* Removes a file that is no longer wanted, and what a killed run left of a newer one. */
+void rf_output_remove(const char *path);

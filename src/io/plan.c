@@ -1,0 +1,230 @@
+#include "io/plan.h"
+
+#include "base/array.h"
+#include "io/images.h"
+#include "numeric/trig.h"
+#include "projector/phantom.h"
+#include "rayfit/pose.h"
+
+rf_status rf_plan_pin(rf_plan *plan, rf_key key, const char *file, rf_sha *sha) {
+    rf_job *job = &plan->job;
+    rf_digest digest;
+    RF_TRY(rf_sha_finish(sha, &digest));
+    if (!rf_job_has(job, key))
+        return rf_job_set_text(job, key, digest.hex);
+    if (strcmp(rf_job_text(job, key), digest.hex) == 0)
+        return RF_OK;
+    return RF_JOB_REFUSE(
+        job, "the values in %s have the digest %s, which is not \"%s\"; restore the file, or remove that key",
+        file, digest.hex, rf_keys[key].path);
+}
+
+static rf_status refuse_pair(rf_job *job, rf_key a, rf_key b) {
+    if (rf_job_has(job, a) && rf_job_has(job, b))
+        return RF_JOB_REFUSE(job, "\"%s\" and \"%s\" exclude each other; keep one", rf_keys[a].path,
+                             rf_keys[b].path);
+    return RF_OK;
+}
+
+static rf_status refuse_orphan(rf_job *job, rf_key key, rf_key needed) {
+    if (rf_job_has(job, key) && !rf_job_has(job, needed))
+        return RF_JOB_REFUSE(job, "\"%s\" has no meaning without \"%s\"; remove it", rf_keys[key].path,
+                             rf_keys[needed].path);
+    return RF_OK;
+}
+
+static rf_status settle_units(rf_plan *plan) {
+    rf_job *job = &plan->job;
+    if (!rf_job_has(job, RF_KEY_UNITS) && plan->volume.nifti)
+        return RF_JOB_REFUSE(job, "the key \"volume.units\" is missing, and a NIfTI file does not say what "
+                                  "its voxels hold; it is \"hounsfield\" for a clinical CT, or \"per_mm\"");
+    if (!rf_job_has(job, RF_KEY_UNITS))
+        RF_TRY(rf_job_set_choice(job, RF_KEY_UNITS, RF_PER_MM));
+    if (rf_job_choice(job, RF_KEY_UNITS) == RF_HOUNSFIELD)
+        return rf_job_fill(job, RF_KEY_WATER);
+    return rf_job_has(job, RF_KEY_WATER)
+               ? RF_JOB_REFUSE(job,
+                               "\"volume.water\" has no meaning unless \"volume.units\" is \"hounsfield\"")
+               : RF_OK;
+}
+
+static rf_status open_volume(rf_plan *plan) {
+    rf_job *job = &plan->job;
+    rf_volume_file *volume = &plan->volume;
+    RF_TRY(refuse_pair(job, RF_KEY_VOLUME_FILE, RF_KEY_PHANTOM));
+    if (rf_job_has(job, RF_KEY_PHANTOM)) {
+        for (rf_key key = RF_KEY_UNITS; key <= RF_KEY_VOLUME_DIGEST; key++)
+            RF_TRY(refuse_orphan(job, key, RF_KEY_VOLUME_FILE));
+        const int64_t side = (int64_t)rf_job_number(job, RF_KEY_PHANTOM);
+        rf_phantom_grid((const int64_t[]){side, side, side}, &volume->grid);
+    } else {
+        if (!rf_job_has(job, RF_KEY_VOLUME_FILE))
+            return RF_JOB_REFUSE(job, "the key \"volume.file\" is missing");
+        const char *path = rf_job_file(job, RF_KEY_VOLUME_FILE);
+        RF_NEED(path);
+        RF_TRY(rf_volume_open(plan->scope, path, volume));
+        RF_TRY(settle_units(plan));
+    }
+    rf_grid_centre(&volume->grid, plan->centre);
+    plan->voxels = rf_array_dense(NULL, RF_F32, 3, volume->grid.shape);
+    plan->input_bytes +=
+        rf_array_count(&plan->voxels) * (int64_t)sizeof(float) + rf_stack_reading_bytes(&volume->voxels);
+    return RF_OK;
+}
+
+static rf_status read_pose_file(rf_plan *plan) {
+    rf_scope *scope = plan->scope;
+    const char *path = rf_job_file(&plan->job, RF_KEY_POSE_FILE);
+    RF_NEED(path);
+    rf_hdf_file file;
+    rf_set set;
+    double *matrix;
+    RF_TRY(rf_hdf_open(scope, path, &file));
+    RF_TRY(rf_hdf_find(scope, file, "/pose/matrix", &set));
+    if (!set.id || set.rank != 2 || set.shape[0] != 4 || set.shape[1] != 4)
+        return RF_REFUSE(scope->error, "%s: there is no 4 x 4 /pose/matrix to take the pose from", path);
+    RF_TRY(rf_hdf_doubles(scope, &set, &matrix));
+    memcpy(plan->pose, matrix, sizeof plan->pose);
+    RF_TRY(rf_scope_blame(scope, rf_pose_check(plan->pose, scope->error), set.name));
+    rf_sha sha = rf_sha_start(scope);
+    rf_sha_doubles(&sha, "matrix", plan->pose, 16);
+    return rf_plan_pin(plan, RF_KEY_POSE_DIGEST, path, &sha);
+}
+
+static rf_status resolve_pose(rf_plan *plan) {
+    rf_job *job = &plan->job;
+    RF_TRY(refuse_orphan(job, RF_KEY_POSE_DIGEST, RF_KEY_POSE_FILE));
+    RF_TRY(refuse_pair(job, RF_KEY_MATRIX, RF_KEY_POSE_FILE));
+    for (rf_key key = RF_KEY_ROTATION; key <= RF_KEY_TRANSLATION; key++) {
+        RF_TRY(refuse_pair(job, key, RF_KEY_MATRIX));
+        RF_TRY(refuse_pair(job, key, RF_KEY_POSE_FILE));
+    }
+    if (rf_job_has(job, RF_KEY_POSE_FILE))
+        return read_pose_file(plan);
+    if (rf_job_has(job, RF_KEY_MATRIX)) {
+        rf_job_numbers(job, RF_KEY_MATRIX, plan->pose);
+        const rf_status status = rf_pose_check(plan->pose, plan->scope->error);
+        return rf_scope_blame(plan->scope, rf_scope_blame(plan->scope, status, "\"pose.matrix\""), job->path);
+    }
+    double rotation[3], translation[3];
+    RF_TRY(rf_job_fill(job, RF_KEY_ROTATION));
+    RF_TRY(rf_job_fill(job, RF_KEY_TRANSLATION));
+    rf_job_numbers(job, RF_KEY_ROTATION, rotation);
+    rf_job_numbers(job, RF_KEY_TRANSLATION, translation);
+    for (int i = 0; i < 3; i++)
+        rotation[i] *= RF_PI / 180;
+    rf_pose_compose(rotation, translation, plan->centre, plan->pose);
+    return RF_OK;
+}
+
+static rf_status resolve_views(rf_plan *plan) {
+    rf_job *job = &plan->job;
+    const int64_t *images = plan->scan.path ? plan->scan.stacks[RF_DATA].shape : NULL;
+    RF_TRY(refuse_orphan(job, RF_KEY_GEOMETRY_DIGEST, RF_KEY_GEOMETRY_FILE));
+    if (!rf_job_has(job, RF_KEY_GEOMETRY_FILE))
+        return rf_views_resolve(job, &plan->scan, images, &plan->views);
+    const char *path = rf_job_file(job, RF_KEY_GEOMETRY_FILE);
+    RF_NEED(path);
+    rf_scan_file file;
+    RF_TRY(rf_scan_open(plan->scope, path, "/exchange/data", &file));
+    RF_TRY(rf_views_resolve(job, &file, images, &plan->views));
+    rf_sha sha = rf_sha_start(plan->scope);
+    rf_scan_digest(&sha, &file);
+    return rf_plan_pin(plan, RF_KEY_GEOMETRY_DIGEST, path, &sha);
+}
+
+rf_status rf_plan_open(rf_scope *scope, rf_context *context, const char *job, rf_plan *plan) {
+    *plan = (rf_plan){.scope = scope, .context = context, .scan = {.kind = -1, .beam = -1}};
+    if (!context)
+        return RF_REFUSE(scope->error, "the context is a null pointer");
+    RF_TRY(rf_job_read(scope, job, &plan->job));
+    RF_TRY(open_volume(plan));
+    if (rf_job_has(&plan->job, RF_KEY_OBSERVATIONS))
+        RF_TRY(rf_images_open(plan));
+    RF_TRY(resolve_views(plan));
+    return resolve_pose(plan);
+}
+
+typedef struct range {
+    float least, most;
+    bool finite;
+} range;
+
+static range range_of(const float *values, int64_t count) {
+    /* Several running bounds, which the compiler can keep in one register. */
+    enum { WIDTH = 16 };
+    range r = {values[0], values[0], true};
+    float least[WIDTH], most[WIDTH], zero[WIDTH] = {0};
+    for (int n = 0; n < WIDTH; n++)
+        least[n] = most[n] = values[0];
+    for (int64_t first = 0; first < count; first += WIDTH) {
+        const int length = (int)rf_min(WIDTH, count - first);
+        for (int n = 0; n < length; n++) {
+            least[n] = vf_min(values[first + n], least[n]);
+            most[n] = vf_max(values[first + n], most[n]);
+            zero[n] += 0 * values[first + n];
+        }
+    }
+    for (int n = 0; n < WIDTH; n++)
+        r = (range){vf_min(least[n], r.least), vf_max(most[n], r.most), r.finite && zero[n] == 0};
+    return r;
+}
+
+static rf_status refuse_not_finite(rf_plan *plan) {
+    const rf_stack *voxels = &plan->volume.voxels;
+    int64_t first = 0, count = 0;
+    for (int64_t i = rf_stack_count(voxels) - 1; i >= 0; i--)
+        if (!isfinite(voxels->values[i])) {
+            first = i;
+            count++;
+        }
+    return RF_REFUSE(
+        plan->scope->error,
+        "%s: the voxel %s (z, y, x) is %g, but must be finite (%s such voxels); replace them with air",
+        voxels->set.name, rf_index_label(voxels->shape, 3, first).text, voxels->values[first],
+        rf_count_label(count).text);
+}
+
+static rf_status convert_voxels(rf_plan *plan) {
+    const rf_stack *voxels = &plan->volume.voxels;
+    const int64_t count = rf_stack_count(voxels);
+    const range r = range_of(voxels->values, count);
+    if (!r.finite)
+        return refuse_not_finite(plan);
+    const bool hounsfield = rf_job_choice(&plan->job, RF_KEY_UNITS) == RF_HOUNSFIELD;
+    if (hounsfield ? r.least > -1 && r.most < 1 : r.least < -500)
+        rf_scope_note(plan->scope,
+                      "%s: its values run from %g to %g, which is odd for \"%s\"; check \"volume.units\"",
+                      plan->volume.path, r.least, r.most, rf_job_text(&plan->job, RF_KEY_UNITS));
+    if (hounsfield) {
+        const double per_unit = rf_job_number(&plan->job, RF_KEY_WATER) / 1000;
+        for (int64_t i = 0; i < count; i++)
+            voxels->values[i] = (float)(per_unit * vd_max(voxels->values[i] + 1000.0, 0));
+    }
+    return RF_OK;
+}
+
+static rf_status load_volume(rf_plan *plan) {
+    rf_scope *scope = plan->scope;
+    rf_volume_file *volume = &plan->volume;
+    if (!volume->path) {
+        rf_scope_clock(scope, RF_COMPUTING);
+        RF_NEED(plan->voxels.data =
+                    rf_scope_alloc(scope, rf_array_count(&plan->voxels), sizeof(float), "the volume"));
+        rf_phantom_fill(volume->grid.shape, plan->voxels.data);
+        return RF_OK;
+    }
+    RF_TRY(rf_volume_read(scope, volume));
+    rf_scope_clock(scope, RF_COMPUTING);
+    plan->voxels.data = volume->voxels.values;
+    rf_sha sha = rf_sha_start(scope);
+    rf_stack_digest(&sha, "data", &volume->voxels);
+    rf_sha_doubles(&sha, "affine", volume->grid.affine, 16);
+    RF_TRY(rf_plan_pin(plan, RF_KEY_VOLUME_DIGEST, volume->path, &sha));
+    return convert_voxels(plan);
+}
+
+rf_status rf_plan_load(rf_plan *plan) {
+    RF_TRY(load_volume(plan));
+    return plan->scan.path ? rf_images_load(plan) : RF_OK;
+}

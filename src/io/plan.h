@@ -1,0 +1,31 @@
+/* A job with its inputs: first their shapes, which are enough to plan memory, and then their values. */
+#pragma once
+
+#include "fit/screen.h"
+#include "io/views.h"
+#include "io/volume_file.h"
+#include "rayfit/objective.h"
+
+typedef struct rf_plan {
+    rf_scope *scope;
+    rf_context *context;
+    rf_job job;
+    rf_volume_file volume; /* its path is NULL for the built-in object */
+    rf_scan_file scan;     /* the observations; its path is NULL for a task that takes none */
+    rf_views views;
+    double pose[16], centre[3];
+
+    /* Arrays have their types and shapes after rf_plan_open, and their values after rf_plan_load. */
+    rf_array voxels;
+    rf_observations observations;
+    rf_screened screened;
+    int64_t input_bytes;
+} rf_plan;
+
+rf_status rf_plan_open(rf_scope *scope, rf_context *context, const char *job, rf_plan *plan);
+
+/* Afterwards the job holds every default and every input's digest. */
+rf_status rf_plan_load(rf_plan *plan);
+
+/* Stores a digest under its key, or refuses it if the job has another there. */
+rf_status rf_plan_pin(rf_plan *plan, rf_key key, const char *file, rf_sha *sha);

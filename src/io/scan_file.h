@@ -1,0 +1,28 @@
+/* An observation file, in the layout of Data Exchange. */
+#pragma once
+
+#include "io/keys.h"
+#include "io/stack.h"
+
+enum { RF_DATA, RF_FLATS, RF_DARKS, RF_MASK, RF_WEIGHTS, RF_SCAN_STACKS };
+
+typedef struct rf_scan_file {
+    const char *path; /* NULL for no file */
+    rf_stack stacks[RF_SCAN_STACKS];
+    int kind, beam;          /* from the attributes, or -1 */
+    double *theta, *vectors; /* as stored, or NULL */
+    int64_t theta_count, vector_count;
+    const char *theta_units; /* as stored, or NULL */
+} rf_scan_file;
+
+/* "data", "data_white", ... */
+extern const char *const rf_scan_stack_names[RF_SCAN_STACKS];
+
+/* Reads and checks all but the stacks' values. The images themselves may be absent. */
+rf_status rf_scan_open(rf_scope *scope, const char *path, const char *dataset, rf_scan_file *scan);
+
+/* Theta in degrees, in memory of its own. */
+rf_status rf_scan_angles(rf_scope *scope, const rf_scan_file *scan, double **degrees);
+
+/* Adds the geometry, and the stacks that have been read. */
+void rf_scan_digest(rf_sha *sha, const rf_scan_file *scan);

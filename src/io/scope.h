@@ -1,0 +1,60 @@
+/* The lifetime of one public call. It owns all that the call acquires, so that code below may return at any
+   point, and it keeps the caller's floating-point mode, locale and HDF5 error handler out of the way. */
+#pragma once
+
+#include "base/text.h"
+#include "rayfit/job.h"
+
+#include <cJSON.h>
+#include <fenv.h>
+#include <hdf5.h>
+#include <locale.h>
+#include <sys/stat.h>
+
+typedef enum rf_activity { RF_READING, RF_COMPUTING, RF_WRITING, RF_ACTIVITIES } rf_activity;
+
+typedef struct rf_scope {
+    rf_error *error;
+    rf_job_options options;
+    rf_report report;
+    bool starved; /* some JSON could not be allocated */
+
+    double seconds[RF_ACTIVITIES], since;
+    rf_activity activity;
+
+    struct rf_holding *holdings;
+    struct rf_source *sources;
+    fenv_t callers_mode;
+    locale_t locale, callers_locale;
+    H5E_auto2_t callers_handler;
+    void *callers_handler_data;
+    rf_error own_error;
+} rf_scope;
+
+/* Whatever rf_scope_enter returns, pass the call's status to rf_scope_leave and return what that gives. */
+rf_status rf_scope_enter(rf_scope *scope, const rf_job_options *options, rf_error *error);
+rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report);
+
+/* These give NULL when they are out of memory, with the message written. */
+void *rf_scope_alloc(rf_scope *scope, int64_t count, size_t item, const char *what);
+char *rf_scope_format(rf_scope *scope, const char *format, ...) RF_PRINTF(2, 3);
+#define RF_NEED(pointer) RF_TRY((pointer) ? RF_OK : RF_NO_MEMORY)
+
+/* Has `release` called at the end, in reverse order; or at once, if this fails. */
+rf_status rf_scope_hold(rf_scope *scope, void *thing, void (*release)(void *thing));
+rf_status rf_scope_hold_id(rf_scope *scope, hid_t id);
+
+/* Checks that a file can be read, and records it as one that no output may replace. */
+rf_status rf_scope_add_source(rf_scope *scope, const char *path);
+/* The name under which this file was read, or NULL. */
+const char *rf_scope_source(const rf_scope *scope, const struct stat *file);
+
+/* Books the time so far, and charges what follows to this activity. Returns the one before. */
+rf_activity rf_scope_clock(rf_scope *scope, rf_activity activity);
+
+void rf_scope_note(rf_scope *scope, const char *format, ...) RF_PRINTF(2, 3);
+/* RF_CANCELLED if the caller wants to stop. */
+rf_status rf_scope_progress(rf_scope *scope, double share);
+
+/* Puts "where: " before the message of a failure. */
+rf_status rf_scope_blame(rf_scope *scope, rf_status status, const char *where);

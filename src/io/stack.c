@@ -1,0 +1,148 @@
+#include "io/stack.h"
+
+#include "base/alloc.h"
+#include "base/array.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+enum { BLOCK_VALUES = 1 << 18 };
+
+/* Data Exchange names a stack's axes, as in "theta:y:x". */
+static rf_status read_axes(rf_scope *scope, rf_stack *stack) {
+    const char *axes;
+    RF_TRY(rf_hdf_text(scope, &stack->set, "axes", &axes));
+    if (!axes)
+        return RF_OK;
+    const int missing = 3 - stack->set.rank;
+    int count = missing, seen = missing;
+    for (const char *word = axes; *(word += strspn(word, ":, ")) && count <= 3; count++) {
+        const size_t length = strcspn(word, ":, ");
+        const int place = length == 1 && (*word | ' ') == 'x'   ? 2
+                          : length == 1 && (*word | ' ') == 'y' ? 1
+                                                                : 0;
+        stack->place[count % 3] = place;
+        seen |= 1 << place;
+        word += length;
+    }
+    if (count == 3 && seen == 7)
+        return RF_OK;
+    return RF_REFUSE(scope->error,
+                     "%s: the attribute axes is \"%.100s\", but must name each axis once, in the manner of "
+                     "\"theta:y:x\" or \"z:y:x\"",
+                     stack->set.name, axes);
+}
+
+rf_status rf_stack_find(rf_scope *scope, rf_hdf_file file, const char *path, rf_stack *stack) {
+    *stack = (rf_stack){.place = {0, 1, 2}};
+    const rf_set *set = &stack->set;
+    RF_TRY(rf_hdf_find(scope, file, path, &stack->set));
+    if (!rf_stack_given(stack))
+        return RF_OK;
+    if ((set->rank != 2 && set->rank != 3) || rf_size_product(set->shape, set->rank) == 0)
+        return RF_REFUSE(scope->error, "%s has the shape %s, but must be an image or a stack of images",
+                         set->name, rf_shape_label(set->shape, set->rank).text);
+    RF_TRY(read_axes(scope, stack));
+    for (int i = 0, own = set->rank - 3; i < 3; i++, own++)
+        stack->shape[stack->place[i]] = own < 0 ? 1 : set->shape[own];
+    return RF_OK;
+}
+
+/* Along the file's axes. */
+typedef struct box {
+    hsize_t start[3], count[3];
+} box;
+
+static int64_t chunk_of(const rf_stack *stack, hsize_t chunk[3]) {
+    RF_HANDLE layout = H5Dget_create_plist(stack->set.id);
+    chunk[0] = chunk[1] = chunk[2] = 1;
+    if (H5Pget_layout(layout) == H5D_CHUNKED)
+        H5Pget_chunk(layout, stack->set.rank, chunk + 3 - stack->set.rank);
+    return (int64_t)(chunk[0] * chunk[1] * chunk[2]);
+}
+
+/* Whole chunks, so that none is decompressed twice. Returns the count of values. */
+static int64_t block_of(const rf_stack *stack, hsize_t block[3]) {
+    int64_t values = chunk_of(stack, block);
+    for (int i = 2; i >= 0; i--) {
+        const int64_t chunk = (int64_t)block[i];
+        block[i] = (hsize_t)rf_min(chunk * rf_max(BLOCK_VALUES / values, 1), stack->shape[stack->place[i]]);
+        values = values / chunk * (int64_t)block[i];
+    }
+    return values;
+}
+
+static bool reads_in_place(const rf_stack *stack) {
+    const bool exact = stack->set.bytes <= (stack->set.kind == 'f' ? 4 : 2);
+    return exact && stack->place[0] == 0 && stack->place[1] == 1;
+}
+
+int64_t rf_stack_reading_bytes(const rf_stack *stack) {
+    if (!rf_stack_given(stack))
+        return 0;
+    hsize_t sides[3];
+    const int64_t chunk_bytes = 2 * chunk_of(stack, sides) * stack->set.bytes; /* packed and unpacked */
+    return chunk_bytes + (reads_in_place(stack) ? 0 : block_of(stack, sides) * (int64_t)sizeof(double));
+}
+
+static bool read_box(rf_stack *stack, const box *b, double *buffer) {
+    const int skipped = 3 - stack->set.rank;
+    RF_HANDLE in_file = H5Dget_space(stack->set.id),
+              in_memory = H5Screate_simple(stack->set.rank, b->count + skipped, NULL);
+    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, b->start + skipped, NULL, b->count + skipped, NULL) <
+            0 ||
+        H5Dread(stack->set.id, H5T_NATIVE_DOUBLE, in_memory, in_file, H5P_DEFAULT, buffer) < 0)
+        return false;
+    const int64_t strides[3] = {stack->shape[1] * stack->shape[2], stack->shape[2], 1};
+    const int64_t step[3] = {strides[stack->place[0]], strides[stack->place[1]], strides[stack->place[2]]};
+    for (int64_t i = (int64_t)b->start[0]; i < (int64_t)(b->start[0] + b->count[0]); i++)
+        for (int64_t j = (int64_t)b->start[1]; j < (int64_t)(b->start[1] + b->count[1]); j++)
+            for (int64_t k = (int64_t)b->start[2]; k < (int64_t)(b->start[2] + b->count[2]); k++)
+                rf_stack_put(stack, i * step[0] + j * step[1] + k * step[2], *buffer++);
+    return true;
+}
+
+static rf_status read_blocks(rf_scope *scope, rf_stack *stack) {
+    hsize_t block[3];
+    double *buffer = rf_alloc(block_of(stack, block), sizeof *buffer);
+    if (!buffer)
+        return RF_OUT_OF_MEMORY(scope->error, "a file's chunks");
+    int64_t blocks[3];
+    for (int i = 0; i < 3; i++)
+        blocks[i] = rf_ceil_div(stack->shape[stack->place[i]], (int64_t)block[i]);
+    bool read = true;
+    for (int64_t n = 0; read && n < rf_size_product(blocks, 3); n++) {
+        const int64_t at[3] = {n / (blocks[1] * blocks[2]), n / blocks[2] % blocks[1], n % blocks[2]};
+        box b;
+        for (int i = 0; i < 3; i++) {
+            b.start[i] = (hsize_t)at[i] * block[i];
+            b.count[i] =
+                (hsize_t)rf_min((int64_t)block[i], stack->shape[stack->place[i]] - (int64_t)b.start[i]);
+        }
+        read = read_box(stack, &b, buffer);
+    }
+    free(buffer);
+    return read ? RF_OK
+                : RF_REFUSE(scope->error, "%s: cannot read it; the file is cut short or damaged",
+                            stack->set.name);
+}
+
+rf_status rf_stack_read(rf_scope *scope, rf_stack *stack) {
+    if (!rf_stack_given(stack))
+        return RF_OK;
+    RF_TRY(rf_hdf_check_values(scope, &stack->set));
+    RF_NEED(stack->values = rf_scope_alloc(scope, rf_stack_count(stack), sizeof(float), stack->set.name));
+    if (!reads_in_place(stack))
+        return read_blocks(scope, stack);
+    if (H5Dread(stack->set.id, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, stack->values) < 0)
+        return rf_hdf_unreadable(scope, stack->set.name);
+    return RF_OK;
+}
+
+void rf_stack_digest(rf_sha *sha, const char *name, const rf_stack *stack) {
+    if (!stack->values)
+        return;
+    rf_sha_heading(sha, name, 'f', sizeof(float), 3, stack->shape);
+    rf_sha_add(sha, stack->values, (size_t)rf_stack_count(stack) * sizeof(float));
+    rf_sha_add(sha, &stack->residue, sizeof stack->residue);
+}

@@ -1,0 +1,105 @@
+/* The task `project`. Its images are made as they are written or compared, a block of views at a time. */
+#include "backend/projector.h"
+#include "io/task.h"
+#include "rayfit/projector.h"
+
+#include <inttypes.h>
+
+/* Each block reads the whole volume, so a large volume gets large blocks. */
+static int64_t block_views(const rf_plan *plan) {
+    const rf_geometry *g = &plan->views.geometry;
+    const int64_t pixels = rf_max(4 << 20, rf_array_count(&plan->voxels) / 16);
+    return rf_min(rf_max(pixels / (g->rows * g->columns), 1), g->views);
+}
+
+static rf_status plan_task(rf_plan *plan, int64_t *bytes) {
+    if (rf_job_has(&plan->job, RF_KEY_SIMULATE))
+        RF_TRY(rf_job_fill(&plan->job, RF_KEY_SEED));
+    rf_geometry block = plan->views.geometry;
+    block.views = block_views(plan);
+    *bytes = rf_geometry_pixels(&block) * (int64_t)sizeof(float) +
+             rf_projector_bytes(plan->context, &plan->volume.grid, &block);
+    return RF_OK;
+}
+
+static rf_status draw_counts(const rf_plan *plan, int64_t first_pixel, int64_t pixels, void *images) {
+    const rf_simulate_call call = {pixels,
+                                   rf_array_dense(images, RF_F32, 1, &pixels),
+                                   rf_array_dense(images, RF_U32, 1, &pixels),
+                                   rf_job_number(&plan->job, RF_KEY_SIMULATE_PHOTONS),
+                                   (uint64_t)rf_job_number(&plan->job, RF_KEY_SEED),
+                                   (uint64_t)first_pixel};
+    const rf_faults faults = plan->context->backend->simulate(plan->context->pool, &call);
+    if (faults.count == 0)
+        return RF_OK;
+    const rf_geometry *g = &plan->views.geometry;
+    return RF_FAIL(
+        plan->scope->error, RF_BAD_RESULT,
+        "the line integral at %s is so far below 0 that its count passes 32 bits; check \"volume.units\"",
+        rf_index_label((const int64_t[]){g->views, g->rows, g->columns}, 3, first_pixel + faults.first).text);
+}
+
+static rf_status make_images(const rf_entry *entry, int64_t first, int64_t count, void *to) {
+    const rf_plan *plan = entry->source;
+    rf_scope *scope = plan->scope;
+    rf_geometry block = plan->views.geometry;
+    RF_TRY(rf_scope_progress(scope, (double)first / (double)block.views));
+    block.vectors += 12 * first;
+    block.views = count;
+    const rf_array images =
+        rf_array_dense(to, RF_F32, 3, (const int64_t[]){count, block.rows, block.columns});
+    const rf_activity before = rf_scope_clock(scope, RF_COMPUTING);
+    rf_projector *projector;
+    RF_TRY(rf_projector_create(plan->context, &plan->volume.grid, &block, &projector, scope->error));
+    rf_status status = rf_project(projector, &plan->voxels, plan->pose, &images, NULL, scope->error);
+    rf_projector_destroy(projector);
+    if (status != RF_OK && first)
+        rf_error_prepend(scope->error, "counting from view %" PRId64 ", ", first);
+    if (status == RF_OK && entry->set.kind == 'u')
+        status = draw_counts(plan, first * block.rows * block.columns, rf_geometry_pixels(&block), to);
+    rf_scope_clock(scope, before);
+    return status;
+}
+
+static rf_status make_flat(const rf_entry *entry, int64_t first, int64_t count, void *to) {
+    (void)first;
+    const rf_plan *plan = entry->source;
+    const float photons = (float)rf_job_number(&plan->job, RF_KEY_SIMULATE_PHOTONS);
+    for (int64_t i = 0; i < count * entry->set.shape[1] * entry->set.shape[2]; i++)
+        ((float *)to)[i] = photons;
+    return RF_OK;
+}
+
+static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome) {
+    (void)checkpoint;
+    const rf_geometry *g = &plan->views.geometry;
+    const bool counts = rf_job_has(&plan->job, RF_KEY_SIMULATE);
+    rf_result *result = &outcome->result;
+    outcome->converged = true;
+    outcome->stop_reason = "done";
+    rf_result_start(plan->scope, "this run", job, outcome->stop_reason, result);
+    rf_result_add(result, (rf_entry){"/exchange/data", NULL,
+                                     rf_set_of(counts ? 'u' : 'f', 4, 3,
+                                               (const int64_t[]){g->views, g->rows, g->columns}),
+                                     .make = make_images, .source = plan, .block = block_views(plan)});
+    rf_result_add_text(result, "/exchange/data", "kind",
+                       rf_keys[RF_KEY_KIND].choices[counts ? RF_KIND_COUNTS : RF_KIND_LINE_INTEGRAL]);
+    if (counts)
+        rf_result_add(result, (rf_entry){"/exchange/data_white", NULL,
+                                         rf_set_of('f', 4, 3, (const int64_t[]){1, g->rows, g->columns}),
+                                         .make = make_flat, .source = plan, .block = 1});
+    if (plan->views.angles_deg) {
+        rf_result_add_doubles(result, "/exchange/theta", NULL, plan->views.angles_deg, 1, &g->views);
+        rf_result_add_text(result, "/exchange/theta", "units", "degrees");
+    }
+    rf_result_add_views(result, &plan->views);
+    rf_result_add_doubles(result, "/pose/matrix", NULL, plan->pose, 2, (const int64_t[]){4, 4});
+    rf_result_add_doubles(result, "/history/loss", NULL, NULL, 1, (const int64_t[]){0});
+    RF_NEED(outcome->text = rf_scope_format(
+                plan->scope, "projected %" PRId64 " view%s of %" PRId64 " x %" PRId64 " pixels, as %s\n",
+                g->views, g->views == 1 ? "" : "s", g->rows, g->columns,
+                counts ? "Poisson counts" : "line integrals"));
+    return result->status;
+}
+
+const rf_task_kind rf_project_task = {plan_task, run_task};

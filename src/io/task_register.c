@@ -1,0 +1,226 @@
+/* The task `register`: rf_register, with its history, its checkpoints and its verdict in words. */
+#include "backend/objective.h"
+#include "backend/projector.h"
+#include "fit/pose_problem.h"
+#include "io/checkpoint.h"
+#include "io/images.h"
+#include "io/task.h"
+#include "rayfit/pose.h"
+#include "rayfit/register.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Past this, the excess is worth a warning. A real CT gives about 1.5 at the true pose. */
+static const double HIGH_DISPERSION = 1.25;
+
+enum { LOSS, LEVEL, POSE, DIGEST, COLUMNS };
+
+/* The arrays of /history, each with one row an iteration. All elements have 8 bytes. */
+static const struct {
+    const char *path;
+    char kind;
+    int rank;
+    size_t row_bytes;
+} columns[COLUMNS] = {{"/history/loss", 'f', 1, 8},
+                      {"/history/level", 'i', 1, 8},
+                      {"/history/pose", 'f', 3, sizeof(double[16])},
+                      {"/history/digest", 'u', 1, 8}};
+
+typedef struct task {
+    rf_scope *scope;
+    rf_checkpoints checkpoints;
+    char *history[COLUMNS];
+    int64_t rows, room;
+    const rf_iteration *latest;
+    rf_status stopped; /* why the callback ended the fit */
+} task;
+
+static rf_status plan_task(rf_plan *plan, int64_t *bytes) {
+    RF_TRY(rf_job_fill(&plan->job, RF_KEY_MAX_ITERATIONS));
+    const rf_observations *o = &plan->observations;
+    const rf_scene scene = {plan->volume.grid, plan->views.geometry, plan->voxels};
+    rf_se3 start;
+    RF_TRY(rf_placement_read(&scene.grid, plan->pose, &start, plan->scope->error));
+    *bytes = rf_pose_problem_bytes(plan->context, &scene, (rf_model){o->loss, o->domain, 1},
+                                   &(rf_observed){.dark = o->dark}, start.t);
+    return RF_OK;
+}
+
+static rf_status make_room(task *t, int64_t rows) {
+    if (rows <= t->room)
+        return RF_OK;
+    t->room = 2 * rows + 64;
+    for (int i = 0; i < COLUMNS; i++) {
+        char *more = rf_scope_alloc(t->scope, t->room, columns[i].row_bytes, "the history");
+        RF_NEED(more);
+        if (t->rows)
+            memcpy(more, t->history[i], (size_t)t->rows * columns[i].row_bytes);
+        t->history[i] = more;
+    }
+    return RF_OK;
+}
+
+static void add_history(const task *t, rf_result *result) {
+    for (int i = 0; i < COLUMNS; i++)
+        rf_result_add(result, (rf_entry){columns[i].path, NULL,
+                                         rf_set_of(columns[i].kind, 8, columns[i].rank,
+                                                   (const int64_t[]){t->rows, 4, 4}),
+                                         .values = t->history[i]});
+}
+
+static void fill_checkpoint(void *argument, rf_result *result) {
+    const task *t = argument;
+    add_history(t, result);
+    rf_result_add(result, (rf_entry){"/state", NULL,
+                                     rf_set_of('u', 1, 1, (const int64_t[]){(int64_t)t->latest->state_bytes}),
+                                     .values = t->latest->state});
+}
+
+static rf_status resume(task *t, rf_register_options *options) {
+    rf_result stored;
+    bool whole;
+    RF_TRY(rf_checkpoint_load(&t->checkpoints, &stored, &whole));
+    if (!whole)
+        return RF_OK;
+    const rf_entry *state = rf_result_find(&stored, "/state", NULL), *history[COLUMNS];
+    whole = state && state->set.kind == 'u' && rf_entry_slice_bytes(state) == 1;
+    for (int i = 0; whole && i < COLUMNS; i++) {
+        history[i] = rf_result_find(&stored, columns[i].path, NULL);
+        whole = history[i] && rf_entry_slice_bytes(history[i]) == (int64_t)columns[i].row_bytes &&
+                rf_entry_slices(history[i]) == rf_entry_slices(history[0]);
+    }
+    if (!whole)
+        return RF_REFUSE(t->scope->error, "%s: this is a result, not a checkpoint; run without --resume",
+                         stored.name);
+    RF_TRY(make_room(t, rf_entry_slices(history[0])));
+    t->rows = rf_entry_slices(history[0]);
+    for (int i = 0; i < COLUMNS; i++)
+        RF_TRY(rf_entry_fetch(history[i], 0, t->rows, t->history[i]));
+    void *bytes = rf_scope_alloc(t->scope, rf_entry_slices(state), 1, "the checkpoint");
+    RF_NEED(options->state = bytes);
+    options->state_bytes = (size_t)rf_entry_slices(state);
+    rf_scope_note(t->scope, "%s: going on after iteration %" PRId64, stored.name, t->rows);
+    return rf_entry_fetch(state, 0, rf_entry_slices(state), bytes);
+}
+
+static rf_status record(task *t, const rf_iteration *iteration) {
+    RF_TRY(make_room(t, t->rows + 1));
+    const void *row[COLUMNS] = {&iteration->loss, &iteration->level, iteration->pose, &iteration->checksum};
+    for (int i = 0; i < COLUMNS; i++)
+        memcpy(t->history[i] + (size_t)t->rows * columns[i].row_bytes, row[i], columns[i].row_bytes);
+    t->rows++;
+    t->latest = iteration;
+    const bool stop = rf_scope_progress(t->scope, iteration->progress) != RF_OK;
+    if (stop || (iteration->progress < 1 && rf_checkpoint_due(&t->checkpoints)))
+        RF_TRY(rf_checkpoint_save(&t->checkpoints, fill_checkpoint, t, stop));
+    if (!stop)
+        return RF_OK;
+    return RF_FAIL(t->scope->error, RF_CANCELLED, "stopped after iteration %" PRId64 "%s", t->rows,
+                   t->checkpoints.path ? "; --resume goes on from there" : "");
+}
+
+static int on_iteration(void *argument, const rf_iteration *iteration) {
+    task *t = argument;
+    t->stopped = record(t, iteration);
+    return t->stopped != RF_OK;
+}
+
+static void say_verdict(const rf_registration *r, rf_error *text) {
+    static const char *const advice[] = {
+        [RF_MAX_ITERATIONS] = "the fit had not settled; raise \"fit.max_iterations\"",
+        [RF_NO_OVERLAP] =
+            "at the start pose no ray meets the object; check the geometry, or give a nearer \"pose\"",
+        [RF_BLANK_IMAGES] = "the images are blank: they show nothing but noise",
+        [RF_POOR_FIT] = "the pose does not explain the images; check that they show this object, and the "
+                        "geometry and units, or give a nearer \"pose\"",
+        [RF_UNDETERMINED] = "the images leave some directions undetermined, and the others are fitted; add a "
+                            "view from another side"};
+    if (r->stop == RF_CONVERGED)
+        rf_error_write(text, "converged after %" PRId64 " iterations\n", r->iterations);
+    else
+        rf_error_write(text, "NOT converged (%s) after %" PRId64 " iterations: %s\n", rf_stop_name(r->stop),
+                       r->iterations, advice[r->stop]);
+    for (int n = 0; r->stop == RF_UNDETERMINED && n < r->undetermined_count; n++) {
+        const double *d = r->undetermined[n];
+        rf_error_append(text,
+                        "  undetermined  (tx, ty, tz, rx, ry, rz) = (%.3f, %.3f, %.3f, %.3f, %.3f, %.3f)\n",
+                        d[0], d[1], d[2], d[3], d[4], d[5]);
+    }
+}
+
+static rf_status summarise(const rf_plan *plan, const rf_registration *r, rf_outcome *outcome) {
+    rf_scope *scope = plan->scope;
+    double x[6], sigma[6]; /* mm, then degrees */
+    rf_pose_decompose(r->pose, plan->centre, x + 3, x);
+    for (long i = 0; i < 6; i++) {
+        x[i] *= i < 3 ? 1 : 180 / RF_PI;
+        sigma[i] = sqrt(r->covariance[7 * i]) * (i < 3 ? 1 : 180 / RF_PI);
+    }
+    rf_error text;
+    say_verdict(r, &text);
+    for (int i = 0; i < 6; i += 3)
+        rf_error_append(&text, "  %-12s  [%.4f, %.4f, %.4f] +- [%.2g, %.2g, %.2g]\n",
+                        i ? "rotation_deg" : "translation", x[i], x[i + 1], x[i + 2], sigma[i], sigma[i + 1],
+                        sigma[i + 2]);
+    rf_error_append(&text,
+                    "  loss          %.9g (%s; dispersion %.3g; %.1f%% of the structure unexplained)\n",
+                    r->loss, rf_job_text(&plan->job, RF_KEY_LOSS), r->dispersion, 100 * r->unexplained);
+    RF_NEED(outcome->text = rf_scope_format(scope, "%s", text.message));
+    if (r->stop == RF_CONVERGED && plan->observations.loss == RF_POISSON && r->dispersion > HIGH_DISPERSION)
+        rf_scope_note(
+            scope, "the residuals vary %.2f times as much as Poisson noise; the covariance is scaled by that",
+            r->dispersion);
+
+    cJSON *pose = rf_json_put(scope, outcome->summary, "pose", cJSON_CreateObject());
+    rf_json_put(scope, pose, "matrix", rf_json_numbers(scope, r->pose, 4, 4));
+    rf_json_put(scope, pose, "translation", rf_json_numbers(scope, x, 0, 3));
+    rf_json_put(scope, pose, "rotation_deg", rf_json_numbers(scope, x + 3, 0, 3));
+    rf_json_put(scope, pose, "sigma_translation", rf_json_numbers(scope, sigma, 0, 3));
+    rf_json_put(scope, pose, "sigma_rotation_deg", rf_json_numbers(scope, sigma + 3, 0, 3));
+    rf_json_put_number(scope, outcome->summary, "dispersion", r->dispersion);
+    rf_json_put_number(scope, outcome->summary, "unexplained", r->unexplained);
+    cJSON *masked = rf_json_put(scope, outcome->summary, "masked", cJSON_CreateObject());
+    for (int i = 0; i < RF_DEFECTS; i++)
+        rf_json_put_number(scope, masked, rf_defect_names[i], (double)plan->screened.masked[i]);
+    return RF_OK;
+}
+
+static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome) {
+    rf_scope *scope = plan->scope;
+    task t = {.scope = scope, .checkpoints = rf_checkpoints_start(scope, checkpoint, job)};
+    rf_register_options options = rf_register_default();
+    options.start = plan->pose;
+    options.max_iterations = (int64_t)rf_job_number(&plan->job, RF_KEY_MAX_ITERATIONS);
+    options.on_iteration = on_iteration;
+    options.user = &t;
+    RF_TRY(resume(&t, &options));
+
+    rf_registration *r = rf_scope_alloc(scope, 1, sizeof *r, "the result");
+    RF_NEED(r);
+    r->size = sizeof *r;
+    rf_error error;
+    const rf_status status = rf_register(plan->context, &plan->volume.grid, &plan->voxels,
+                                         &plan->views.geometry, &plan->observations, &options, r, &error);
+    RF_TRY(t.stopped);
+    if (status != RF_OK)
+        return RF_FAIL(scope->error, status, "%s: %s", plan->job.path, error.message);
+
+    outcome->converged = r->stop == RF_CONVERGED;
+    outcome->stop_reason = rf_stop_name(r->stop);
+    outcome->loss = r->loss;
+    outcome->iterations = r->iterations;
+    rf_result *result = &outcome->result;
+    rf_result_start(scope, "this run", job, outcome->stop_reason, result);
+    add_history(&t, result);
+    rf_result_add_views(result, &plan->views);
+    rf_result_add_doubles(result, "/pose/matrix", NULL, r->pose, 2, (const int64_t[]){4, 4});
+    rf_result_add_doubles(result, "/pose/covariance", NULL, r->covariance, 2, (const int64_t[]){6, 6});
+    rf_result_add_doubles(result, "/pose/covariance", "dispersion", &r->dispersion, 0, NULL);
+    rf_result_add_doubles(result, "/pose/undetermined", NULL, r->undetermined[0], 2,
+                          (const int64_t[]){r->undetermined_count, 6});
+    RF_TRY(result->status);
+    return summarise(plan, r, outcome);
+}
+
+const rf_task_kind rf_register_task = {plan_task, run_task};

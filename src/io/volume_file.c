@@ -1,0 +1,57 @@
+#include "io/volume_file.h"
+
+#include "projector/geometry.h"
+
+static rf_status read_placement(rf_scope *scope, rf_volume_file *volume) {
+    const rf_set *set = &volume->voxels.set;
+    double numbers[16] = {[15] = 1};
+    int count;
+    RF_TRY(rf_hdf_numbers(scope, set, "affine", 16, numbers, &count));
+    if (count) {
+        volume->placed_by = "the attribute affine";
+        memcpy(volume->grid.shape, volume->voxels.shape, sizeof volume->grid.shape);
+        memcpy(volume->grid.affine, numbers, sizeof numbers);
+        return count == 16
+                   ? RF_OK
+                   : RF_REFUSE(scope->error, "%s: the attribute affine has %d numbers, but must be 4 x 4",
+                               set->name, count);
+    }
+    RF_TRY(rf_hdf_numbers(scope, set, "spacing", 3, numbers, &count));
+    if (!count)
+        return RF_REFUSE(scope->error, "%s needs the attribute affine (4 x 4) or spacing (x, y, z), in mm",
+                         set->name);
+    if (count == 1)
+        numbers[1] = numbers[2] = numbers[0];
+    if (count == 2 || !(numbers[0] > 0 && numbers[1] > 0 && numbers[2] > 0))
+        return RF_REFUSE(
+            scope->error,
+            "%s: the attribute spacing must be one or three numbers above 0; a mirror needs an affine",
+            set->name);
+    volume->placed_by = "the attribute spacing";
+    rf_grid_centred(volume->voxels.shape, numbers, &volume->grid);
+    return RF_OK;
+}
+
+static rf_status open_hdf(rf_scope *scope, rf_volume_file *volume) {
+    rf_hdf_file file;
+    RF_TRY(rf_hdf_open(scope, volume->path, &file));
+    RF_TRY(rf_stack_find(scope, file, "/volume/data", &volume->voxels));
+    if (!rf_stack_given(&volume->voxels))
+        return RF_REFUSE(scope->error,
+                         "%s: there is no /volume/data, so it is not a volume file; \"rayfit inspect\" shows "
+                         "what it holds",
+                         volume->path);
+    if (volume->voxels.set.rank != 3)
+        return RF_REFUSE(scope->error, "%s has two axes, but a volume is (z, y, x)", volume->voxels.set.name);
+    return read_placement(scope, volume);
+}
+
+rf_status rf_volume_open(rf_scope *scope, const char *path, rf_volume_file *volume) {
+    *volume = (rf_volume_file){.path = path};
+    RF_TRY(rf_nifti_is(path) ? rf_nifti_open(scope, volume) : open_hdf(scope, volume));
+    return rf_scope_blame(scope, rf_grid_check(&volume->grid, scope->error), path);
+}
+
+rf_status rf_volume_read(rf_scope *scope, rf_volume_file *volume) {
+    return volume->nifti ? rf_nifti_read(scope, volume) : rf_stack_read(scope, &volume->voxels);
+}

@@ -1,0 +1,71 @@
+/* One harness checks and times every kernel. A case makes its inputs from Philox, calls the library as a user
+   would, and folds all that comes back into a checksum. */
+#pragma once
+
+#include "backend/backend.h"
+#include "base/error.h"
+
+#include <fenv.h>
+
+typedef struct rf_run {
+    rf_context *context;
+    rf_error *error;
+    int variant;
+    bool timed;   /* one large size, repeated; otherwise many awkward ones */
+    bool hostile; /* the caller has set flush-to-zero and upward rounding */
+
+    uint64_t checksum;
+    double seconds, items; /* the shortest call, and how many of the case's unit it took */
+
+    void *memory[32];
+    int allocations, repeats;
+    double started, began;
+    rf_status status;
+} rf_run;
+
+typedef struct rf_case {
+    const char *name;
+    rf_status (*run)(rf_run *run);
+    int variant;
+    const char *unit; /* NULL for a case that is not timed */
+    uint64_t checksum;
+} rf_case;
+
+extern const rf_case rf_cases[];
+extern const int rf_case_count;
+
+/* A zeroed array that lasts until rf_run_release. After a failure, its data is NULL and rf_run's status says
+ * so. */
+rf_array rf_run_array(rf_run *run, rf_type type, int rank, const int64_t *shape);
+void rf_run_release(rf_run *run);
+
+/* A number between 0 and 1. */
+double rf_run_uniform(uint64_t stream, int64_t index);
+void rf_run_set(const rf_array *array, int64_t index, double value);
+
+void rf_run_fold(rf_run *run, const void *data, size_t bytes);
+void rf_run_fold_array(rf_run *run, const rf_array *array);
+
+/* Makes the call in the caller's mode, as often as timing needs, and leaves its status in the run. */
+#define RF_CALL(run, call) for ((run)->repeats = 0; rf_run_before(run); rf_run_after(run, call))
+bool rf_run_before(rf_run *run);
+void rf_run_after(rf_run *run, rf_status status);
+
+/* Bits of a variant. The lowest two are an rf_loss. */
+enum {
+    RF_CASE_LOSS = 3,
+    RF_CASE_WIDE = 4,
+    RF_CASE_DEPTH = 8,
+    RF_CASE_LOG = 16,
+    RF_CASE_DARK = 32,
+    RF_CASE_PARALLEL = 64,
+    RF_CASE_DERIVATIVE = 128
+};
+
+rf_status rf_case_objective(rf_run *run);
+rf_status rf_case_flags(rf_run *run);
+rf_status rf_case_counts(rf_run *run);
+rf_status rf_case_poses(rf_run *run);
+rf_status rf_case_project(rf_run *run);
+rf_status rf_case_pose_pass(rf_run *run);
+rf_status rf_case_register(rf_run *run);

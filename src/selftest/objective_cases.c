@@ -1,0 +1,146 @@
+#include "numeric/exp_log.h"
+#include "selftest/case.h"
+
+/* Around a register, a tile, and a tile of tiles. */
+static const int64_t AWKWARD[] = {1, 2, 3, 17, 255, 256, 257, 1000, 66000};
+
+typedef struct pixels {
+    rf_observations observations;
+    rf_array input, prediction, seed;
+} pixels;
+
+/* Most pixels are ordinary. One in eight is near equality, empty, deep or subnormal. */
+static void fill_pixel(const rf_run *run, const pixels *p, int64_t i) {
+    const rf_observations *o = &p->observations;
+    const int special = run->timed ? -1 : (int)(32 * rf_run_uniform(1, i));
+    const double depth = 5 * rf_run_uniform(2, i), photons = 1000 + 9000 * rf_run_uniform(3, i),
+                 noise = rf_run_uniform(4, i) - 0.5;
+    const double mean = photons * rf_exp(-depth), counted = special == 0 ? 0
+                                                                         : mean * (1 + (special == 1 ? 1e-4
+                                                                                        : run->timed ? 0.1
+                                                                                                     : 1.2) *
+                                                                                           noise);
+    rf_run_set(&o->values, i,
+               o->domain == RF_LOG     ? noise - depth
+               : o->loss == RF_POISSON ? floor(counted)
+                                       : counted);
+    if (run->variant & RF_CASE_DEPTH)
+        rf_run_set(&p->input, i, special == 2 ? 700 + 40 * rf_run_uniform(5, i) : special == 3 ? 0 : depth);
+    else
+        rf_run_set(&p->input, i,
+                   special == 2                ? (p->input.type == RF_F64 ? 1e-290 : 1e-30)
+                   : special == 0 && noise > 0 ? 1e-40
+                                               : mean);
+    if (run->timed)
+        return;
+    rf_run_set(&o->weights, i, special == 3 ? 1e-41 : 2 * rf_run_uniform(6, i));
+    rf_run_set(&o->mask, i, rf_run_uniform(7, i) > 0.1);
+    if (rf_array_given(&o->photons))
+        rf_run_set(&o->photons, i, photons);
+    if (rf_array_given(&o->dark))
+        rf_run_set(&o->dark, i, special == 2 ? 0 : 20 * rf_run_uniform(8, i));
+}
+
+static rf_status make_pixels(rf_run *run, int64_t count, pixels *p) {
+    const bool depth = run->variant & RF_CASE_DEPTH;
+    const rf_type type = depth || run->variant & RF_CASE_WIDE ? RF_F64 : RF_F32;
+    *p = (pixels){rf_observations_default(), rf_run_array(run, type, 1, &count),
+                  .seed = rf_run_array(run, type, 1, &count)};
+    rf_observations *o = &p->observations;
+    o->loss = (rf_loss)(run->variant & RF_CASE_LOSS);
+    o->domain = run->variant & RF_CASE_LOG ? RF_LOG : RF_COUNTS;
+    o->normalisation = 0.3;
+    o->values = rf_run_array(run, RF_F32, 1, &count);
+    if (depth && o->domain == RF_COUNTS)
+        o->photons = rf_run_array(run, RF_F64, !run->timed, &count);
+    if (run->variant & RF_CASE_DARK)
+        o->dark = rf_run_array(run, RF_F32, !run->timed, &count);
+    if (!run->timed) {
+        o->weights = rf_run_array(run, RF_F32, 1, &count);
+        o->mask = rf_run_array(run, RF_U8, 1, &count);
+        p->prediction = depth ? rf_run_array(run, RF_F32, 1, &count) : (rf_array){0};
+    }
+    RF_TRY(run->status);
+    /* Backwards, so that a stride other than the element's size is covered. */
+    if (count == 257) {
+        p->input.data = rf_array_at(&p->input, count - 1);
+        p->input.strides[0] *= -1;
+    }
+    if (rf_array_given(&o->photons))
+        rf_run_set(&o->photons, 0, 5000);
+    for (int64_t i = 0; i < count; i++)
+        fill_pixel(run, p, i);
+    return RF_OK;
+}
+
+static rf_status evaluate(const rf_run *run, const pixels *p, rf_objective_result *result) {
+    if (run->variant & RF_CASE_DEPTH)
+        return rf_depth_objective(run->context, &p->observations, &p->input, &p->prediction, &p->seed, result,
+                                  run->error);
+    return rf_objective(run->context, &p->observations, &p->input, &p->seed, result, run->error);
+}
+
+rf_status rf_case_objective(rf_run *run) {
+    for (int n = 0; n < (run->timed ? 1 : RF_COUNT(AWKWARD)); n++) {
+        const int64_t count = run->timed ? 1 << 22 : AWKWARD[n];
+        pixels p;
+        rf_objective_result result = {0};
+        RF_TRY(make_pixels(run, count, &p));
+        RF_CALL(run, evaluate(run, &p, &result));
+        RF_TRY(run->status);
+        rf_run_fold(run, &result.loss, sizeof result.loss);
+        rf_run_fold_array(run, &p.seed);
+        rf_run_fold_array(run, &p.prediction);
+        rf_run_release(run);
+        run->items = (double)count;
+    }
+    return RF_OK;
+}
+
+static rf_status expect_flags(const rf_run *run, const pixels *p, bool observations_only,
+                              rf_objective_result *result) {
+    const rf_status status =
+        observations_only ? rf_observations_validate(run->context, &p->observations, result, run->error)
+                          : evaluate(run, p, result);
+    return status == RF_BAD_INPUT ? RF_OK
+           : status != RF_OK      ? status
+                                  : RF_FAIL(run->error, RF_BAD_RESULT, "bad pixels went unnoticed");
+}
+
+rf_status rf_case_flags(rf_run *run) {
+    static const double wrong[] = {NAN, INFINITY, -1, 0.5, 2, 1e4};
+    const int64_t count = 66000;
+    pixels p;
+    RF_TRY(make_pixels(run, count, &p));
+    const rf_array *fields[] = {&p.input, &p.observations.values, &p.observations.weights,
+                                &p.observations.photons, &p.observations.dark};
+    for (int64_t i = 300; i < count; i += 97)
+        rf_run_set(fields[i % RF_COUNT(fields)], i, wrong[i % RF_COUNT(wrong)]);
+    rf_run_set(&p.observations.mask, count - 1, 2);
+    for (int observations_only = 0; observations_only < 2; observations_only++) {
+        rf_objective_result result = {0};
+        RF_CALL(run, expect_flags(run, &p, observations_only, &result));
+        rf_run_fold(run, &result.flags, sizeof result.flags);
+        rf_run_fold(run, &result.bad_input, sizeof result.bad_input);
+        rf_run_fold(run, &result.bad_result, sizeof result.bad_result);
+    }
+    rf_run_fold_array(run, &p.seed);
+    return run->status;
+}
+
+rf_status rf_case_counts(rf_run *run) {
+    for (int n = 0; n < (run->timed ? 1 : RF_COUNT(AWKWARD) - 1); n++) {
+        const int64_t count = run->timed ? 1 << 20 : AWKWARD[n];
+        const rf_array depth = rf_run_array(run, RF_F32, 1, &count),
+                       counts = rf_run_array(run, RF_U32, 1, &count);
+        RF_TRY(run->status);
+        for (int64_t i = 0; i < count; i++)
+            rf_run_set(&depth, i, (run->timed ? 10 : 18) * rf_run_uniform(9, i));
+        RF_CALL(run, rf_simulate_counts(run->context, &depth, 1e6, 0x123456789ABCDEFU, &counts, run->error));
+        RF_TRY(run->status);
+        rf_run_fold_array(run, &counts);
+        rf_run_release(run);
+        run->items = (double)count;
+    }
+    return RF_OK;
+}

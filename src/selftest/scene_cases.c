@@ -1,0 +1,223 @@
+/* Cases with a volume and views: the projector, the fused pose pass, the pyramids and the fit. */
+#include "backend/objective.h"
+#include "backend/projector.h"
+#include "base/fpmode.h"
+#include "fit/pose_problem.h"
+#include "projector/phantom.h"
+#include "rayfit/pose.h"
+#include "rayfit/projector.h"
+#include "rayfit/register.h"
+#include "selftest/case.h"
+
+typedef struct layout {
+    int64_t volume[3], images[3];
+    double source; /* its distance from the axis */
+} layout;
+
+/* The last has its source inside the volume. */
+static const layout AWKWARD[] = {{{1, 1, 1}, {1, 1, 1}, 400},
+                                 {{2, 3, 1}, {2, 1, 19}, 400},
+                                 {{3, 257, 2}, {3, 2, 3}, 400},
+                                 {{33, 18, 41}, {5, 23, 29}, 400},
+                                 {{17, 16, 15}, {4, 18, 17}, 30}};
+/* The work of the speed figures in book/src/performance.md. */
+static const layout LARGE = {{256, 256, 256}, {8, 256, 256}, 800};
+
+typedef struct stage {
+    rf_scene scene;
+    double pose[16];
+    rf_array images;
+    rf_observations observations;
+} stage;
+
+static rf_status make_stage(rf_run *run, const layout *l, bool phantom, stage *s) {
+    const int64_t views = l->images[0];
+    const rf_array angles = rf_run_array(run, RF_F64, 1, &views),
+                   vectors = rf_run_array(run, RF_F64, 2, (const int64_t[]){views, 12});
+    *s = (stage){.scene.volume = rf_run_array(run, RF_F32, 3, l->volume),
+                 .images = rf_run_array(run, RF_F32, 3, l->images)};
+    RF_TRY(run->status);
+    rf_grid *grid = &s->scene.grid;
+    const bool large = run->timed && !phantom;
+    if (large)
+        rf_grid_centred(l->volume, (const double[]){1, 1, 1}, grid);
+    else
+        rf_phantom_grid(l->volume, grid);
+    if (phantom)
+        rf_phantom_fill(l->volume, s->scene.volume.data);
+    for (int64_t i = 0; !phantom && i < rf_array_count(&s->scene.volume); i++)
+        ((float *)s->scene.volume.data)[i] =
+            (float)((i % 61 == 7 && !large ? 1e-39 : 0.02) * rf_run_uniform(10, i));
+
+    const rf_beam beam = run->variant & RF_CASE_PARALLEL ? RF_PARALLEL : RF_CONE;
+    const double pixel = large ? 409.6 / (double)l->images[2]
+                               : (beam == RF_CONE ? 210 : 140) / (double)rf_max(l->images[1], l->images[2]);
+    for (int64_t i = 0; i < views; i++)
+        rf_run_set(&angles, i, (large ? 360 : 180) * (double)i / (double)views);
+    rf_circle_vectors(&(rf_circle){beam, pixel, l->source, 1.5 * l->source, large ? 0 : 0.25}, angles.data,
+                      views, vectors.data);
+    s->scene.geometry = (rf_geometry){beam, views, l->images[1], l->images[2], vectors.data};
+    const double degree = phantom ? RF_PI / 540 : RF_PI / 180, shift = large ? 0 : 3;
+    rf_pose_compose((const double[]){30 * degree, 20 * degree, 10 * degree},
+                    (const double[]){shift, -2 * shift, shift}, (const double[]){0, 0, 0}, s->pose);
+    return RF_OK;
+}
+
+static rf_status project(rf_run *run, const stage *s, const double *pose, const rf_array *derivative,
+                         bool measured) {
+    rf_projector *projector;
+    RF_TRY(rf_projector_create(run->context, &s->scene.grid, &s->scene.geometry, &projector, run->error));
+    if (measured)
+        RF_CALL(run, rf_project(projector, &s->scene.volume, pose, &s->images, derivative, run->error));
+    else
+        run->status = rf_project(projector, &s->scene.volume, pose, &s->images, derivative, run->error);
+    rf_projector_destroy(projector);
+    return run->status;
+}
+
+rf_status rf_case_project(rf_run *run) {
+    for (int n = 0; n < (run->timed ? 1 : RF_COUNT(AWKWARD)); n++) {
+        const layout *l = run->timed ? &LARGE : &AWKWARD[n];
+        stage s;
+        rf_array derivative = {0};
+        if (run->variant & RF_CASE_DERIVATIVE)
+            derivative =
+                rf_run_array(run, RF_F64, 4, (const int64_t[]){l->images[0], l->images[1], l->images[2], 6});
+        RF_TRY(make_stage(run, l, false, &s));
+        /* Unturned, rays run along axes, faces and diagonals. */
+        for (int turned = run->timed; turned < 2; turned++) {
+            RF_TRY(project(run, &s, turned ? s.pose : NULL, &derivative, true));
+            rf_run_fold_array(run, &s.images);
+            rf_run_fold_array(run, &derivative);
+        }
+        rf_run_release(run);
+        run->items = (double)l->images[0];
+    }
+    return RF_OK;
+}
+
+/* Turns the projections at the stage's pose into noisy observations. */
+static rf_status observe(rf_run *run, stage *s) {
+    const int64_t *shape = s->images.shape, count = rf_array_count(&s->images);
+    rf_observations *o = &s->observations;
+    *o = rf_observations_default();
+    o->loss = (rf_loss)(run->variant & RF_CASE_LOSS);
+    o->domain = run->variant & RF_CASE_LOG ? RF_LOG : RF_COUNTS;
+    o->values = s->images;
+    const rf_array counts = rf_run_array(run, RF_U32, 3, shape), photons = rf_run_array(run, RF_F64, 0, NULL);
+    if (run->variant & RF_CASE_DARK) {
+        o->dark = rf_run_array(run, RF_F32, 2, shape + 1);
+        o->mask = rf_run_array(run, RF_U8, 3, shape);
+        o->weights = rf_run_array(run, RF_F32, 1, shape + 2);
+    }
+    RF_TRY(run->status);
+    RF_TRY(project(run, s, s->pose, NULL, false));
+    RF_TRY(rf_simulate_counts(run->context, &s->images, 1e4, 11, &counts, run->error));
+    rf_run_set(&photons, 0, 1e4);
+    o->photons = o->domain == RF_COUNTS ? photons : (rf_array){0};
+    for (int64_t i = 0; i < count; i++) {
+        const double counted = ((const uint32_t *)counts.data)[i], dark = rf_array_given(&o->dark) ? 7.5 : 0;
+        rf_run_set(&o->values, i, o->domain == RF_LOG ? rf_log((counted + 1) / 1e4) : counted + dark);
+        if (rf_array_given(&o->dark)) {
+            rf_run_set(&o->dark, i % (shape[1] * shape[2]), dark);
+            rf_run_set(&o->mask, i, i % 13 != 5);
+            rf_run_set(&o->weights, i % shape[2], 0.5 + rf_run_uniform(12, i % shape[2]));
+        }
+    }
+    return RF_OK;
+}
+
+static rf_status evaluate(const rf_pose_problem *problem, int level, int count, const rf_se3 *placements,
+                          rf_pose_sums *sums) {
+    const fenv_t mode = rf_fp_enter();
+    const rf_se3 anchors[2] = {placements[0], placements[0]};
+    rf_pose_evaluate(problem, level, count, placements, anchors, sums);
+    rf_fp_leave(&mode);
+    return RF_OK;
+}
+
+rf_status rf_case_pose_pass(rf_run *run) {
+    static const layout odd = {{45, 37, 43}, {2, 47, 51}, 400};
+    for (int n = run->timed ? RF_COUNT(AWKWARD) : 0; n <= RF_COUNT(AWKWARD); n++) {
+        const layout *l = run->timed ? &LARGE : n < RF_COUNT(AWKWARD) ? &AWKWARD[n] : &odd;
+        stage s;
+        rf_model model;
+        rf_observed observed;
+        rf_se3 placements[2];
+        rf_pose_problem problem;
+        RF_TRY(make_stage(run, l, false, &s));
+        RF_TRY(observe(run, &s));
+        RF_TRY(rf_observations_prepare(&s.observations, RF_FORM_DEPTH, &model, &observed, run->error));
+        RF_TRY(rf_placement_read(&s.scene.grid, s.pose, &placements[0], run->error));
+        placements[1] = rf_placement_step(placements[0], (const double[]){1, 2, -3, 0.3, -0.2, 0.4});
+        RF_TRY(rf_pose_problem_create(run->context, &s.scene, model, &observed, placements[0].t, &problem,
+                                      run->error));
+        for (int level = 0; level < (run->timed ? 1 : problem.pyramid.count); level++) {
+            rf_pose_sums sums[2] = {0};
+            RF_CALL(run, evaluate(&problem, level, run->timed ? 1 : 2, placements, sums));
+            rf_run_fold(run, sums, sizeof sums);
+        }
+        rf_pose_problem_destroy(&problem);
+        RF_TRY(run->status);
+        rf_run_release(run);
+        run->items = (double)l->images[0];
+    }
+    return RF_OK;
+}
+
+static int fold_iteration(void *user, const rf_iteration *iteration) {
+    rf_run *run = user;
+    if (run->repeats == 0)
+        rf_run_fold(run, &iteration->checksum, sizeof iteration->checksum);
+    return 0;
+}
+
+rf_status rf_case_register(rf_run *run) {
+    static const layout small = {{25, 24, 27}, {2, 26, 29}, 800},
+                        large = {{128, 128, 128}, {2, 128, 128}, 800};
+    stage s;
+    RF_TRY(make_stage(run, run->timed ? &large : &small, true, &s));
+    RF_TRY(observe(run, &s));
+    rf_register_options options = rf_register_default();
+    options.on_iteration = fold_iteration;
+    options.user = run;
+    rf_registration result = {.size = sizeof result};
+    RF_CALL(run, rf_register(run->context, &s.scene.grid, &s.scene.volume, &s.scene.geometry, &s.observations,
+                             &options, &result, run->error));
+    RF_TRY(run->status);
+    rf_run_fold(run, &result.stop, sizeof result - offsetof(rf_registration, stop));
+    run->items = 1;
+    return result.stop == RF_CONVERGED
+               ? RF_OK
+               : RF_FAIL(run->error, RF_BAD_RESULT, "the fit stopped with %s", rf_stop_name(result.stop));
+}
+
+typedef struct pose_case {
+    double given[9], pose[16], back[6], vectors[12], centre[3];
+    rf_circle circle;
+    rf_grid grid;
+} pose_case;
+
+static rf_status round_trip(pose_case *c, rf_error *error) {
+    rf_pose_compose(c->given, c->given + 3, c->given + 6, c->pose);
+    rf_pose_decompose(c->pose, c->given + 6, c->back, c->back + 3);
+    rf_circle_vectors(&c->circle, c->given + 3, 1, c->vectors);
+    rf_grid_centred((const int64_t[]){3, 100, 7}, c->given + 6, &c->grid);
+    rf_grid_centre(&c->grid, c->centre);
+    return rf_pose_check(c->pose, error);
+}
+
+rf_status rf_case_poses(rf_run *run) {
+    for (int64_t n = 0; n < 200; n++) {
+        pose_case c;
+        memset(&c, 0, sizeof c);
+        for (int i = 0; i < 9; i++)
+            c.given[i] = (rf_run_uniform(13, 9 * n + i) - 0.5) * (i >= 3 ? 1000 : n % 4 ? 8 : 1e-9);
+        c.circle.pixel = 0.3;
+        c.circle.source_to_axis = 700.1;
+        c.circle.source_to_detector = 1100.7;
+        RF_CALL(run, round_trip(&c, run->error));
+        rf_run_fold(run, &c, offsetof(pose_case, circle));
+    }
+    return run->status;
+}

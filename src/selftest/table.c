@@ -1,0 +1,31 @@
+/* The cases, with the checksum that every back end on every machine must give. A change that moves one of
+   these must raise RF_NUMERICS. They guard against change; tests/ shows that the values are right. */
+#include "selftest/case.h"
+
+const rf_case rf_cases[] = {
+    {"gaussian_f32", rf_case_objective, RF_GAUSSIAN, "pixel", 0x8ee3b7c9aea43fe9U},
+    {"gaussian_f64", rf_case_objective, RF_GAUSSIAN | RF_CASE_WIDE, "pixel", 0xa07a515c3e797fdfU},
+    {"poisson_f32", rf_case_objective, RF_POISSON, "pixel", 0x28df8c5b6ed0ae5dU},
+    {"quasi_poisson_f64", rf_case_objective, RF_QUASI_POISSON | RF_CASE_WIDE, NULL, 0x5206ab2be53bf19aU},
+    {"depth_gaussian", rf_case_objective, RF_GAUSSIAN | RF_CASE_DEPTH | RF_CASE_DARK, NULL,
+     0xdb73c94c8e112187U},
+    {"depth_log", rf_case_objective, RF_GAUSSIAN | RF_CASE_DEPTH | RF_CASE_LOG, NULL, 0xfc2c9d410a8226a5U},
+    {"depth_poisson", rf_case_objective, RF_POISSON | RF_CASE_DEPTH, "pixel", 0xc52c917ea9658daeU},
+    {"depth_dark", rf_case_objective, RF_QUASI_POISSON | RF_CASE_DEPTH | RF_CASE_DARK, NULL,
+     0x3bd67c44fc692ea0U},
+    {"status_flags", rf_case_flags, RF_POISSON | RF_CASE_DEPTH | RF_CASE_DARK, NULL, 0x195e36ba9099dd8fU},
+    {"counts", rf_case_counts, 0, "pixel", 0x26fcd53336568e4fU},
+    {"poses", rf_case_poses, 0, NULL, 0xebc0d95a6793a9f8U},
+    {"project", rf_case_project, 0, "view", 0xe80724aa4443b2f9U},
+    {"project_parallel", rf_case_project, RF_CASE_PARALLEL | RF_CASE_DERIVATIVE, NULL, 0x04563e029cccfe42U},
+    {"project_derivative", rf_case_project, RF_CASE_DERIVATIVE, NULL, 0xee14867de4fe5795U},
+    {"pose_pass", rf_case_pose_pass, RF_POISSON, "view", 0x92e4a2d61c2b46cfU},
+    {"pose_pass_dark", rf_case_pose_pass, RF_QUASI_POISSON | RF_CASE_DARK, NULL, 0xd343e43ec789a3b4U},
+    {"pose_pass_gaussian", rf_case_pose_pass, RF_GAUSSIAN | RF_CASE_DARK | RF_CASE_PARALLEL, NULL,
+     0xdb0e2e93b0c842feU},
+    {"register", rf_case_register, RF_POISSON, "fit", 0xc847f1a686b07640U},
+    {"register_log", rf_case_register, RF_GAUSSIAN | RF_CASE_LOG | RF_CASE_PARALLEL, NULL,
+     0xf18abc86f7f8bd02U},
+};
+
+const int rf_case_count = RF_COUNT(rf_cases);
