@@ -17,10 +17,16 @@ typedef struct rf_iteration {
     size_t state_bytes;
 } rf_iteration;
 
+typedef enum rf_robust {
+    RF_ROBUST_AUTO = 0, /* ends with Cauchy's loss, if the residuals have far heavier tails than noise has */
+    RF_ROBUST_OFF
+} rf_robust;
+
 typedef struct rf_register_options {
     size_t size;            /* sizeof(rf_register_options) */
     const double *start;    /* a pose, or NULL for the identity */
     int64_t max_iterations; /* over all levels together */
+    rf_robust robust;
     /* Optional. Called on the caller's thread; returning other than 0 ends the fit with RF_CANCELLED. */
     int (*on_iteration)(void *user, const rf_iteration *iteration);
     void *user;
@@ -30,7 +36,7 @@ typedef struct rf_register_options {
 } rf_register_options;
 
 static inline rf_register_options rf_register_default(void) {
-    const rf_register_options options = {sizeof options, NULL, 200, NULL, NULL, NULL, 0};
+    const rf_register_options options = {sizeof options, NULL, 200, RF_ROBUST_AUTO, NULL, NULL, NULL, 0};
     return options;
 }
 
@@ -54,6 +60,7 @@ typedef struct rf_registration {
     double covariance[36];
     double undetermined[6][6]; /* the free directions, as unit rows in the same coordinates */
     double dispersion;         /* the residuals' variance over the noise model's */
+    double robust_scale;       /* of Cauchy's loss, or 0 if it was not used. `loss` is always the plain one */
     double unexplained;        /* the share of structure left in the residuals, in the worst view */
 } rf_registration;
 

@@ -125,6 +125,7 @@ static void move_pivot(v3 arm, double *vector, long stride) {
 
 static void unpack(const double *terms, v3 arm, rf_pose_sums *sums) {
     sums->loss = terms[RF_POSE_LOSS];
+    sums->plain_loss = terms[RF_POSE_PLAIN_LOSS];
     sums->scatter = terms[RF_POSE_SCATTER];
     for (int i = 0, next = RF_POSE_INFORMATION; i < 6; i++) {
         sums->gradient[i] = terms[RF_POSE_GRADIENT + i];
@@ -138,14 +139,15 @@ static void unpack(const double *terms, v3 arm, rf_pose_sums *sums) {
         move_pivot(arm, sums->information + i, 6);
 }
 
-void rf_pose_evaluate(const rf_pose_problem *problem, int level, int count, const rf_se3 *placements,
-                      const rf_se3 *anchors, rf_pose_sums *sums) {
+void rf_pose_evaluate(const rf_pose_problem *problem, int level, double robust_scale, int count,
+                      const rf_se3 *placements, const rf_se3 *anchors, rf_pose_sums *sums) {
     const rf_level *at = &problem->pyramid.levels[level];
     rf_trial trials[RF_MOST_CANDIDATES];
     double terms[RF_MOST_CANDIDATES][RF_POSE_TERMS];
     for (int i = 0; i < count; i++)
         trials[i] = (rf_trial){stance_at(at, placements[i]), stance_at(at, anchors[i])};
-    const rf_pose_call call = {&at->scene, problem->pyramid.model, &at->observed, trials, count, terms};
+    rf_pose_call call = {&at->scene, problem->pyramid.model, &at->observed, trials, count, terms};
+    call.model.robust_scale = robust_scale;
     problem->context->backend->pose_pass(problem->context->pool, problem->work, &call);
     for (int i = 0; i < count; i++) {
         bool finite = true;
@@ -154,7 +156,7 @@ void rf_pose_evaluate(const rf_pose_problem *problem, int level, int count, cons
         if (finite)
             unpack(terms[i], lever(at, placements[i]), &sums[i]);
         else
-            sums[i] = (rf_pose_sums){.loss = INFINITY};
+            sums[i] = (rf_pose_sums){.loss = INFINITY, .plain_loss = INFINITY};
     }
 }
 

@@ -30,12 +30,12 @@ void rf_pose_problem_destroy(rf_pose_problem *problem);
 
 /* Where any sum is not finite, the loss is infinite and the rest are 0. */
 typedef struct rf_pose_sums {
-    double loss, gradient[6], information[36], scatter;
+    double loss, gradient[6], information[36], scatter, plain_loss;
 } rf_pose_sums;
 
 /* Evaluates up to RF_MOST_CANDIDATES placements in one pass; rays choose their axes at the anchors. */
-void rf_pose_evaluate(const rf_pose_problem *problem, int level, int count, const rf_se3 *placements,
-                      const rf_se3 *anchors, rf_pose_sums *sums);
+void rf_pose_evaluate(const rf_pose_problem *problem, int level, double robust_scale, int count,
+                      const rf_se3 *placements, const rf_se3 *anchors, rf_pose_sums *sums);
 
 /* The line integrals of one view, at the judging level. */
 void rf_pose_project(const rf_pose_problem *problem, rf_se3 placement, int64_t view, float *image);

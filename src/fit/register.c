@@ -42,7 +42,7 @@ static rf_status report(const fit *f, rf_error *error) {
     const rf_search *search = &f->search;
     rf_iteration iteration = {.number = search->iterations,
                               .level = search->level,
-                              .loss = search->candidates[0].sums.loss,
+                              .loss = search->candidates[0].sums.plain_loss,
                               .checksum = rf_checksum(0, search, sizeof *search),
                               .progress = progress(search),
                               .state = search,
@@ -60,7 +60,7 @@ static rf_status look_at_start(const fit *f, rf_stop *stop, rf_error *error) {
     const rf_pose_problem *problem = &f->problem;
     const rf_se3 start = f->search.start;
     rf_pose_sums sums;
-    rf_pose_evaluate(problem, (int)f->search.top_level, 1, &start, &start, &sums);
+    rf_pose_evaluate(problem, (int)f->search.top_level, 0, 1, &start, &start, &sums);
     if (!isfinite(sums.loss))
         return RF_FAIL(error, RF_BAD_RESULT,
                        "the loss at the start is not finite; the volume must hold finite attenuation per mm, "
@@ -85,13 +85,15 @@ static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, r
     rf_candidate best = f->search.candidates[0];
     if (f->search.level > 0 || best.phase == RF_FRESH) {
         best.anchor = best.placement;
-        rf_pose_evaluate(problem, 0, 1, &best.placement, &best.anchor, &best.sums);
+        rf_pose_evaluate(problem, 0, 0, 1, &best.placement, &best.anchor, &best.sums);
     }
     if (!isfinite(best.sums.loss))
         return RF_FAIL(error, RF_BAD_RESULT,
                        "the loss overflows at the full resolution; check the volume's units");
-    *result =
-        (rf_registration){.size = sizeof *result, .iterations = f->search.iterations, .loss = best.sums.loss};
+    *result = (rf_registration){.size = sizeof *result,
+                                .iterations = f->search.iterations,
+                                .loss = best.sums.plain_loss,
+                                .robust_scale = f->search.robust_scale};
     rf_placement_to_pose(best.placement, f->centre, result->pose);
     rf_pose_uncertainty(problem, &best, result);
     result->unexplained = rf_structure_at(problem, best.placement).unexplained;
@@ -107,7 +109,7 @@ static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, r
 
 static rf_status solve(fit *f, rf_se3 start, rf_registration *result, rf_error *error) {
     rf_stop stop = RF_CONVERGED;
-    rf_search_start(&f->search, &f->problem, start);
+    rf_search_start(&f->search, &f->problem, start, f->options->robust != RF_ROBUST_OFF);
     RF_TRY(f->options->state ? resume(f, error) : look_at_start(f, &stop, error));
     while (stop == RF_CONVERGED && !rf_search_finished(&f->search) &&
            f->search.iterations < f->options->max_iterations) {
@@ -126,6 +128,8 @@ static rf_status check_arguments(rf_context *context, const rf_grid *grid, const
         return RF_REFUSE(error, "the options must start from rf_register_default()");
     if (options->max_iterations < 1)
         return RF_REFUSE(error, "max_iterations must be at least 1");
+    if (options->robust != RF_ROBUST_AUTO && options->robust != RF_ROBUST_OFF)
+        return RF_REFUSE(error, "robust must be RF_ROBUST_AUTO or RF_ROBUST_OFF");
     if (!result || result->size != sizeof *result)
         return RF_REFUSE(error, "the result's size must be set to sizeof(rf_registration)");
     RF_TRY(rf_grid_check(grid, error));

@@ -14,7 +14,13 @@ static const double DECREMENT = 0.02;
 static const double COARSE_TOLERANCE = 0.03, FINE_TOLERANCE = 5e-5;
 /* A candidate goes on while its loss is within this factor of the best's. */
 static const double RIVAL = 2;
-enum { COARSE_ITERATIONS = 25, CARRIED = 3 };
+/* With this scale, in units of the noise's variance, Cauchy's loss is 95% efficient on pure noise, and then
+   measures a dispersion of ROBUST_SHARE. Tails are heavy when it measures less than HEAVY_SHARE of the plain
+   one. */
+static const double CAUCHY = 2.85, ROBUST_SHARE = 0.6, HEAVY_SHARE = 0.4;
+/* Poisson counts with less dispersion than this are not worth a test. */
+static const double TESTED_DISPERSION = 2;
+enum { COARSE_ITERATIONS = 25, CARRIED = 3, RESCALINGS = 8 };
 
 static void add_candidate(rf_search *search, rf_se3 placement, double damping) {
     search->candidates[search->count++] = (rf_candidate){.placement = placement,
@@ -32,9 +38,10 @@ static void add_start(rf_search *search, const rf_pose_problem *problem, v3 shif
                   FIRST_DAMPING);
 }
 
-void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start) {
+void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start, bool may_be_robust) {
     const int top = rf_pyramid_level(&problem->pyramid, 4 * problem->object_radius, FIRST_CELLS);
-    *search = (rf_search){.level = top, .top_level = top, .start = start};
+    *search = (rf_search){
+        .level = top, .top_level = top, .rescalings = may_be_robust ? RESCALINGS : 0, .start = start};
     add_candidate(search, start, FIRST_DAMPING);
     for (int i = 0; i < 6; i++) {
         double axis[3] = {0};
@@ -152,9 +159,42 @@ static bool level_finished(const rf_search *search) {
                        (search->level > 0 || search->candidates[0].phase == RF_SETTLED));
 }
 
+/* Where the CT has a sharper edge than its voxels hold, such as the face at which a scan cuts the body, a few
+   pixels are wrong by far more than noise, and they would decide the pose. So a fit that has settled tests
+   its tails. If they are heavy, it takes reweighted steps while the robust scale falls, and then settles
+   again. */
+static void temper(rf_search *search, const rf_pose_problem *problem) {
+    rf_candidate *best = &search->candidates[0];
+    double dispersion = rf_quadratic_of(problem, &best->sums).dispersion;
+    const double least = problem->pyramid.model.loss == RF_POISSON ? 1 : 0;
+    if (search->robust_scale == 0) {
+        const double plain = dispersion;
+        rf_pose_sums sums;
+        rf_pose_evaluate(problem, 0, CAUCHY * plain, 1, &best->placement, &best->anchor, &sums);
+        dispersion = rf_quadratic_of(problem, &sums).dispersion;
+        if (!(dispersion < HEAVY_SHARE * plain)) {
+            search->rescalings = 0;
+            return;
+        }
+    }
+    const double scale = CAUCHY * vd_max(dispersion / ROBUST_SHARE, least);
+    if (!(scale > 0) || (search->robust_scale > 0 && scale > 0.7 * search->robust_scale)) {
+        search->rescalings = 0;
+        return;
+    }
+    search->rescalings--;
+    search->robust_scale = scale;
+    search->count = search->level_iterations = 0;
+    const rf_se3 anchor = best->anchor;
+    add_candidate(search, best->phase == RF_MOVING ? best->trial : best->placement, LATER_DAMPING);
+    best->anchor = anchor;
+}
+
 void rf_search_iterate(rf_search *search, const rf_pose_problem *problem) {
-    if (level_finished(search))
+    if (search->level > 0 && level_finished(search))
         descend(search, problem);
+    else if (search->rescalings > 0 && (search->robust_scale > 0 || level_finished(search)))
+        temper(search, problem);
     rf_candidate *live[RF_MOST_CANDIDATES];
     rf_se3 trials[RF_MOST_CANDIDATES], anchors[RF_MOST_CANDIDATES];
     rf_pose_sums sums[RF_MOST_CANDIDATES];
@@ -166,17 +206,22 @@ void rf_search_iterate(rf_search *search, const rf_pose_problem *problem) {
             anchors[count] = live[count]->anchor;
             count++;
         }
-    rf_pose_evaluate(problem, (int)search->level, count, trials, anchors, sums);
+    if (count)
+        rf_pose_evaluate(problem, (int)search->level, search->robust_scale, count, trials, anchors, sums);
     for (int i = 0; i < count; i++)
         advance(search, problem, live[i], &sums[i]);
     sort_candidates(search);
     drop_followers(search, problem);
+    if (search->level == 0 && problem->pyramid.model.loss == RF_POISSON && search->robust_scale == 0 &&
+        level_finished(search) &&
+        rf_quadratic_of(problem, &search->candidates[0].sums).dispersion <= TESTED_DISPERSION)
+        search->rescalings = 0;
     search->iterations++;
     search->level_iterations++;
 }
 
 bool rf_search_finished(const rf_search *search) {
-    return search->level == 0 && level_finished(search);
+    return search->level == 0 && search->rescalings == 0 && level_finished(search);
 }
 
 bool rf_search_fits(const rf_search *search, const rf_pose_problem *problem) {

@@ -19,11 +19,13 @@ typedef struct rf_candidate {
 
 typedef struct rf_search {
     int64_t iterations, level, top_level, level_iterations, count;
+    int64_t rescalings;  /* how many more times the robust scale may fall */
+    double robust_scale; /* 0 while the loss is the plain one */
     rf_se3 start;
     rf_candidate candidates[RF_MOST_CANDIDATES]; /* after an iteration, the best first */
 } rf_search;
 
-void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start);
+void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start, bool may_be_robust);
 void rf_search_iterate(rf_search *search, const rf_pose_problem *problem);
 bool rf_search_finished(const rf_search *search);
 

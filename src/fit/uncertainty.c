@@ -10,10 +10,16 @@ static const double SUSPECT = 3e-3;
 /* A probe goes this far, in radii, and must find this share of the rise that the model promises. */
 static const double PROBE_RADII = 0.5, PROBE_SHARE = 0.05;
 
+/* Under Cauchy's loss, the factor from the measured dispersion to the sandwich estimate, for Gaussian noise.
+ */
+static const double ROBUST_FACTOR = 1.5;
+/* In voxels. book/src/registration.md has the evidence. */
+static const double MODEL_ERROR = 0.012;
+
 /* Voxels give even a ball's turns some curvature, but that is ripple: a long step along it costs almost
    nothing. Marks the suspect directions that turn out so. */
 static void probe(const rf_pose_problem *problem, const rf_candidate *fitted, const rf_quadratic *model,
-                  bool free[6]) {
+                  double robust_scale, bool free[6]) {
     rf_se3 placements[6], anchors[6];
     rf_pose_sums sums[6];
     int direction[6], count = 0;
@@ -27,7 +33,7 @@ static void probe(const rf_pose_problem *problem, const rf_candidate *fitted, co
             direction[count++] = n;
         }
     if (count)
-        rf_pose_evaluate(problem, 0, count, placements, anchors, sums);
+        rf_pose_evaluate(problem, 0, robust_scale, count, placements, anchors, sums);
     for (int i = 0; i < count; i++) {
         const double promised = 0.5 * model->curvature[direction[i]] * length * length;
         free[direction[i]] = sums[i].loss - fitted->sums.loss < PROBE_SHARE * promised;
@@ -45,13 +51,31 @@ static void store_direction(const double change[6], double unit[6]) {
         unit[i] = change[i] / copysign(sqrt(square), largest) + 0.0;
 }
 
+/* What voxels cannot hold shifts the answer the same way in many pixels, so it does not average out as noise
+ does. `misfit` is the share of the residuals' variance that is not noise. */
+static void add_model_error(const rf_pose_problem *problem, double misfit, double covariance[36]) {
+    const m3 steps = m3_set(problem->pyramid.levels[0].scene.grid.affine, 4);
+    double voxel_square = 0;
+    for (int i = 0; i < 3; i++)
+        voxel_square += v3_dot(steps.row[i], steps.row[i]) / 3;
+    const double variance = misfit * (MODEL_ERROR * MODEL_ERROR) * voxel_square;
+    const double lever = vd_min(problem->object_radius, 0.5 * problem->pyramid.extent);
+    for (long i = 0; i < 6; i++)
+        covariance[7 * i] += i < 3 ? variance : variance / (lever * lever);
+}
+
 void rf_pose_uncertainty(const rf_pose_problem *problem, const rf_candidate *fitted,
                          rf_registration *result) {
-    const rf_quadratic model = rf_quadratic_of(problem, &fitted->sums);
+    rf_quadratic model = rf_quadratic_of(problem, &fitted->sums);
+    if (result->robust_scale > 0) {
+        model.dispersion *= ROBUST_FACTOR;
+        model.noise =
+            problem->pyramid.model.loss == RF_POISSON ? vd_max(model.dispersion, 1) : model.dispersion;
+    }
     bool free[6];
     for (int n = 0; n < 6; n++)
         free[n] = n < model.flat || model.noise > model.curvature[n] * (model.radius * model.radius);
-    probe(problem, fitted, &model, free);
+    probe(problem, fitted, &model, result->robust_scale, free);
 
     result->dispersion = model.dispersion;
     for (int n = 0; n < 6; n++) {
@@ -63,4 +87,8 @@ void rf_pose_uncertainty(const rf_pose_problem *problem, const rf_candidate *fit
         if (free[n])
             store_direction(change, result->undetermined[result->undetermined_count++]);
     }
+    const double misfit = result->robust_scale > 0                    ? 1
+                          : problem->pyramid.model.loss == RF_POISSON ? 1 - 1 / model.noise
+                                                                      : 0;
+    add_model_error(problem, misfit, result->covariance);
 }

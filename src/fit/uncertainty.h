@@ -4,5 +4,6 @@
 #include "fit/search.h"
 #include "rayfit/register.h"
 
-/* Fills the covariance, the dispersion and the free directions, from a candidate evaluated at level 0. */
+/* Fills the covariance, the dispersion and the free directions, from a candidate evaluated at level 0
+ with the result's robust scale. */
 void rf_pose_uncertainty(const rf_pose_problem *problem, const rf_candidate *fitted, rf_registration *result);

@@ -88,6 +88,11 @@ const rf_key_facts rf_keys[RF_KEYS] = {
                      "otherwise gaussian.",
                      .choices = {"gaussian", "poisson", "quasi_poisson", "auto"}, .fallback = "\"auto\""},
 
+    [RF_KEY_ROBUST] =
+        {"objective.robust", RF_CHOICE,
+         "auto gives less weight to pixels that the fitted pose cannot explain, if there are such.",
+         .choices = {"auto", "off"}, .fallback = "\"auto\""},
+
     [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = REGISTER},
     [RF_KEY_MAX_ITERATIONS] = {"fit.max_iterations", RF_WHOLE, "Over all levels of the pyramid together.",
                                .low = 1, .high = 1e9, .fallback = "200"},

@@ -39,6 +39,7 @@ typedef enum rf_key {
     RF_KEY_POSE_DIGEST,
     RF_KEY_OBJECTIVE,
     RF_KEY_LOSS,
+    RF_KEY_ROBUST,
     RF_KEY_FIT,
     RF_KEY_MAX_ITERATIONS,
     RF_KEY_SIMULATE,
@@ -48,7 +49,7 @@ typedef enum rf_key {
     RF_KEYS
 } rf_key;
 
-/* The choices of some keys, in the table's order. `beam` follows rf_beam, and `loss` rf_loss. */
+/* The choices of some keys, in the table's order. `beam`, `loss` and `robust` follow the public enums. */
 typedef enum rf_task_name { RF_TASK_PROJECT, RF_TASK_REGISTER } rf_task_name;
 typedef enum rf_units { RF_PER_MM, RF_HOUNSFIELD } rf_units;
 typedef enum rf_kind { RF_KIND_COUNTS, RF_KIND_TRANSMISSION, RF_KIND_LINE_INTEGRAL } rf_kind;

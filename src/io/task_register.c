@@ -38,11 +38,12 @@ typedef struct task {
 
 static rf_status plan_task(rf_plan *plan, int64_t *bytes) {
     RF_TRY(rf_job_fill(&plan->job, RF_KEY_MAX_ITERATIONS));
+    RF_TRY(rf_job_fill(&plan->job, RF_KEY_ROBUST));
     const rf_observations *o = &plan->observations;
     const rf_scene scene = {plan->volume.grid, plan->views.geometry, plan->voxels};
     rf_se3 start;
     RF_TRY(rf_placement_read(&scene.grid, plan->pose, &start, plan->scope->error));
-    *bytes = rf_pose_problem_bytes(plan->context, &scene, (rf_model){o->loss, o->domain, 1},
+    *bytes = rf_pose_problem_bytes(plan->context, &scene, (rf_model){o->loss, o->domain, 1, 0},
                                    &(rf_observed){.dark = o->dark}, start.t);
     return RF_OK;
 }
@@ -167,6 +168,9 @@ static rf_status summarise(const rf_plan *plan, const rf_registration *r, rf_out
                     "  loss          %.9g (%s; dispersion %.3g; %.1f%% of the structure unexplained)\n",
                     r->loss, rf_job_text(&plan->job, RF_KEY_LOSS), r->dispersion, 100 * r->unexplained);
     RF_NEED(outcome->text = rf_scope_format(scope, "%s", text.message));
+    if (r->stop == RF_CONVERGED && r->robust_scale > 0)
+        rf_scope_note(scope, "some pixels fit far worse than noise explains, so the last iterations gave "
+                             "them less weight; \"objective.robust\": \"off\" prevents that");
     if (r->stop == RF_CONVERGED && plan->observations.loss == RF_POISSON && r->dispersion > HIGH_DISPERSION)
         rf_scope_note(
             scope, "the residuals vary %.2f times as much as Poisson noise; the covariance is scaled by that",
@@ -179,6 +183,7 @@ static rf_status summarise(const rf_plan *plan, const rf_registration *r, rf_out
     rf_json_put(scope, pose, "sigma_translation", rf_json_numbers(scope, sigma, 0, 3));
     rf_json_put(scope, pose, "sigma_rotation_deg", rf_json_numbers(scope, sigma + 3, 0, 3));
     rf_json_put_number(scope, outcome->summary, "dispersion", r->dispersion);
+    rf_json_put_number(scope, outcome->summary, "robust_scale", r->robust_scale);
     rf_json_put_number(scope, outcome->summary, "unexplained", r->unexplained);
     cJSON *masked = rf_json_put(scope, outcome->summary, "masked", cJSON_CreateObject());
     for (int i = 0; i < RF_DEFECTS; i++)
@@ -194,6 +199,7 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     options.max_iterations = (int64_t)rf_job_number(&plan->job, RF_KEY_MAX_ITERATIONS);
     options.on_iteration = on_iteration;
     options.user = &t;
+    options.robust = (rf_robust)rf_job_choice(&plan->job, RF_KEY_ROBUST);
     RF_TRY(resume(&t, &options));
 
     rf_registration *r = rf_scope_alloc(scope, 1, sizeof *r, "the result");
@@ -217,6 +223,7 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     rf_result_add_doubles(result, "/pose/matrix", NULL, r->pose, 2, (const int64_t[]){4, 4});
     rf_result_add_doubles(result, "/pose/covariance", NULL, r->covariance, 2, (const int64_t[]){6, 6});
     rf_result_add_doubles(result, "/pose/covariance", "dispersion", &r->dispersion, 0, NULL);
+    rf_result_add_doubles(result, "/pose/covariance", "robust_scale", &r->robust_scale, 0, NULL);
     rf_result_add_doubles(result, "/pose/undetermined", NULL, r->undetermined[0], 2,
                           (const int64_t[]){r->undetermined_count, 6});
     RF_TRY(result->status);

@@ -15,6 +15,7 @@ typedef struct rf_model {
     rf_loss loss;
     rf_domain domain;
     double normalisation;
+    double robust_scale; /* for fits: above 0, Cauchy's function with this scale tempers each loss */
 } rf_model;
 
 typedef struct rf_term {
@@ -88,6 +89,13 @@ RF_KERNEL rf_term rf_depth_term(rf_model model, rf_pixel pixel, vd t) {
         rf_poisson_deviance(p, y, vd_select(no_dark, pixel.photons, p), vd_select(no_dark, t, vd_set(0)));
     const vd share = md_any(md_not(no_dark)) ? vd_select(no_dark, vd_set(1), q / p) : vd_set(1);
     return (rf_term){p, w * deviance, ((y - p) * share) * w, (q * share) * w};
+}
+
+/* Cauchy's function of the loss, scale log(1 + loss / scale), with the curvature of reweighted least squares.
+ */
+RF_KERNEL rf_term rf_robust_term(double scale, rf_term term) {
+    const vd ratio = term.loss / scale, weight = 1.0 / (1.0 + ratio);
+    return (rf_term){term.prediction, scale * rf_log1p(ratio), weight * term.seed, weight * term.curvature};
 }
 
 RF_KERNEL md rf_pixel_active(rf_pixel pixel) {

@@ -11,24 +11,27 @@ enum {
     /* The squared gradient by the translation. Under the noise model its sum equals the information's trace
        over the translation, so their ratio is the dispersion, weighted by where the pose is decided. */
     RF_POSE_SCATTER = RF_POSE_INFORMATION + 21,
+    RF_POSE_PLAIN_LOSS, /* before any robust function */
     RF_POSE_TERMS
 };
 
-/* What the terms are made of: a driver keeps these nine numbers a pixel, not the 29 terms. */
+/* What the terms are made of: a driver keeps these ten numbers a pixel, not the 30 terms. */
 typedef struct rf_pose_factors {
-    vd loss, seed, curvature, jacobian[6];
+    vd plain_loss, loss, seed, curvature, jacobian[6];
 } rf_pose_factors;
 
 RF_KERNEL rf_pose_factors rf_pose_factors_of(const rf_frame *frame, const rf_ray *ray, const vd *sum,
                                              rf_model model, rf_pixel pixel) {
-    const rf_term term = rf_mask_term(pixel, rf_depth_term(model, pixel, rf_ray_integral(ray, sum)));
-    rf_pose_factors factors = {term.loss, term.seed, term.curvature, {vd_set(0)}};
+    const rf_term plain = rf_mask_term(pixel, rf_depth_term(model, pixel, rf_ray_integral(ray, sum)));
+    const rf_term term = model.robust_scale > 0 ? rf_robust_term(model.robust_scale, plain) : plain;
+    rf_pose_factors factors = {plain.loss, term.loss, term.seed, term.curvature, {vd_set(0)}};
     rf_pose_derivative(frame, ray, sum, factors.jacobian);
     return factors;
 }
 
 RF_KERNEL void rf_pose_terms(const rf_pose_factors *f, vd term[RF_POSE_TERMS]) {
     term[RF_POSE_LOSS] = f->loss;
+    term[RF_POSE_PLAIN_LOSS] = f->plain_loss;
     int next = RF_POSE_INFORMATION;
 #pragma GCC unroll 6
     for (int i = 0; i < 6; i++) {

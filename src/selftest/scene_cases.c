@@ -131,7 +131,7 @@ static rf_status evaluate(const rf_pose_problem *problem, int level, int count, 
                           rf_pose_sums *sums) {
     const fenv_t mode = rf_fp_enter();
     const rf_se3 anchors[2] = {placements[0], placements[0]};
-    rf_pose_evaluate(problem, level, count, placements, anchors, sums);
+    rf_pose_evaluate(problem, level, level == 1 ? 3 : 0, count, placements, anchors, sums);
     rf_fp_leave(&mode);
     return RF_OK;
 }

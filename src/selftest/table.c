@@ -19,13 +19,13 @@ const rf_case rf_cases[] = {
     {"project", rf_case_project, 0, "view", 0xe80724aa4443b2f9U},
     {"project_parallel", rf_case_project, RF_CASE_PARALLEL | RF_CASE_DERIVATIVE, NULL, 0x04563e029cccfe42U},
     {"project_derivative", rf_case_project, RF_CASE_DERIVATIVE, NULL, 0xee14867de4fe5795U},
-    {"pose_pass", rf_case_pose_pass, RF_POISSON, "view", 0x92e4a2d61c2b46cfU},
-    {"pose_pass_dark", rf_case_pose_pass, RF_QUASI_POISSON | RF_CASE_DARK, NULL, 0xd343e43ec789a3b4U},
+    {"pose_pass", rf_case_pose_pass, RF_POISSON, "view", 0x08ccbc8381fbf464U},
+    {"pose_pass_dark", rf_case_pose_pass, RF_QUASI_POISSON | RF_CASE_DARK, NULL, 0xb100d79def60108cU},
     {"pose_pass_gaussian", rf_case_pose_pass, RF_GAUSSIAN | RF_CASE_DARK | RF_CASE_PARALLEL, NULL,
-     0xdb0e2e93b0c842feU},
-    {"register", rf_case_register, RF_POISSON, "fit", 0xc847f1a686b07640U},
+     0xec23acb17ba02919U},
+    {"register", rf_case_register, RF_POISSON, "fit", 0x5135380fbd394faeU},
     {"register_log", rf_case_register, RF_GAUSSIAN | RF_CASE_LOG | RF_CASE_PARALLEL, NULL,
-     0xf18abc86f7f8bd02U},
+     0x4108f0449193db13U},
 };
 
 const int rf_case_count = RF_COUNT(rf_cases);
