@@ -27,13 +27,15 @@ static void release_stream(void *stream) {
     gzclose(stream);
 }
 
-#define EACH_TYPE(DO)                                                              \
-    DO(DT_UINT8, uint8_t, 'u')                                                     \
-    DO(DT_UINT16, uint16_t, 'u')                                                   \
-    DO(DT_UINT32, uint32_t, 'u')                                                   \
-    DO(DT_UINT64, uint64_t, 'u')                                                   \
-    DO(DT_INT8, int8_t, 'i') DO(DT_INT16, int16_t, 'i') DO(DT_INT32, int32_t, 'i') \
-        DO(DT_INT64, int64_t, 'i') DO(DT_FLOAT32, float, 'f') DO(DT_FLOAT64, double, 'f')
+#define EACH_TYPE(DO)                                                                \
+    DO(DT_UINT8, uint8_t, 'u')                                                       \
+    DO(DT_UINT16, uint16_t, 'u')                                                     \
+    DO(DT_UINT32, uint32_t, 'u')                                                     \
+    DO(DT_UINT64, uint64_t, 'u')                                                     \
+    DO(DT_INT8, int8_t, 'i')                                                         \
+    DO(DT_INT16, int16_t, 'i')                                                       \
+    DO(DT_INT32, int32_t, 'i') DO(DT_INT64, int64_t, 'i') DO(DT_FLOAT32, float, 'f') \
+        DO(DT_FLOAT64, double, 'f')
 
 static char kind_of(int datatype) {
 #define KIND(code, type, kind) \

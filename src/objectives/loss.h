@@ -87,8 +87,12 @@ RF_KERNEL rf_term rf_depth_term(rf_model model, rf_pixel pixel, vd t) {
     const md no_dark = vd_zero(pixel.dark);
     const vd deviance =
         rf_poisson_deviance(p, y, vd_select(no_dark, pixel.photons, p), vd_select(no_dark, t, vd_set(0)));
-    const vd share = md_any(md_not(no_dark)) ? vd_select(no_dark, vd_set(1), q / p) : vd_set(1);
-    return (rf_term){p, w * deviance, ((y - p) * share) * w, (q * share) * w};
+    rf_term term = {p, w * deviance, (y - p) * w, q * w};
+    if (md_any(md_not(no_dark))) {
+        term.seed = vd_select(no_dark, term.seed, rf_poisson_seed(p, y, w) * -q);
+        term.curvature = vd_select(no_dark, term.curvature, (q / p) * term.curvature);
+    }
+    return term;
 }
 
 /* Cauchy's function of the loss, scale log(1 + loss / scale), with the curvature of reweighted least squares.

@@ -1,0 +1,33 @@
+"""Prints the book's table of job keys from the command's schema: job_keys.py build/rayfit > book/src/keys.md"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+
+def values(node: dict[str, Any]) -> str:
+    if "enum" in node:
+        return ", ".join(f"`{choice}`" for choice in node["enum"])
+    if node["type"] == "array":
+        items = node["items"]
+        each = f"rows of {items['maxItems']}" if items.get("type") == "array" else "numbers"
+        return f"{node.get('maxItems', 'any number of')} {values(items) if 'enum' in items else each}"
+    if node["type"] in ("number", "integer"):
+        low = f"above {node['exclusiveMinimum']:g}" if "exclusiveMinimum" in node else f"{node['minimum']:g}"
+        return f"{node['type']}, {low} to {node['maximum']:g}"
+    return "" if node["type"] == "object" else str(node["type"])
+
+
+def rows(node: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, key in node.get("properties", {}).items():
+        default = f"`{json.dumps(key['default'])}`" if "default" in key else ""
+        label = f"`{prefix}{name}`" if prefix else f"**`{name}`**"
+        yield f"| {label} | {values(key)} | {'required' if name in node['required'] else default} | {key['description']} |"
+        yield from rows(key, f"{name}.")
+
+
+if __name__ == "__main__":
+    schema = json.loads(subprocess.run([sys.argv[1], "schema"], capture_output=True, check=True).stdout)
+    print("| key | values | default | meaning |", "| --- | --- | --- | --- |", *rows(schema), sep="\n")

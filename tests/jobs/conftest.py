@@ -1,0 +1,36 @@
+"""Fixtures for tests that use the command as a user does. RAYFIT names another build of it."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+import scenes
+from command import ROOT, Folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
+
+
+@pytest.fixture
+def fit(folder):
+    """A folder with a small registration job; `fit.truth` is its answer."""
+    folder.truth = scenes.write_registration(folder, seed=1, size=32)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("RAYFIT_DATA"):
+        pytest.skip("RAYFIT_DATA does not name the folder of real data")
+    return Path(os.environ["RAYFIT_DATA"])
+
+
+@pytest.fixture(scope="session")
+def book_digest():
+    """The function that the book gives to its readers."""
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "book" / "src" / "files.md").read_text(), re.S)[1], names)
+    return names["digest"]

@@ -1,0 +1,45 @@
+"""The examples run, and the manual says what the program does."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import jsonschema
+import numpy as np
+import scenes
+from command import RAYFIT, ROOT
+
+BOOK = ROOT / "book" / "src"
+EXAMPLES = ["simulate.json", "register.json", "project_at_result.json"]
+
+
+def test_every_example_runs_and_fits_the_schema(folder, book_digest):
+    assert sorted(EXAMPLES) == sorted(path.name for path in (ROOT / "configs").glob("*.json"))
+    schema = folder.summary("schema")
+    for name in EXAMPLES:
+        shutil.copy(ROOT / "configs" / name, folder.path)
+        jsonschema.validate(json.loads((folder / name).read_text()), schema)
+        summary = folder.summary("run", name)
+        assert book_digest(folder / summary["result"]) == summary["digest"]
+    assert (
+        scenes.corner_error(folder.read("pose/matrix", "pose.h5"), folder.read("pose/matrix", "radiographs.h5")) < 0.05
+    )
+    expected = 1e4 * np.exp(-folder.read("exchange/data", "predicted.h5"))
+    assert abs(np.std((folder.read("exchange/data", "radiographs.h5") - expected) / np.sqrt(expected)) - 1) < 0.02
+
+
+def test_the_table_of_keys_is_current():
+    words = [sys.executable, ROOT / "scripts" / "job_keys.py", RAYFIT]
+    assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == (BOOK / "keys.md").read_text()
+
+
+def test_links_and_includes_lead_somewhere():
+    """mdBook itself succeeds on a broken include."""
+    for page in [ROOT / "README.md", *BOOK.glob("*.md")]:
+        for target in re.findall(r"(?:\]\(|\{\{#include )([^)#}:]+)[)#}]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for source in [*(ROOT / "src").rglob("*.*"), *(ROOT / "include").rglob("*.h")]:
+        for target in re.findall(r"book/src/\w+\.md", source.read_text()):
+            assert (ROOT / target).exists(), f"{source.name}: {target}"

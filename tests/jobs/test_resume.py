@@ -1,0 +1,55 @@
+import signal
+import subprocess
+import time
+
+import pytest
+from command import RAYFIT, backends
+
+
+@pytest.fixture
+def slow(folder):
+    """A fit that takes the scalar back end a second or more. `whole.h5` is from an unbroken run."""
+    geometry = {"beam": "parallel", "rows": 160, "columns": 160, "pixel": 0.9, "angles_deg": [0, 60, 120]}
+    keys = {"volume": {"phantom": 96}}
+    folder.write_job("project", **keys, geometry=geometry, pose={"rotation_deg": [9, 5, -7]}, simulate={"photons": 1e4})
+    folder.run("--out", "views.h5")
+    folder.write_job("register", **keys, observations={"file": "views.h5"})
+    folder.run("--out", "whole.h5")
+    return folder
+
+
+def interrupt(folder, number):
+    """Sends the signal as soon as there is a checkpoint."""
+    words = [RAYFIT, "run", "job.json", "--backend", "scalar", "--threads", "1"]
+    with subprocess.Popen(words, cwd=folder.path, stderr=subprocess.DEVNULL) as process:
+        while not (folder / "result.checkpoint").exists() and process.poll() is None:
+            time.sleep(0.002)
+        process.send_signal(number)
+    assert process.returncode == -number and not (folder / "result.h5").exists()
+
+
+def resume(folder):
+    done = folder.call("run", "job.json", "--resume", "--backend", backends()[-1], "--threads", 3)
+    assert (folder / "result.h5").read_bytes() == (folder / "whole.h5").read_bytes()
+    assert not list(folder.path.glob("result.checkpoint*"))
+    return done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_stopped_run_goes_on_to_the_same_file(slow, number):
+    interrupt(slow, number)
+    assert "going on after iteration" in resume(slow)
+
+
+def test_with_no_checkpoint_or_a_damaged_one_it_starts_afresh(slow):
+    assert "no such checkpoint" in resume(slow)
+    (slow / "result.checkpoint").write_bytes((slow / "whole.h5").read_bytes()[:2000])
+    assert "damaged" in resume(slow)
+
+
+def test_a_checkpoint_from_other_inputs_is_refused(slow):
+    interrupt(slow, signal.SIGTERM)
+    with slow.open("views.h5") as file:
+        file["exchange/data"][0, 0, 0] += 1
+    assert 'the input "observations" changed' in slow.call("run", "job.json", "--resume", status=2).stderr
+    assert (slow / "result.checkpoint").exists()
