@@ -126,6 +126,7 @@ static void move_pivot(v3 arm, double *vector, long stride) {
 static void unpack(const double *terms, v3 arm, rf_pose_sums *sums) {
     sums->loss = terms[RF_POSE_LOSS];
     sums->plain_loss = terms[RF_POSE_PLAIN_LOSS];
+    sums->pixels = terms[RF_POSE_PIXELS];
     sums->scatter = terms[RF_POSE_SCATTER];
     for (int i = 0, next = RF_POSE_INFORMATION; i < 6; i++) {
         sums->gradient[i] = terms[RF_POSE_GRADIENT + i];

@@ -30,7 +30,7 @@ void rf_pose_problem_destroy(rf_pose_problem *problem);
 
 /* Where any sum is not finite, the loss is infinite and the rest are 0. */
 typedef struct rf_pose_sums {
-    double loss, gradient[6], information[36], scatter, plain_loss;
+    double loss, gradient[6], information[36], scatter, plain_loss, pixels;
 } rf_pose_sums;
 
 /* Evaluates up to RF_MOST_CANDIDATES placements in one pass; rays choose their axes at the anchors. */

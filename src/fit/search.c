@@ -14,12 +14,13 @@ static const double DECREMENT = 0.02;
 static const double COARSE_TOLERANCE = 0.03, FINE_TOLERANCE = 5e-5;
 /* A candidate goes on while its loss is within this factor of the best's. */
 static const double RIVAL = 2;
-/* With this scale, in units of the noise's variance, Cauchy's loss is 95% efficient on pure noise, and then
-   measures a dispersion of ROBUST_SHARE. Tails are heavy when it measures less than HEAVY_SHARE of the plain
-   one. */
-static const double CAUCHY = 2.85, ROBUST_SHARE = 0.6, HEAVY_SHARE = 0.4;
-/* Poisson counts with less dispersion than this are not worth a test. */
-static const double TESTED_DISPERSION = 2;
+/* With this scale, in units of the noise's variance, Cauchy's loss is 95% efficient on pure noise. Its mean
+   over the pixels is then this share of the scale. */
+static const double CAUCHY = 2.85, CAUCHY_MEAN = 0.142;
+/* Tails are heavy when the pixels that decide the pose vary this much more than all pixels do. The Gaussian
+   loss needs a wider margin, as it does not know that noise grows behind the object. */
+static const double HEAVY_COUNTS = 2, HEAVY_GAUSSIAN = 8;
+
 enum { COARSE_ITERATIONS = 25, CARRIED = 3, RESCALINGS = 8 };
 
 static void add_candidate(rf_search *search, rf_se3 placement, double damping) {
@@ -159,27 +160,26 @@ static bool level_finished(const rf_search *search) {
                        (search->level > 0 || search->candidates[0].phase == RF_SETTLED));
 }
 
+/* Poisson counts cannot vary less than their model says. */
+static double least_noise(const rf_pose_problem *problem) {
+    return problem->pyramid.model.loss == RF_POISSON ? 1 : 0;
+}
+
+static bool has_heavy_tails(const rf_pose_problem *problem, const rf_pose_sums *sums) {
+    const double overall = vd_max(2 * sums->loss / sums->pixels, least_noise(problem));
+    return rf_quadratic_of(problem, sums).dispersion >
+           overall * (problem->pyramid.model.loss == RF_GAUSSIAN ? HEAVY_GAUSSIAN : HEAVY_COUNTS);
+}
+
 /* Where the CT has a sharper edge than its voxels hold, such as the face at which a scan cuts the body, a few
-   pixels are wrong by far more than noise, and they would decide the pose. So a fit that has settled tests
-   its tails. If they are heavy, it takes reweighted steps while the robust scale falls, and then settles
-   again. */
+   pixels are wrong by far more than noise, and they would decide the pose. So a fit that settles with heavy
+   tails takes reweighted steps while the robust scale falls, and then settles again. */
 static void temper(rf_search *search, const rf_pose_problem *problem) {
     rf_candidate *best = &search->candidates[0];
-    double dispersion = rf_quadratic_of(problem, &best->sums).dispersion;
-    const double least = problem->pyramid.model.loss == RF_POISSON ? 1 : 0;
-    if (search->robust_scale == 0) {
-        const double plain = dispersion;
-        rf_pose_sums sums;
-        rf_pose_evaluate(problem, 0, CAUCHY * plain, 1, &best->placement, &best->anchor, &sums);
-        dispersion = rf_quadratic_of(problem, &sums).dispersion;
-        if (!(dispersion < HEAVY_SHARE * plain)) {
-            search->rescalings = 0;
-            return;
-        }
-    }
-    const double scale = CAUCHY * vd_max(dispersion / ROBUST_SHARE, least);
+    const double scale =
+        vd_max(best->sums.loss / (CAUCHY_MEAN * best->sums.pixels), CAUCHY * least_noise(problem));
     if (!(scale > 0) || (search->robust_scale > 0 && scale > 0.7 * search->robust_scale)) {
-        search->rescalings = 0;
+        search->rescalings = level_finished(search) ? 0 : search->rescalings;
         return;
     }
     search->rescalings--;
@@ -212,9 +212,8 @@ void rf_search_iterate(rf_search *search, const rf_pose_problem *problem) {
         advance(search, problem, live[i], &sums[i]);
     sort_candidates(search);
     drop_followers(search, problem);
-    if (search->level == 0 && problem->pyramid.model.loss == RF_POISSON && search->robust_scale == 0 &&
-        level_finished(search) &&
-        rf_quadratic_of(problem, &search->candidates[0].sums).dispersion <= TESTED_DISPERSION)
+    if (search->level == 0 && search->robust_scale == 0 && level_finished(search) &&
+        !has_heavy_tails(problem, &search->candidates[0].sums))
         search->rescalings = 0;
     search->iterations++;
     search->level_iterations++;

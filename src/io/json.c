@@ -16,6 +16,8 @@ static const char *likely_cause(const char *text, const char *at) {
     while (before > text && strchr(" \t\r\n", before[-1]))
         before--;
     const char last = (char)(before > text ? before[-1] : ' ');
+    if (!*at && last != '}')
+        return "the text ends too soon";
     if (strspn(at, "[{") && at - text >= CJSON_NESTING_LIMIT && strchr("[:", last))
         return "it is nested too deeply";
     if (*at == '\\')
@@ -54,7 +56,7 @@ rf_status rf_json_parse(rf_scope *scope, const char *text, size_t length, cJSON 
     if (!*root && errno == ENOMEM)
         return RF_OUT_OF_MEMORY(scope->error, "the job's JSON");
     if (!*root)
-        return refuse_at(scope, text, end, *end ? likely_cause(text, end) : "the text ends too soon");
+        return refuse_at(scope, text, end, likely_cause(text, end));
     RF_TRY(rf_scope_hold(scope, *root, release));
     end += strspn(end, " \t\r\n");
     return *end ? refuse_at(scope, text, end, "there is more text after the closing bracket") : RF_OK;

@@ -27,15 +27,15 @@ static void release_stream(void *stream) {
     gzclose(stream);
 }
 
-#define EACH_TYPE(DO)                                                                \
-    DO(DT_UINT8, uint8_t, 'u')                                                       \
-    DO(DT_UINT16, uint16_t, 'u')                                                     \
-    DO(DT_UINT32, uint32_t, 'u')                                                     \
-    DO(DT_UINT64, uint64_t, 'u')                                                     \
-    DO(DT_INT8, int8_t, 'i')                                                         \
-    DO(DT_INT16, int16_t, 'i')                                                       \
-    DO(DT_INT32, int32_t, 'i') DO(DT_INT64, int64_t, 'i') DO(DT_FLOAT32, float, 'f') \
-        DO(DT_FLOAT64, double, 'f')
+#define EACH_TYPE(DO)            \
+    DO(DT_UINT8, uint8_t, 'u')   \
+    DO(DT_UINT16, uint16_t, 'u') \
+    DO(DT_UINT32, uint32_t, 'u') \
+    DO(DT_UINT64, uint64_t, 'u') \
+    DO(DT_INT8, int8_t, 'i')     \
+    DO(DT_INT16, int16_t, 'i')   \
+    DO(DT_INT32, int32_t, 'i')   \
+    DO(DT_INT64, int64_t, 'i') DO(DT_FLOAT32, float, 'f') DO(DT_FLOAT64, double, 'f')
 
 static char kind_of(int datatype) {
 #define KIND(code, type, kind) \
@@ -71,7 +71,11 @@ rf_status rf_nifti_open(rf_scope *scope, rf_volume_file *volume) {
     const char *path = volume->path;
     RF_TRY(rf_scope_add_source(scope, path));
     nifti_set_debug_level(0);
-    nifti_image *image = is_nifti_file(path) < 0 ? NULL : nifti_image_read(path, 0);
+    /* The whole reader prints its complaints, so it is only given a header that can be read. */
+    int version = -1;
+    void *header = nifti_read_header(path, &version, 1);
+    nifti_image *image = header ? nifti_image_read(path, 0) : NULL;
+    free(header);
     if (!image)
         return RF_REFUSE(scope->error, "%s: not a NIfTI file, or its header is cut short or damaged", path);
     RF_TRY(rf_scope_hold(scope, image, release_image));

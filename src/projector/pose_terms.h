@@ -12,10 +12,11 @@ enum {
        over the translation, so their ratio is the dispersion, weighted by where the pose is decided. */
     RF_POSE_SCATTER = RF_POSE_INFORMATION + 21,
     RF_POSE_PLAIN_LOSS, /* before any robust function */
+    RF_POSE_PIXELS,     /* that have any weight */
     RF_POSE_TERMS
 };
 
-/* What the terms are made of: a driver keeps these ten numbers a pixel, not the 30 terms. */
+/* What the terms are made of: a driver keeps these ten numbers a pixel, not the 31 terms. */
 typedef struct rf_pose_factors {
     vd plain_loss, loss, seed, curvature, jacobian[6];
 } rf_pose_factors;
@@ -32,6 +33,7 @@ RF_KERNEL rf_pose_factors rf_pose_factors_of(const rf_frame *frame, const rf_ray
 RF_KERNEL void rf_pose_terms(const rf_pose_factors *f, vd term[RF_POSE_TERMS]) {
     term[RF_POSE_LOSS] = f->loss;
     term[RF_POSE_PLAIN_LOSS] = f->plain_loss;
+    term[RF_POSE_PIXELS] = vd_select(vd_positive(f->curvature), vd_set(1), vd_set(0));
     int next = RF_POSE_INFORMATION;
 #pragma GCC unroll 6
     for (int i = 0; i < 6; i++) {

@@ -19,13 +19,13 @@ const rf_case rf_cases[] = {
     {"project", rf_case_project, 0, "view", 0xe80724aa4443b2f9U},
     {"project_parallel", rf_case_project, RF_CASE_PARALLEL | RF_CASE_DERIVATIVE, NULL, 0x04563e029cccfe42U},
     {"project_derivative", rf_case_project, RF_CASE_DERIVATIVE, NULL, 0xee14867de4fe5795U},
-    {"pose_pass", rf_case_pose_pass, RF_POISSON, "view", 0x08ccbc8381fbf464U},
-    {"pose_pass_dark", rf_case_pose_pass, RF_QUASI_POISSON | RF_CASE_DARK, NULL, 0x009c54717a792873U},
+    {"pose_pass", rf_case_pose_pass, RF_POISSON, "view", 0x05491361639023a5U},
+    {"pose_pass_dark", rf_case_pose_pass, RF_QUASI_POISSON | RF_CASE_DARK, NULL, 0xd3e77f1a095bafd0U},
     {"pose_pass_gaussian", rf_case_pose_pass, RF_GAUSSIAN | RF_CASE_DARK | RF_CASE_PARALLEL, NULL,
-     0xec23acb17ba02919U},
-    {"register", rf_case_register, RF_POISSON, "fit", 0x5135380fbd394faeU},
+     0xcd2cfd6af0d733d0U},
+    {"register", rf_case_register, RF_POISSON, "fit", 0xb5db94ef480192a5U},
     {"register_log", rf_case_register, RF_GAUSSIAN | RF_CASE_LOG | RF_CASE_PARALLEL, NULL,
-     0x4108f0449193db13U},
+     0xe551726ff4c1601bU},
 };
 
 const int rf_case_count = RF_COUNT(rf_cases);

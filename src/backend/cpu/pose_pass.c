@@ -53,7 +53,7 @@ static void sum_tile(void *argument, const rf_ray_tile *tile) {
 #pragma GCC unroll 4
         for (long q = 0; q < 4; q++)
             rf_pose_terms(&factors[q * GROUPS + group], quarter[q]);
-#pragma GCC unroll 30
+#pragma GCC unroll 31
         for (int n = 0; n < RF_POSE_TERMS; n++)
             vd_store(folded[n] + group * RF_D_LANES,
                      (quarter[0][n] + quarter[2][n]) + (quarter[1][n] + quarter[3][n]));
