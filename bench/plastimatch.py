@@ -79,17 +79,17 @@ def main(folder: Path, rounds: int) -> None:
     gap = np.linalg.norm(np.array(images) - own_images) / np.linalg.norm(own_images)
     if gap > 0.03:
         sys.exit(f"the two projections differ by {gap:.1%}, so they are not the same work")
-    peer, own = np.mean([best[f"peer {view}"] for view in range(len(ANGLES_DEG))]), best["project/1"]
-    print(f"| work ({backend}) | time | ratio |\n| --- | --- | --- |")
-    print(f"| plastimatch `drr -i exact`, one thread | {1e3 * peer:.0f} ms a view | images {gap:.1%} apart |")
-    print(f"| projection, one thread | {1e3 * own:.1f} ms a view | {peer / own:.1f} times as fast |")
-    print(
-        f"| projection, two threads | {1e3 * best['project/2']:.1f} ms a view | {own / best['project/2']:.2f} times one thread |"
-    )
-    print(
-        f"| loss, gradient and information, one thread | {1e3 * best['pose_pass/1']:.1f} ms a view | {best['pose_pass/1'] / own:.2f} projections |"
-    )
-    print(f"| registering 128³ to two 128² views, one thread | {1e3 * best['register/1']:.0f} ms | |")
+    peer, own = float(np.mean([best[f"peer {view}"] for view in range(len(ANGLES_DEG))])), best["project/1"]
+    two, fused = best["project/2"], best["pose_pass/1"]
+    print(f"| work ({backend}) | ms | ratio |\n| --- | --- | --- |")
+    for work, time, ratio in [
+        ("plastimatch `drr -i exact`, a view, one thread", peer, f"images {gap:.1%} apart"),
+        ("projection, a view, one thread", own, f"{peer / own:.1f} times as fast"),
+        ("the same, two threads", two, f"{own / two:.2f} times one thread"),
+        ("loss, gradient and information, a view, one thread", fused, f"{fused / own:.2f} projections"),
+        ("registering 128³ to two 128² views, one thread", best["register/1"], ""),
+    ]:
+        print(f"| {work} | {1e3 * time:.1f} | {ratio} |")
 
 
 if __name__ == "__main__":

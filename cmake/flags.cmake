@@ -20,6 +20,7 @@ endforeach()
 add_library(rayfit_flags INTERFACE)
 target_compile_options(rayfit_flags INTERFACE
     -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+    -Wno-missing-field-initializers
     $<$<BOOL:${RAYFIT_WERROR}>:-Werror>)
 target_compile_definitions(rayfit_flags INTERFACE _GNU_SOURCE)
 target_include_directories(rayfit_flags INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

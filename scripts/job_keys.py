@@ -23,8 +23,9 @@ def values(node: dict[str, Any]) -> str:
 def rows(node: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for name, key in node.get("properties", {}).items():
         default = f"`{json.dumps(key['default'])}`" if "default" in key else ""
+        default = "required" if name in node["required"] else default
         label = f"`{prefix}{name}`" if prefix else f"**`{name}`**"
-        yield f"| {label} | {values(key)} | {'required' if name in node['required'] else default} | {key['description']} |"
+        yield f"| {label} | {values(key)} | {default} | {key['description']} |"
         yield from rows(key, f"{name}.")
 
 

@@ -89,7 +89,7 @@ static void run_tasks(const seat *own) {
                 done++;
             }
     }
-    if (done && (pool->unfinished -= done) == 0)
+    if (done && atomic_fetch_sub(&pool->unfinished, done) == done)
         wake(pool, &pool->work_done);
 }
 

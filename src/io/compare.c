@@ -94,7 +94,7 @@ static void compare_setting(rf_comparison *c, const char *section, const cJSON *
 
 /* Takes the keys of either object once each: those called "digest", or all others. */
 static void compare_members(rf_comparison *c, const char *section, const cJSON *const owner[2],
-                            bool digests) { // NOLINT(misc-no-recursion): two levels
+                            bool digests) {
     for (int side = 0; side < 2; side++)
         for (const cJSON *item = cJSON_IsObject(owner[side]) ? owner[side]->child : NULL; item;
              item = item->next) {

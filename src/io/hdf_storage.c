@@ -72,8 +72,7 @@ static const char *locate(rf_scope *scope, const char *own, const char *source) 
 
 static rf_status check_storage(rf_scope *scope, const char *name, hid_t set, int depth);
 
-static rf_status check_source(rf_scope *scope, const char *file_name, const char *path,
-                              int depth) { // NOLINT(misc-no-recursion)
+static rf_status check_source(rf_scope *scope, const char *file_name, const char *path, int depth) {
     RF_NEED(file_name);
     RF_HANDLE file = H5Fopen(file_name, H5F_ACC_RDONLY, H5P_DEFAULT), set = H5Dopen2(file, path, H5P_DEFAULT);
     if (set < 0)
@@ -85,8 +84,7 @@ static rf_status check_source(rf_scope *scope, const char *file_name, const char
     return check_storage(scope, name, set, depth + 1);
 }
 
-static rf_status check_virtual(rf_scope *scope, const char *own, hid_t set, hid_t layout,
-                               int depth) { // NOLINT(misc-no-recursion)
+static rf_status check_virtual(rf_scope *scope, const char *own, hid_t set, hid_t layout, int depth) {
     if (depth == DEEPEST)
         return RF_REFUSE(scope->error, "virtual data sets are nested more than %d deep", DEEPEST);
     size_t count = 0;
@@ -116,8 +114,7 @@ static rf_status check_virtual(rf_scope *scope, const char *own, hid_t set, hid_
                      rf_count_label(uncovered).text, fill);
 }
 
-static rf_status check_storage(rf_scope *scope, const char *name, hid_t set,
-                               int depth) { // NOLINT(misc-no-recursion)
+static rf_status check_storage(rf_scope *scope, const char *name, hid_t set, int depth) {
     /* Through a link or a virtual source, this is another file than the one that the job names. */
     char own[PATH_MAX] = "";
     H5Fget_name(set, own, sizeof own - 1);

@@ -106,8 +106,9 @@ rf_digits rf_digits_of(double number) {
     return digits;
 }
 
-/* cJSON prints one double in six so that it reads back as another, but prints raw items as they are. */
-static bool spell_numbers(cJSON *item) { // NOLINT(misc-no-recursion): as deep as cJSON's own limit
+/* cJSON prints one double in six so that it reads back as another, but prints raw items as they are. The
+ * parser's limit bounds the depth. */
+static bool spell_numbers(cJSON *item) {
     if (cJSON_IsNumber(item)) {
         const rf_digits digits = rf_digits_of(item->valuedouble);
         item->type = cJSON_Raw;

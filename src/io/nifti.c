@@ -107,7 +107,7 @@ rf_status rf_nifti_read(rf_scope *scope, rf_volume_file *volume) {
     gzbuffer(stream, 1 << 17);
 
     const bool scaled = image->scl_slope != 0 && (image->scl_slope != 1 || image->scl_inter != 0);
-    double stored[PIECE], wide[PIECE];
+    double stored[PIECE], wide[PIECE] = {0};
     bool whole = gzseek(stream, image->iname_offset, SEEK_SET) == image->iname_offset;
     for (int64_t done = 0; whole && done < image->nvox; done += PIECE) {
         const int64_t count = rf_min(PIECE, image->nvox - done);

@@ -16,7 +16,7 @@ const char *rf_output_beside(rf_scope *scope, const char *result, const char *su
 rf_status rf_output_check(rf_scope *scope, const char *path);
 
 /* What is not committed when the scope ends is removed. */
-rf_status rf_output_open(rf_scope *scope, const char *path, rf_output **output);
+rf_status rf_output_open(rf_scope *scope, const char *path, rf_output **opened);
 
 /* A failure is remembered, and reported by rf_output_status. */
 void rf_output_write(rf_output *output, const void *data, size_t bytes, int64_t offset);

@@ -44,6 +44,7 @@
 
 /* What follows is the same for every set. */
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define RF_LANE_MEMORY(type, item)                  \
     RF_KERNEL type type##_load(const item *from) {  \
         type x;                                     \
@@ -54,10 +55,11 @@
         memcpy(to, &x, sizeof x);                   \
     }
 
-RF_LANE_MEMORY(vf, float)    // NOLINT(bugprone-macro-parentheses)
-RF_LANE_MEMORY(vd, double)   // NOLINT(bugprone-macro-parentheses)
-RF_LANE_MEMORY(vi, int32_t)  // NOLINT(bugprone-macro-parentheses)
-RF_LANE_MEMORY(vl, uint64_t) // NOLINT(bugprone-macro-parentheses)
+// NOLINTEND(bugprone-macro-parentheses)
+RF_LANE_MEMORY(vf, float)
+RF_LANE_MEMORY(vd, double)
+RF_LANE_MEMORY(vi, int32_t)
+RF_LANE_MEMORY(vl, uint64_t)
 
 RF_KERNEL vl vd_bits(vd x) {
     vl bits;

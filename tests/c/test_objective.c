@@ -123,7 +123,7 @@ static void check_depth(rf_context *context, pixel x, double t, double photons, 
     o.domain = photons > 0 ? RF_COUNTS : RF_LOG;
     o.photons = photons > 0 ? DENSE(&photons, RF_F64, 1) : o.photons;
     o.dark = dark > 0 ? DENSE(&dark, RF_F64, 1) : o.dark;
-    double p, seed;
+    double p = 0, seed = 0;
     const rf_array depth = DENSE(&t, RF_F64, 1), p_out = DENSE(&p, RF_F64, 1),
                    seed_out = DENSE(&seed, RF_F64, 1);
     rf_objective_result result;

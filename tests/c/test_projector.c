@@ -175,7 +175,7 @@ static void rays_along_axes_faces_and_diagonals_have_exact_lengths(void **state)
     const rf_grid grid = cube(8, 2);
     const rf_array ones = {&(float){1}, RF_F32, 3, {8, 8, 8}, {0}};
     for (int i = 0; i < RF_COUNT(rays); i++) {
-        double view[12] = {[6] = 0.3, 0.5, 0.7, -0.9, 0.2, 0.4}, derivative[6];
+        double view[12] = {[6] = 0.3, 0.5, 0.7, -0.9, 0.2, 0.4}, derivative[6] = {NAN};
         memcpy(view, &rays[i], sizeof(double[6]));
         double *image =
             project_array(*state, &grid, &ones, &(rf_geometry){RF_PARALLEL, 1, 1, 1, view}, NULL, derivative);

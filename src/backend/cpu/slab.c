@@ -114,6 +114,6 @@ void rf_slab_fill(rf_pool *pool, const rf_array *volume, float *buffer, rf_slab 
     slab->data = buffer + (j.before ? 16 - 2 * j.before : 0); /* the volume's part starts on a cache line */
     slab->row_pitch = (int32_t)rf_slab_row_floats(columns);
     slab->plane_pitch = rf_slab_plane_floats(columns, j.rows);
-    j.rows_per_task = (int32_t)rf_max(8, TASK_VOXELS / ((int64_t)columns * j.planes));
+    j.rows_per_task = (int32_t)rf_max(8, TASK_VOXELS / rf_max((int64_t)columns * j.planes, 1));
     rf_pool_run(pool, rf_ceil_div(j.rows, j.rows_per_task), fill_rows, &j);
 }
