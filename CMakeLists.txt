@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(rayfit VERSION 0.1.0 LANGUAGES C)
 
 option(RAYFIT_IO "Build jobs and file formats, which need HDF5, cJSON, nifti_clib and OpenSSL" ON)
+option(RAYFIT_CUDA "Build the CUDA back end, if there is an nvcc" ON)
 option(RAYFIT_TESTS "Build the C tests, which need cmocka, GSL and MPFR" OFF)
 option(RAYFIT_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -16,6 +17,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Threads REQUIRED)
 include(cmake/flags.cmake)
+include(cmake/cuda.cmake)
 
 # Compiles the .c files of some folders of src/ once, for both the shared and the static library.
 add_library(rayfit SHARED)
@@ -27,9 +29,14 @@ function(rayfit_part name)
   target_link_libraries(${name} PUBLIC rayfit_flags)
   target_link_libraries(rayfit PRIVATE ${name})
   target_link_libraries(rayfit_static PUBLIC ${name})
+  set_property(GLOBAL APPEND PROPERTY RAYFIT_PARTS ${name})
 endfunction()
 
 rayfit_part(rayfit_core base numeric pose projector backend fit selftest)
+target_sources(rayfit_core PRIVATE src/backend/cuda/drivers.c)
+target_link_libraries(rayfit PRIVATE rayfit_device)
+target_link_libraries(rayfit_static PUBLIC rayfit_device)
+target_link_options(rayfit PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
 foreach(lane IN LISTS RAYFIT_LANES)
   rayfit_part(rayfit_cpu_${lane} backend/cpu)
   rayfit_use_lane(rayfit_cpu_${lane} ${lane})
@@ -45,10 +52,13 @@ target_include_directories(rayfit INTERFACE ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(rayfit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The command uses only the public API, but holds its own copy of the library, so that it can be moved alone.
-add_executable(rayfit_command src/cli/main.c src/cli/arguments.c src/cli/console.c
-               "$<$<BOOL:${RAYFIT_IO}>:src/cli/files.c;src/cli/junit.c>")
-target_compile_definitions(rayfit_command PRIVATE RAYFIT_IO=$<BOOL:${RAYFIT_IO}>)
-target_link_libraries(rayfit_command PRIVATE rayfit_static)
+add_library(rayfit_cli OBJECT src/cli/main.c src/cli/arguments.c src/cli/console.c
+            "$<$<BOOL:${RAYFIT_IO}>:src/cli/files.c;src/cli/junit.c>")
+target_compile_definitions(rayfit_cli PRIVATE RAYFIT_IO=$<BOOL:${RAYFIT_IO}>)
+target_link_libraries(rayfit_cli PRIVATE rayfit_flags)
+add_executable(rayfit_command)
+target_link_libraries(rayfit_command PRIVATE rayfit_cli rayfit_static)
+target_link_options(rayfit_command PRIVATE LINKER:--as-needed)
 set_target_properties(rayfit_command PROPERTIES OUTPUT_NAME rayfit)
 
 if(RAYFIT_TESTS)

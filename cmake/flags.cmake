@@ -18,10 +18,11 @@ endforeach()
 
 # These come after the user's flags, so they win over a -ffp-contract given there.
 add_library(rayfit_flags INTERFACE)
-target_compile_options(rayfit_flags INTERFACE
+set(c_options
     -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
     -Wno-missing-field-initializers
     $<$<BOOL:${RAYFIT_WERROR}>:-Werror>)
+target_compile_options(rayfit_flags INTERFACE "$<$<COMPILE_LANGUAGE:C>:${c_options}>")
 target_compile_definitions(rayfit_flags INTERFACE _GNU_SOURCE)
 target_include_directories(rayfit_flags INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(rayfit_flags INTERFACE Threads::Threads m)

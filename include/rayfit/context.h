@@ -14,6 +14,12 @@ typedef struct rf_context rf_context;
 RF_API rf_status rf_context_create(const char *backend, int threads, rf_context **context, rf_error *error);
 RF_API void rf_context_destroy(rf_context *context);
 
+/* A "cuda" context belongs to the device that was current when it was made. Its calls take arrays in that
+   device's memory as they are, and copy those in the host's. They run on this cudaStream_t (by default NULL,
+   the legacy default stream) and wait for it once, as they return a status. Structs and view vectors are
+   always the host's. */
+RF_API rf_status rf_context_set_stream(rf_context *context, void *stream, rf_error *error);
+
 RF_API const char *rf_context_backend(const rf_context *context);
 RF_API int rf_context_threads(const rf_context *context);
 

@@ -4,11 +4,13 @@
 
 #include <stdlib.h>
 
-extern const rf_backend rf_backend_scalar, rf_backend_avx2, rf_backend_avx512, rf_backend_neon;
+extern const rf_backend rf_backend_scalar, rf_backend_avx2, rf_backend_avx512, rf_backend_neon,
+    rf_backend_cuda;
 
-const rf_backend *rf_backend_available(int index) {
-    const rf_backend *list[3] = {&rf_backend_scalar};
-    int count = 1;
+/* Slowest first. Returns their count. */
+static int list_cpu_backends(const rf_backend *list[3]) {
+    int count = 0;
+    list[count++] = &rf_backend_scalar;
 #if defined(__x86_64__)
     /* These also ask whether the operating system saves the registers. */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
@@ -19,30 +21,56 @@ const rf_backend *rf_backend_available(int index) {
 #elif defined(__aarch64__)
     list[count++] = &rf_backend_neon;
 #endif
-    return index < count ? list[index] : NULL;
+    return count;
 }
 
-static rf_status choose_backend(const char *name, const rf_backend **chosen, rf_error *error) {
+const rf_backend *rf_backend_available(int index) {
+    const rf_backend *list[3];
+    const int count = list_cpu_backends(list);
+    return index < count                                      ? list[index]
+           : index == count && rf_device_probe(NULL) == RF_OK ? &rf_backend_cuda
+                                                              : NULL;
+}
+
+rf_context rf_context_on_host(const rf_context *context) {
+    const rf_backend *list[3];
+    return context->device
+               ? (rf_context){list[list_cpu_backends(list) - 1], NULL, context->pool, context->threads}
+               : *context;
+}
+
+static rf_status choose_cpu_backend(const char *name, const rf_backend **chosen, rf_error *error) {
     static const struct {
         const char *name, *why_not;
-    } known[] = {{"avx2", "this processor has no AVX2 with FMA"},
+    } known[] = {{"scalar", ""},
+                 {"avx2", "this processor has no AVX2 with FMA"},
                  {"avx512", "this processor has no AVX-512"},
-                 {"neon", "this is not a 64-bit Arm processor"},
-                 {"cuda", "this build has no CUDA code"}};
-    const bool automatic = !name || strcmp(name, "auto") == 0;
-    *chosen = NULL;
-    for (int i = 0; rf_backend_available(i); i++)
-        if (automatic || strcmp(name, rf_backend_available(i)->name) == 0)
-            *chosen = rf_backend_available(i);
-    if (*chosen || automatic)
-        return RF_OK;
+                 {"neon", "this is not a 64-bit Arm processor"}};
+    const rf_backend *list[3];
+    for (int i = list_cpu_backends(list) - 1; i >= 0; i--) {
+        *chosen = list[i];
+        if (strcmp(name, "auto") == 0 || strcmp(name, list[i]->name) == 0)
+            return RF_OK;
+    }
     for (int i = 0; i < RF_COUNT(known); i++)
         if (strcmp(name, known[i].name) == 0)
-            return RF_FAIL(error, RF_UNAVAILABLE,
-                           "the %s back end is not available: %s; \"auto\" gives the same result", name,
-                           known[i].why_not);
+            return RF_FAIL(error, RF_UNAVAILABLE, "%s", known[i].why_not);
     return RF_REFUSE(error, "there is no back end \"%s\"; choose auto, scalar, avx2, avx512, neon or cuda",
                      name);
+}
+
+static rf_status choose_backend(const char *name, rf_context *context, rf_error *error) {
+    const bool cuda = strcmp(name, "cuda") == 0;
+    context->backend = &rf_backend_cuda;
+    if (strcmp(name, "auto") == 0 && rf_device_open(&context->device, NULL) == RF_OK)
+        return RF_OK;
+    const rf_status status =
+        cuda ? rf_device_open(&context->device, error) : choose_cpu_backend(name, &context->backend, error);
+    if (status == RF_UNAVAILABLE) {
+        rf_error_prepend(error, "the %s back end is not available: ", name);
+        rf_error_append(error, "; \"auto\" gives the same result");
+    }
+    return status;
 }
 
 rf_status rf_context_create(const char *backend, int threads, rf_context **context, rf_error *error) {
@@ -52,22 +80,33 @@ rf_status rf_context_create(const char *backend, int threads, rf_context **conte
     if (threads < 0 || threads > RF_MAX_THREADS)
         return RF_REFUSE(error, "%d threads were asked for; ask for 1 to %d, or 0 for all CPUs", threads,
                          RF_MAX_THREADS);
-    rf_context made = {.threads = threads ? threads : (int)rf_min(rf_available_cpus(), RF_MAX_THREADS)};
-    RF_TRY(choose_backend(backend, &made.backend, error));
-    RF_TRY(rf_pool_create(made.threads, &made.pool, error));
-    *context = rf_alloc(1, sizeof made);
-    if (!*context) {
-        rf_pool_destroy(made.pool);
+    rf_context *made = rf_alloc_zero(1, sizeof *made);
+    if (!made)
         return RF_OUT_OF_MEMORY(error, "the context");
-    }
-    **context = made;
-    return RF_OK;
+    made->threads = threads ? threads : (int)rf_min(rf_available_cpus(), RF_MAX_THREADS);
+    rf_status status = choose_backend(backend ? backend : "auto", made, error);
+    if (status == RF_OK)
+        status = rf_pool_create(made->threads, &made->pool, error);
+    if (status == RF_OK)
+        *context = made;
+    else
+        rf_context_destroy(made);
+    return status;
 }
 
 void rf_context_destroy(rf_context *context) {
     if (context)
         rf_pool_destroy(context->pool);
+    if (context && context->device)
+        rf_device_close(context->device);
     free(context);
+}
+
+rf_status rf_context_set_stream(rf_context *context, void *stream, rf_error *error) {
+    if (!context || !context->device)
+        return RF_REFUSE(error, "only a context with the cuda back end has a stream");
+    rf_device_set_stream(context->device, stream);
+    return rf_context_finish(context, RF_OK, error);
 }
 
 const char *rf_context_backend(const rf_context *context) {

@@ -1,6 +1,7 @@
 /* The public objective calls: check the arguments, run the back end, and put its flags into words. */
 #include "backend/objective.h"
 
+#include "backend/memory.h"
 #include "base/error.h"
 #include "base/fpmode.h"
 
@@ -50,24 +51,22 @@ rf_status rf_observations_prepare(const rf_observations *observations, rf_form f
     return prepare_optional(&o->dark, "the dark", RF_REAL_TYPES, RF_BROADCAST, like, &observed->dark, error);
 }
 
-static double value_or(const rf_array *array, int64_t index, double otherwise) {
-    return rf_array_given(array) ? rf_array_value(array, index) : otherwise;
+static double value_or(const rf_context *context, const rf_array *array, int64_t index, double otherwise) {
+    return rf_array_given(array) ? rf_backend_value(context, array, index) : otherwise;
 }
 
-rf_pixel rf_observed_pixel(const rf_observed *observed, int64_t index) {
-    return (rf_pixel){rf_array_value(&observed->values, index), value_or(&observed->weights, index, 1),
-                      value_or(&observed->mask, index, 1), value_or(&observed->photons, index, 1),
-                      value_or(&observed->dark, index, 0)};
-}
-
-static rf_status explain(const rf_objective_call *call, const rf_array *like,
+static rf_status explain(const rf_context *context, const rf_objective_call *call, const rf_array *like,
                          const rf_objective_result *result, rf_error *error) {
     const bool input = result->flags & RF_FLAG_BAD_INPUT;
     const rf_faults faults = input ? result->bad_input : result->bad_result;
     if (faults.first < 0)
         return RF_FAIL(error, RF_BAD_RESULT, "the sum of the losses overflows; use a smaller normalisation");
-    const rf_pixel pixel = rf_observed_pixel(&call->observed, faults.first);
-    const double x = value_or(&call->input, faults.first, 0);
+    const rf_observed *o = &call->observed;
+    const int64_t at = faults.first;
+    const rf_pixel pixel = {value_or(context, &o->values, at, 0), value_or(context, &o->weights, at, 1),
+                            value_or(context, &o->mask, at, 1), value_or(context, &o->photons, at, 1),
+                            value_or(context, &o->dark, at, 0)};
+    const double x = value_or(context, &call->input, at, 0);
     const char *x_name = call->how.form == RF_FORM_DEPTH ? "depth" : "prediction";
     const struct {
         const char *name;
@@ -104,6 +103,30 @@ static double largest_in(const rf_array *output) {
     return output->type == RF_F32 ? 0x1.fffffefffffffp127 : DBL_MAX;
 }
 
+static rf_status run(const rf_context *context, rf_objective_call *call, const rf_array *like,
+                     rf_objective_result *result, rf_error *error) {
+    call->count = rf_array_count(like);
+    call->how.wide_input = call->input.type == RF_F64;
+    call->how.largest_prediction = largest_in(&call->prediction);
+    call->how.largest_seed = largest_in(&call->seed);
+    if (!context->backend->objective(context, call, result))
+        return RF_OUT_OF_MEMORY(error, "the loss's partial sums");
+    result->flags = (result->bad_input.count ? RF_FLAG_BAD_INPUT : 0) |
+                    (result->bad_result.count ? RF_FLAG_BAD_RESULT : 0);
+    if (!result->flags && !isfinite(result->loss))
+        result->flags = RF_FLAG_BAD_RESULT;
+    if (!result->flags)
+        return RF_OK;
+    result->loss = NAN;
+    return explain(context, call, like, result, error);
+}
+
+rf_status rf_observed_validate(const rf_context *context, rf_model model, const rf_observed *observed,
+                               const rf_array *like, rf_error *error) {
+    rf_objective_call call = {{model, RF_FORM_OBSERVATIONS}, .observed = *observed};
+    return run(context, &call, like, &(rf_objective_result){0}, error);
+}
+
 typedef struct arrays {
     const rf_array *input, *prediction, *seed;
 } arrays;
@@ -123,21 +146,14 @@ static rf_status evaluate(rf_context *context, const rf_observations *observatio
     RF_TRY(prepare_optional(given.prediction, "the prediction", RF_REAL_TYPES, RF_OUTPUT, like,
                             &call.prediction, error));
     RF_TRY(prepare_optional(given.seed, "the seed", RF_REAL_TYPES, RF_OUTPUT, like, &call.seed, error));
-    call.count = rf_array_count(like);
-    call.how.wide_input = call.input.type == RF_F64;
-    call.how.largest_prediction = largest_in(&call.prediction);
-    call.how.largest_seed = largest_in(&call.seed);
 
-    if (!context->backend->objective(context->pool, &call, result))
-        return RF_OUT_OF_MEMORY(error, "the loss's partial sums");
-    result->flags = (result->bad_input.count ? RF_FLAG_BAD_INPUT : 0) |
-                    (result->bad_result.count ? RF_FLAG_BAD_RESULT : 0);
-    if (!result->flags && !isfinite(result->loss))
-        result->flags = RF_FLAG_BAD_RESULT;
-    if (!result->flags)
-        return RF_OK;
-    result->loss = NAN;
-    return explain(&call, like, result, error);
+    rf_staging staging = {context};
+    rf_stage_observed(&staging, &call.observed, rf_stage_input);
+    rf_stage_input(&staging, &call.input);
+    rf_stage_output(&staging, &call.prediction);
+    rf_stage_output(&staging, &call.seed);
+    return rf_staging_finish(
+        &staging, staging.status == RF_OK ? run(context, &call, like, result, error) : RF_OK, error);
 }
 
 static rf_status guarded(rf_context *context, const rf_observations *observations, rf_form form, arrays given,

@@ -7,5 +7,11 @@
 rf_status rf_observations_prepare(const rf_observations *observations, rf_form form, rf_model *model,
                                   rf_observed *observed, rf_error *error);
 
-/* One pixel, for code on the host. */
-rf_pixel rf_observed_pixel(const rf_observed *observed, int64_t index);
+/* Checks the contents of observations that are prepared and staged, with the shape of `like`. */
+rf_status rf_observed_validate(const rf_context *context, rf_model model, const rf_observed *observed,
+                               const rf_array *like, rf_error *error);
+
+/* rf_simulate_counts for a part of a larger array, which starts at `first_index`. The faults are means that
+   U32 counts cannot follow. */
+rf_status rf_simulate_part(const rf_context *context, rf_simulate_call call, rf_faults *faults,
+                           rf_error *error);

@@ -1,5 +1,6 @@
 #include "backend/projector.h"
 
+#include "backend/memory.h"
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fpmode.h"
@@ -12,27 +13,8 @@ struct rf_projector {
     rf_context *context;
     rf_scene scene;
     void *work;
+    double vectors[];
 };
-
-/* The handle, its copy of the vectors and its work space are one allocation. */
-static rf_projector *lay_out(rf_arena *arena, const rf_context *context, const rf_grid *grid,
-                             const rf_geometry *geometry) {
-    rf_projector *projector = rf_arena_take(arena, 1, sizeof *projector);
-    double *vectors = rf_arena_take(arena, geometry->views, sizeof(double[12]));
-    void *work = rf_arena_take(arena, context->backend->work_bytes(grid, geometry, 1), 1);
-    if (projector) {
-        *projector = (rf_projector){.scene = {.grid = *grid, .geometry = *geometry}, .work = work};
-        projector->scene.geometry.vectors =
-            memcpy(vectors, geometry->vectors, (size_t)geometry->views * sizeof(double[12]));
-    }
-    return projector;
-}
-
-int64_t rf_projector_bytes(const rf_context *context, const rf_grid *grid, const rf_geometry *geometry) {
-    rf_arena arena = {0};
-    lay_out(&arena, context, grid, geometry);
-    return arena.used;
-}
 
 static rf_status create(rf_context *context, const rf_grid *grid, const rf_geometry *geometry,
                         rf_projector **projector, rf_error *error) {
@@ -41,12 +23,17 @@ static rf_status create(rf_context *context, const rf_grid *grid, const rf_geome
     *projector = NULL;
     RF_TRY(rf_grid_check(grid, error));
     RF_TRY(rf_geometry_check(geometry, error));
-    rf_arena arena = {rf_alloc(rf_projector_bytes(context, grid, geometry), 1), 0};
-    if (!arena.base)
-        return RF_OUT_OF_MEMORY(error, "the projector");
-    *projector = lay_out(&arena, context, grid, geometry);
-    (*projector)->context = context;
-    return RF_OK;
+    const size_t vector_bytes = (size_t)geometry->views * sizeof(double[12]);
+    rf_projector *made = rf_alloc(1, sizeof *made + vector_bytes);
+    void *work = made ? rf_backend_alloc(context, context->backend->work_bytes(grid, geometry, 1)) : NULL;
+    if (!work) {
+        free(made);
+        return rf_context_finish(context, RF_OUT_OF_MEMORY(error, "the projector"), error);
+    }
+    *made = (rf_projector){context, {*grid, *geometry}, work};
+    made->scene.geometry.vectors = memcpy(made->vectors, geometry->vectors, vector_bytes);
+    *projector = made;
+    return rf_context_finish(context, RF_OK, error);
 }
 
 rf_status rf_projector_create(rf_context *context, const rf_grid *grid, const rf_geometry *geometry,
@@ -58,6 +45,10 @@ rf_status rf_projector_create(rf_context *context, const rf_grid *grid, const rf
 }
 
 void rf_projector_destroy(rf_projector *projector) {
+    if (projector) {
+        rf_backend_free(projector->context, projector->work);
+        (void)rf_context_finish(projector->context, RF_OK, NULL);
+    }
     free(projector);
 }
 
@@ -91,11 +82,24 @@ static rf_status project(rf_projector *projector, const rf_array *volume, const 
         RF_TRY(rf_array_check(derivative, "the derivative", RF_REAL_TYPES, RF_OUTPUT, &like_six, error));
 
     scene.volume = *volume;
+    rf_array out = *images, slopes = rf_array_given(derivative) ? *derivative : (rf_array){0};
+    const rf_context *context = projector->context;
+    rf_staging staging = {context};
+    rf_stage_input(&staging, &scene.volume);
+    rf_stage_output(&staging, &out);
+    rf_stage_output(&staging, &slopes);
+
     const rf_stance stance = rf_stance_of(placement);
-    const rf_project_call call = {
-        &scene, {stance, stance}, rf_array_flow(images, &like), rf_array_flow(derivative, &like_six)};
+    rf_project_call call = {&scene, {stance, stance}, rf_array_flow(&out, &like)};
+    for (int n = 0; n < 6 && rf_array_given(&slopes); n++) {
+        rf_array one = slopes;
+        one.rank = 3;
+        one.data = (char *)slopes.data + n * slopes.strides[3];
+        call.derivative[n] = rf_array_flow(&one, &like);
+    }
     const rf_faults faults =
-        projector->context->backend->project(projector->context->pool, projector->work, &call);
+        staging.status == RF_OK ? context->backend->project(context, projector->work, &call) : (rf_faults){0};
+    RF_TRY(rf_staging_finish(&staging, RF_OK, error));
     if (faults.count == 0)
         return RF_OK;
     return RF_FAIL(error, RF_BAD_RESULT,

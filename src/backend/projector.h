@@ -17,6 +17,3 @@ static inline rf_stance rf_stance_of(rf_se3 placement) {
 rf_status rf_placement_read(const rf_grid *grid, const double *pose, rf_se3 *placement, rf_error *error);
 
 rf_status rf_volume_check(const rf_grid *grid, const rf_array *volume, rf_error *error);
-
-/* The memory that rf_projector_create takes. */
-int64_t rf_projector_bytes(const rf_context *context, const rf_grid *grid, const rf_geometry *geometry);

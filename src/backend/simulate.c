@@ -1,6 +1,16 @@
-#include "backend/backend.h"
+#include "backend/memory.h"
+#include "backend/objective.h"
 #include "base/error.h"
 #include "base/fpmode.h"
+
+rf_status rf_simulate_part(const rf_context *context, rf_simulate_call call, rf_faults *faults,
+                           rf_error *error) {
+    rf_staging staging = {context};
+    rf_stage_input(&staging, &call.depth);
+    rf_stage_output(&staging, &call.counts);
+    *faults = staging.status == RF_OK ? context->backend->simulate(context, &call) : (rf_faults){0, -1};
+    return rf_staging_finish(&staging, RF_OK, error);
+}
 
 static rf_status simulate(rf_context *context, const rf_array *depth, const rf_array *counts,
                           rf_simulate_call *call, rf_error *error) {
@@ -14,7 +24,8 @@ static rf_status simulate(rf_context *context, const rf_array *depth, const rf_a
     call->count = rf_array_count(depth);
     call->depth = rf_array_flow(depth, depth);
     call->counts = rf_array_flow(counts, depth);
-    const rf_faults faults = context->backend->simulate(context->pool, call);
+    rf_faults faults;
+    RF_TRY(rf_simulate_part(context, *call, &faults, error));
     if (faults.count == 0)
         return RF_OK;
     return RF_FAIL(

@@ -99,14 +99,9 @@ rf_array rf_array_flow(const rf_array *array, const rf_array *like) {
     return flow;
 }
 
-double rf_array_value(const rf_array *array, int64_t index) {
-    const void *at = rf_array_at(array, index);
-    switch (array->type) {
-    case RF_U8: return *(const uint8_t *)at;
-    case RF_U32: return *(const uint32_t *)at;
-    case RF_F32: return *(const float *)at;
-    default: return *(const double *)at;
-    }
+bool rf_array_is_dense(const rf_array *array) {
+    const rf_array flow = rf_array_flow(array, array);
+    return flow.rank == 1 && (flow.shape[0] <= 1 || flow.strides[0] == rf_type_bytes(flow.type));
 }
 
 static rf_label list_label(const int64_t *numbers, int count, char open, char close) {

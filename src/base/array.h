@@ -16,7 +16,7 @@ static inline int64_t rf_type_bytes(rf_type type) {
 static inline int64_t rf_array_count(const rf_array *array) {
     return rf_size_product(array->shape, array->rank);
 }
-static inline bool rf_array_given(const rf_array *array) {
+RF_INLINE bool rf_array_given(const rf_array *array) {
     return array && array->type != RF_NONE;
 }
 
@@ -35,8 +35,8 @@ rf_status rf_array_check(const rf_array *array, const char *name, unsigned types
 rf_array rf_array_flow(const rf_array *array, const rf_array *like);
 
 /* The address of an element, by its C-order index. */
-static inline char *rf_array_at(const rf_array *array, int64_t index) {
-    char *at = array->data;
+RF_INLINE char *rf_array_at(const rf_array *array, int64_t index) {
+    char *at = (char *)array->data;
     for (int axis = array->rank - 1; axis > 0; axis--) {
         at += index % array->shape[axis] * array->strides[axis];
         index /= array->shape[axis];
@@ -44,7 +44,40 @@ static inline char *rf_array_at(const rf_array *array, int64_t index) {
     return array->rank ? at + index * array->strides[0] : at;
 }
 
-double rf_array_value(const rf_array *array, int64_t index);
+RF_INLINE double rf_array_value(const rf_array *array, int64_t index) {
+    const void *at = rf_array_at(array, index);
+    switch (array->type) {
+    case RF_U8: return *(const uint8_t *)at;
+    case RF_U32: return *(const uint32_t *)at;
+    case RF_F32: return *(const float *)at;
+    default: return *(const double *)at;
+    }
+}
+
+/* Machines make NaNs of different signs and payloads; only one is ever stored. */
+RF_INLINE void rf_store_value(void *at, rf_type type, double value) {
+    union {
+        uint64_t wide_bits;
+        uint32_t narrow_bits;
+        double wide;
+        float narrow;
+    } nan = {type == RF_F32 ? 0x7FC00000U : 0x7FF8000000000000U};
+    switch (type) {
+    case RF_U8: *(uint8_t *)at = (uint8_t)value; break;
+    case RF_U32: *(uint32_t *)at = (uint32_t)value; break;
+    case RF_F32: *(float *)at = value == value ? (float)value : nan.narrow; break;
+    default: *(double *)at = value == value ? value : nan.wide; break;
+    }
+}
+
+/* Does nothing to an array that is left out. */
+RF_INLINE void rf_array_store(const rf_array *array, int64_t index, double value) {
+    if (rf_array_given(array))
+        rf_store_value(rf_array_at(array, index), array->type, value);
+}
+
+/* Whether a checked array is in C order with no gaps. */
+bool rf_array_is_dense(const rf_array *array);
 
 /* Short texts for messages, returned by value: "[3, 17, 240]" and "(4, 32, 256)". */
 typedef struct rf_label {

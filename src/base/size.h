@@ -1,6 +1,8 @@
 /* Sizes and counts. Products saturate, so one that overflows fails every later limit and allocation. */
 #pragma once
 
+#include "base/inline.h"
+
 #include <stdint.h>
 
 #define RF_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -22,12 +24,12 @@ static inline int64_t rf_size_product(const int64_t *shape, int rank) {
     return product;
 }
 
-static inline int64_t rf_ceil_div(int64_t a, int64_t b) {
+RF_INLINE int64_t rf_ceil_div(int64_t a, int64_t b) {
     return a / b + (a % b != 0);
 }
-static inline int64_t rf_min(int64_t a, int64_t b) {
+RF_INLINE int64_t rf_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
-static inline int64_t rf_max(int64_t a, int64_t b) {
+RF_INLINE int64_t rf_max(int64_t a, int64_t b) {
     return a > b ? a : b;
 }

@@ -12,19 +12,20 @@ static const double JUDGING_CELLS = 40;
 static const double WEIGHING_CELLS = 20;
 
 static void lay_out(rf_pose_problem *p, const rf_scene *scene, rf_model model, const rf_observed *observed,
-                    v3 expected_centre, rf_arena *arena) {
+                    v3 expected_centre, rf_arena *host, rf_arena *arena) {
     p->pyramid.model = model;
     p->pyramid.levels[0] = (rf_level){.scene = *scene, .observed = *observed};
     double centre[3];
     v3_store(centre, expected_centre);
-    rf_pyramid_lay_out(&p->pyramid, centre, arena);
+    rf_pyramid_lay_out(&p->pyramid, centre, host, arena);
 
     p->judging_level = rf_pyramid_level(&p->pyramid, p->pyramid.extent, JUDGING_CELLS);
     const rf_scene *judged = &p->pyramid.levels[p->judging_level].scene;
     rf_geometry one_view = judged->geometry;
     one_view.views = 1;
     for (int i = 0; i < 2; i++)
-        p->judging_images[i] = rf_arena_take(arena, rf_geometry_pixels(&one_view), sizeof(float));
+        p->judging_images[i] = rf_arena_take(host, rf_geometry_pixels(&one_view), sizeof(float));
+    p->projection = rf_arena_take(arena, rf_geometry_pixels(&one_view), sizeof(float));
 
     const rf_backend *backend = p->context->backend;
     int64_t work = backend->work_bytes(&judged->grid, &one_view, 1);
@@ -35,12 +36,12 @@ static void lay_out(rf_pose_problem *p, const rf_scene *scene, rf_model model, c
     p->work = rf_arena_take(arena, work, 1);
 }
 
-int64_t rf_pose_problem_bytes(const rf_context *context, const rf_scene *scene, rf_model model,
-                              const rf_observed *observed, v3 expected_centre) {
+rf_footprint rf_pose_problem_bytes(const rf_context *context, const rf_scene *scene, rf_model model,
+                                   const rf_observed *observed, v3 expected_centre) {
     rf_pose_problem problem = {.context = context};
-    rf_arena arena = {0};
-    lay_out(&problem, scene, model, observed, expected_centre, &arena);
-    return arena.used;
+    rf_arena host = {0}, arena = {0};
+    lay_out(&problem, scene, model, observed, expected_centre, &host, &arena);
+    return (rf_footprint){host.used, arena.used};
 }
 
 static double box_radius(const rf_grid *grid) {
@@ -55,7 +56,11 @@ static double box_radius(const rf_grid *grid) {
 static void weigh_object(rf_pose_problem *p) {
     const rf_level *level =
         &p->pyramid.levels[rf_pyramid_level(&p->pyramid, p->pyramid.extent, WEIGHING_CELLS)];
-    const rf_array *volume = &level->scene.volume;
+    rf_array voxels = level->scene.volume;
+    rf_stage_for_host(&p->staging, &voxels);
+    if (p->staging.status != RF_OK)
+        return;
+    const rf_array *volume = &voxels;
     const m3 affine = m3_set(level->scene.grid.affine, 4);
     const v3 middle = {0.5 * (double)(volume->shape[2] - 1), 0.5 * (double)(volume->shape[1] - 1),
                        0.5 * (double)(volume->shape[0] - 1)};
@@ -89,18 +94,26 @@ static void weigh_object(rf_pose_problem *p) {
 rf_status rf_pose_problem_create(const rf_context *context, const rf_scene *scene, rf_model model,
                                  const rf_observed *observed, v3 expected_centre, rf_pose_problem *problem,
                                  rf_error *error) {
-    *problem = (rf_pose_problem){.context = context, .radius = box_radius(&scene->grid)};
-    problem->memory = rf_alloc(rf_pose_problem_bytes(context, scene, model, observed, expected_centre), 1);
-    if (!problem->memory)
+    *problem =
+        (rf_pose_problem){.context = context, .radius = box_radius(&scene->grid), .staging = {context}};
+    const rf_footprint bytes = rf_pose_problem_bytes(context, scene, model, observed, expected_centre);
+    problem->host_memory = rf_alloc(bytes.host, 1);
+    problem->memory = rf_backend_alloc(context, bytes.backend);
+    if (!problem->host_memory || !problem->memory)
         return RF_OUT_OF_MEMORY(error, "the fit's pyramid and work space");
-    lay_out(problem, scene, model, observed, expected_centre, &(rf_arena){problem->memory, 0});
+    lay_out(problem, scene, model, observed, expected_centre, &(rf_arena){problem->host_memory, 0},
+            &(rf_arena){problem->memory, 0});
     rf_pyramid_fill(&problem->pyramid, context);
     weigh_object(problem);
-    return RF_OK;
+    problem->judged = problem->pyramid.levels[problem->judging_level].observed;
+    rf_stage_observed(&problem->staging, &problem->judged, rf_stage_for_host);
+    return rf_staging_status(&problem->staging, error);
 }
 
-void rf_pose_problem_destroy(rf_pose_problem *problem) {
-    free(problem->memory);
+rf_status rf_pose_problem_destroy(rf_pose_problem *problem, rf_status status, rf_error *error) {
+    free(problem->host_memory);
+    rf_backend_free(problem->context, problem->memory);
+    return rf_staging_finish(&problem->staging, status, error);
 }
 
 /* A coarse grid's centre may lie off the full grid's. Its affine then does the placing, but derivatives turn
@@ -149,7 +162,7 @@ void rf_pose_evaluate(const rf_pose_problem *problem, int level, double robust_s
         trials[i] = (rf_trial){stance_at(at, placements[i]), stance_at(at, anchors[i])};
     rf_pose_call call = {&at->scene, problem->pyramid.model, &at->observed, trials, count, terms};
     call.model.robust_scale = robust_scale;
-    problem->context->backend->pose_pass(problem->context->pool, problem->work, &call);
+    problem->context->backend->pose_pass(problem->context, problem->work, &call);
     for (int i = 0; i < count; i++) {
         bool finite = true;
         for (int n = 0; n < RF_POSE_TERMS; n++)
@@ -168,6 +181,8 @@ void rf_pose_project(const rf_pose_problem *problem, rf_se3 placement, int64_t v
     scene.geometry.views = 1;
     const int64_t pixels = rf_geometry_pixels(&scene.geometry);
     const rf_stance stance = stance_at(level, placement);
-    const rf_project_call call = {&scene, {stance, stance}, rf_array_dense(image, RF_F32, 1, &pixels), {0}};
-    problem->context->backend->project(problem->context->pool, problem->work, &call);
+    const rf_project_call call = {
+        &scene, {stance, stance}, rf_array_dense(problem->projection, RF_F32, 1, &pixels)};
+    problem->context->backend->project(problem->context, problem->work, &call);
+    rf_backend_copy(problem->context, image, problem->projection, pixels * (int64_t)sizeof(float));
 }

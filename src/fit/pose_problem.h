@@ -2,6 +2,7 @@
    nothing allocates. */
 #pragma once
 
+#include "backend/memory.h"
 #include "fit/pyramid.h"
 #include "pose/placement.h"
 
@@ -16,17 +17,22 @@ typedef struct rf_pose_problem {
     double object_radius;
     int judging_level;
     float *judging_images[2]; /* room for one view each, at that level */
-    void *work, *memory;
+    rf_observed judged;       /* the observations there, on the host */
+    rf_staging staging;
+    void *host_memory, *memory, *work;
+    float *projection; /* one view at the judging level, in the back end's memory */
 } rf_pose_problem;
 
 /* The memory that rf_pose_problem_create takes. Reads no voxel and no pixel. */
-int64_t rf_pose_problem_bytes(const rf_context *context, const rf_scene *scene, rf_model model,
-                              const rf_observed *observed, v3 expected_centre);
+rf_footprint rf_pose_problem_bytes(const rf_context *context, const rf_scene *scene, rf_model model,
+                                   const rf_observed *observed, v3 expected_centre);
 
+/* The scene's and the observations' arrays are in the back end's memory. Destroy it even if this fails. */
 rf_status rf_pose_problem_create(const rf_context *context, const rf_scene *scene, rf_model model,
                                  const rf_observed *observed, v3 expected_centre, rf_pose_problem *problem,
                                  rf_error *error);
-void rf_pose_problem_destroy(rf_pose_problem *problem);
+/* Returns `status`, unless the device has failed. */
+rf_status rf_pose_problem_destroy(rf_pose_problem *problem, rf_status status, rf_error *error);
 
 /* Where any sum is not finite, the loss is infinite and the rest are 0. */
 typedef struct rf_pose_sums {

@@ -80,7 +80,7 @@ static rf_array take_field(rf_arena *arena, rf_type type, int64_t count) {
     return rf_array_dense(rf_arena_take(arena, count, (size_t)rf_type_bytes(type)), type, 1, &count);
 }
 
-static void lay_out_views(rf_level *level, rf_model model, rf_arena *arena) {
+static void lay_out_views(rf_level *level, rf_model model, rf_arena *host, rf_arena *arena) {
     rf_geometry *g = &level->scene.geometry;
     const rf_geometry finer = *g;
     const int down = level->pixel_factor[0], across = level->pixel_factor[1];
@@ -88,7 +88,7 @@ static void lay_out_views(rf_level *level, rf_model model, rf_arena *arena) {
         return;
     g->rows /= down;
     g->columns /= across;
-    double *vectors = rf_arena_take(arena, g->views, sizeof(double[12]));
+    double *vectors = rf_arena_take(host, g->views, sizeof(double[12]));
     g->vectors = vectors;
     for (int64_t i = 0; vectors && i < 12 * g->views; i += 12) {
         const double *from = finer.vectors + i;
@@ -111,7 +111,7 @@ static void lay_out_views(rf_level *level, rf_model model, rf_arena *arena) {
         binned->dark = take_field(arena, RF_F32, pixels);
 }
 
-void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *arena) {
+void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *host, rf_arena *arena) {
     rf_level *full = &pyramid->levels[0];
     scales s = measure(&full->scene, centre);
     pyramid->extent = common_extent(&full->scene, &s);
@@ -130,7 +130,7 @@ void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *a
             continue;
         next.cell = vd_max(cell, full->cell);
         lay_out_volume(&next, full, arena);
-        lay_out_views(&next, pyramid->model, arena);
+        lay_out_views(&next, pyramid->model, host, arena);
         pyramid->levels[pyramid->count++] = next;
     }
 }
@@ -142,16 +142,16 @@ void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context) {
         const rf_geometry *g = &finer->scene.geometry;
         if (voxel[0] * voxel[1] * voxel[2] > 1)
             context->backend->shrink(
-                context->pool,
+                context,
                 &(rf_shrink_call){finer->scene.volume, {voxel[0], voxel[1], voxel[2]}, level->scene.volume});
         if (pixel[0] * pixel[1] > 1)
-            context->backend->bin(context->pool, &(rf_bin_call){pyramid->model,
-                                                                &finer->observed,
-                                                                g->views,
-                                                                g->rows,
-                                                                g->columns,
-                                                                {pixel[0], pixel[1]},
-                                                                &level->observed});
+            context->backend->bin(context, &(rf_bin_call){pyramid->model,
+                                                          finer->observed,
+                                                          g->views,
+                                                          g->rows,
+                                                          g->columns,
+                                                          {pixel[0], pixel[1]},
+                                                          level->observed});
     }
 }
 

@@ -23,8 +23,9 @@ typedef struct rf_pyramid {
 } rf_pyramid;
 
 /* Takes a pyramid with its model and its level 0, and chooses the other levels and their memory. `centre` is
-   where in the world the object is expected. */
-void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *arena);
+   where in the world the object is expected. View vectors go in `host`, and arrays in the back end's `arena`.
+ */
+void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *host, rf_arena *arena);
 void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context);
 
 /* The coarsest level with at least this many cells across a length, or level 0. */

@@ -114,6 +114,7 @@ static rf_status solve(fit *f, rf_se3 start, rf_registration *result, rf_error *
     while (stop == RF_CONVERGED && !rf_search_finished(&f->search) &&
            f->search.iterations < f->options->max_iterations) {
         rf_search_iterate(&f->search, &f->problem);
+        RF_TRY(rf_context_finish(f->problem.context, RF_OK, error));
         RF_TRY(report(f, error));
     }
     return conclude(f, stop, result, error);
@@ -137,7 +138,7 @@ static rf_status check_arguments(rf_context *context, const rf_grid *grid, const
     return rf_volume_check(grid, volume, error);
 }
 
-static rf_status run(fit *f, rf_context *context, const rf_scene *scene, const rf_observations *observations,
+static rf_status run(fit *f, rf_context *context, rf_scene *scene, const rf_observations *observations,
                      rf_registration *result, rf_error *error) {
     const rf_geometry *g = &scene->geometry;
     const rf_array like = rf_array_dense(NULL, RF_F32, 3, (const int64_t[]){g->views, g->rows, g->columns});
@@ -147,16 +148,23 @@ static rf_status run(fit *f, rf_context *context, const rf_scene *scene, const r
     RF_TRY(rf_observations_prepare(observations, RF_FORM_DEPTH, &model, &observed, error));
     RF_TRY(
         rf_array_check(&observations->values, "the observation", RF_TYPES(RF_F32), RF_INPUT, &like, error));
-    RF_TRY(rf_observations_validate(context, observations, NULL, error));
+
     RF_TRY(rf_placement_read(&scene->grid, f->options->start, &start, error));
     double centre[3];
     rf_grid_centre(&scene->grid, centre);
     f->centre = v3_set(centre);
 
-    RF_TRY(rf_pose_problem_create(context, scene, model, &observed, start.t, &f->problem, error));
-    const rf_status status = solve(f, start, result, error);
-    rf_pose_problem_destroy(&f->problem);
-    return status;
+    rf_staging staging = {context};
+    rf_stage_input(&staging, &scene->volume);
+    rf_stage_observed(&staging, &observed, rf_stage_input);
+    rf_status status = staging.status == RF_OK ? rf_observed_validate(context, model, &observed, &like, error)
+                                               : staging.status;
+    if (status == RF_OK) {
+        status = rf_pose_problem_create(context, scene, model, &observed, start.t, &f->problem, error);
+        status = rf_pose_problem_destroy(&f->problem,
+                                         status == RF_OK ? solve(f, start, result, error) : status, error);
+    }
+    return rf_staging_finish(&staging, status, error);
 }
 
 rf_status rf_register(rf_context *context, const rf_grid *grid, const rf_array *volume,

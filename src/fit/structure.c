@@ -51,7 +51,7 @@ static void compare_view(const rf_pose_problem *problem, rf_se3 placement, int64
     const bool counts = problem->pyramid.model.domain == RF_COUNTS;
     rf_pose_project(problem, placement, view, residual);
     for (int64_t i = 0; i < pixels; i++) {
-        const rf_pixel pixel = rf_observed_pixel(&level->observed, view * pixels + i);
+        const rf_pixel pixel = rf_observed_pixel(&problem->judged, view * pixels + i);
         const double seen = counts ? sqrt(vd_max((pixel.y - pixel.dark) / pixel.photons, 0)) : pixel.y;
         const double predicted = !counts ? -residual[i] : residual[i] == 0 ? 1 : rf_exp(-0.5 * residual[i]);
         const bool used = rf_pixel_active(pixel) && pixel.weight > 0;

@@ -1,5 +1,7 @@
 #include "io/images.h"
 
+#include "backend/backend.h"
+
 #include "base/array.h"
 
 #include <math.h>
@@ -191,7 +193,7 @@ rf_status rf_images_load(rf_plan *plan) {
     /* The log domain predicts minus the line integral. */
     for (int64_t i = 0; plan->observations.domain == RF_LOG && i < pixels; i++)
         stacks[RF_DATA].values[i] = -stacks[RF_DATA].values[i];
-    return rf_scope_blame(scope,
-                          rf_observations_validate(plan->context, &plan->observations, NULL, scope->error),
+    rf_context host = rf_context_on_host(plan->context);
+    return rf_scope_blame(scope, rf_observations_validate(&host, &plan->observations, NULL, scope->error),
                           plan->scan.path);
 }

@@ -17,9 +17,36 @@ typedef struct runner {
     const rf_task_kind *task;
     const char *result, *record, *checkpoint; /* the files */
     const char *job;                          /* the text for /job */
-    int64_t peak_bytes;
+    int64_t peak_bytes, device_bytes;
     rf_outcome outcome;
 } runner;
+
+static rf_status check_memory(const runner *r, const char *kind, int64_t needed, int64_t peak,
+                              int64_t available) {
+    if (needed <= available)
+        return RF_OK;
+    return RF_FAIL(
+        r->plan.scope->error, RF_NO_MEMORY,
+        "%s: this job needs %s of %s, but only %s is available; use a smaller volume or smaller images%s",
+        r->plan.job.path, rf_bytes_label(peak).text, kind, rf_bytes_label(available).text,
+        *kind == 'G' ? ", or a CPU back end" : "");
+}
+
+static rf_status plan_memory(runner *r) {
+    const rf_context *context = r->plan.context;
+    rf_footprint work;
+    RF_TRY(r->task->plan(&r->plan, &work));
+    const int64_t needed =
+        rf_size_add(rf_size_add(r->plan.input_bytes, work.host), context->device ? 0 : work.backend);
+    r->peak_bytes = rf_size_add(needed, PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads);
+    RF_TRY(check_memory(r, "memory", needed, r->peak_bytes, rf_memory_available()));
+    if (!context->device)
+        return RF_OK;
+    r->device_bytes = rf_size_add(r->plan.input_bytes, work.backend);
+    const rf_status status = check_memory(r, "GPU memory", r->device_bytes, r->device_bytes,
+                                          rf_device_free_bytes(context->device));
+    return rf_context_finish(context, status, r->plan.scope->error);
+}
 
 static rf_status open_job(rf_scope *scope, rf_context *context, const char *path, runner *r) {
     static const rf_task_kind *const tasks[] = {
@@ -33,16 +60,7 @@ static rf_status open_job(rf_scope *scope, rf_context *context, const char *path
     RF_NEED(r->checkpoint = rf_output_beside(scope, r->result, ".checkpoint"));
     RF_NEED(r->outcome.summary = rf_json_root(scope));
 
-    int64_t work;
-    RF_TRY(r->task->plan(&r->plan, &work));
-    const int64_t needed = rf_size_add(r->plan.input_bytes, work), available = rf_memory_available();
-    r->peak_bytes = rf_size_add(needed, PROCESS_BYTES + (int64_t)THREAD_BYTES * rf_context_threads(context));
-    if (needed > available)
-        return RF_FAIL(scope->error, RF_NO_MEMORY,
-                       "%s: this job needs %s of memory, but only %s is available; use a smaller volume or "
-                       "smaller images",
-                       path, rf_bytes_label(r->peak_bytes).text, rf_bytes_label(available).text);
-    return RF_OK;
+    return plan_memory(r);
 }
 
 static rf_status check_outputs(rf_scope *scope, const runner *r) {
@@ -84,6 +102,7 @@ static void summarise(const runner *r, const char *digest) {
     rf_json_put_number(scope, summary, "threads", rf_context_threads(r->plan.context));
     rf_json_put_number(scope, summary, "ranks", 1);
     rf_json_put_number(scope, summary, "peak_bytes", (double)r->peak_bytes);
+    rf_json_put_number(scope, summary, "device_bytes", (double)r->device_bytes);
     rf_scope_clock(scope, scope->activity);
     cJSON *seconds = rf_json_put(scope, summary, "seconds", cJSON_CreateObject());
     for (int i = 0; i < RF_ACTIVITIES; i++)
@@ -164,6 +183,8 @@ static rf_status check(rf_scope *scope, runner *r) {
     rf_text_add(text, "  back end      %s, threads: %d\n  peak memory   %s\n  result        %s\n",
                 rf_context_backend(plan->context), rf_context_threads(plan->context),
                 rf_bytes_label(r->peak_bytes).text, r->result);
+    if (plan->context->device)
+        rf_text_add(text, "  GPU memory    %s\n", rf_bytes_label(r->device_bytes).text);
     summarise(r, NULL);
     rf_json_put(scope, r->outcome.summary, "settings", cJSON_Parse(r->job));
     rf_json_print(r->outcome.summary, false, &scope->report.json);

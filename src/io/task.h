@@ -1,6 +1,7 @@
 /* What each task gives to the job runner. */
 #pragma once
 
+#include "backend/memory.h"
 #include "io/plan.h"
 #include "io/result.h"
 
@@ -15,9 +16,10 @@ typedef struct rf_outcome {
 } rf_outcome;
 
 typedef struct rf_task_kind {
-    /* Fills the task's own defaults, and gives the memory that it needs beside its inputs. Reads no values.
+    /* Fills the task's own defaults, and gives the memory that it needs beside its inputs and their copies on
+     * a device. Reads no values.
      */
-    rf_status (*plan)(rf_plan *plan, int64_t *bytes);
+    rf_status (*plan)(rf_plan *plan, rf_footprint *bytes);
     /* `job` is the text for /job. `checkpoint` is NULL when nothing may be written. */
     rf_status (*run)(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome);
 } rf_task_kind;

@@ -1,4 +1,5 @@
 /* The task `project`. Its images are made as they are written or compared, a block of views at a time. */
+#include "backend/objective.h"
 #include "backend/projector.h"
 #include "io/task.h"
 #include "rayfit/projector.h"
@@ -12,13 +13,14 @@ static int64_t block_views(const rf_plan *plan) {
     return rf_min(rf_max(pixels / (g->rows * g->columns), 1), g->views);
 }
 
-static rf_status plan_task(rf_plan *plan, int64_t *bytes) {
+static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     if (rf_job_has(&plan->job, RF_KEY_SIMULATE))
         RF_TRY(rf_job_fill(&plan->job, RF_KEY_SEED));
     rf_geometry block = plan->views.geometry;
     block.views = block_views(plan);
-    *bytes = rf_geometry_pixels(&block) * (int64_t)sizeof(float) +
-             rf_projector_bytes(plan->context, &plan->volume.grid, &block);
+    bytes->host = rf_geometry_pixels(&block) * (int64_t)sizeof(float);
+    bytes->backend = plan->context->backend->work_bytes(&plan->volume.grid, &block, 1) +
+                     (plan->context->device ? 2 * bytes->host : 0);
     return RF_OK;
 }
 
@@ -29,7 +31,8 @@ static rf_status draw_counts(const rf_plan *plan, int64_t first_pixel, int64_t p
                                    rf_job_number(&plan->job, RF_KEY_SIMULATE_PHOTONS),
                                    (uint64_t)rf_job_number(&plan->job, RF_KEY_SEED),
                                    (uint64_t)first_pixel};
-    const rf_faults faults = plan->context->backend->simulate(plan->context->pool, &call);
+    rf_faults faults;
+    RF_TRY(rf_simulate_part(plan->context, call, &faults, plan->scope->error));
     if (faults.count == 0)
         return RF_OK;
     const rf_geometry *g = &plan->views.geometry;
@@ -70,8 +73,24 @@ static rf_status make_flat(const rf_entry *entry, int64_t first, int64_t count, 
     return RF_OK;
 }
 
+static void release_volume(void *staging) {
+    (void)rf_staging_finish(staging, RF_OK, NULL);
+}
+
+/* The volume goes to a device once, and not once a block. */
+static rf_status stage_volume(rf_plan *plan) {
+    rf_staging *staging = rf_scope_alloc(plan->scope, 1, sizeof *staging, "the job's records");
+    RF_NEED(staging);
+    *staging = (rf_staging){plan->context};
+    RF_TRY(rf_scope_hold(plan->scope, staging, release_volume));
+    rf_stage_input(staging, &plan->voxels);
+    return rf_context_finish(plan->context, rf_staging_status(staging, plan->scope->error),
+                             plan->scope->error);
+}
+
 static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome) {
     (void)checkpoint;
+    RF_TRY(stage_volume(plan));
     const rf_geometry *g = &plan->views.geometry;
     const bool counts = rf_job_has(&plan->job, RF_KEY_SIMULATE);
     rf_result *result = &outcome->result;

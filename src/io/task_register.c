@@ -36,7 +36,7 @@ typedef struct task {
     rf_status stopped; /* why the callback ended the fit */
 } task;
 
-static rf_status plan_task(rf_plan *plan, int64_t *bytes) {
+static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     RF_TRY(rf_job_fill(&plan->job, RF_KEY_MAX_ITERATIONS));
     RF_TRY(rf_job_fill(&plan->job, RF_KEY_ROBUST));
     const rf_observations *o = &plan->observations;

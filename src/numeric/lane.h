@@ -8,6 +8,8 @@
    means; the other sets must agree with it bit for bit, for NaN and signed zeros too. */
 #pragma once
 
+#include "base/inline.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdbool.h>
@@ -23,13 +25,6 @@
 #endif
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "rayfit's digests and checkpoints assume a little-endian machine"
-#endif
-
-/* Lane functions and kernels are always inlined, so that constant options cost nothing. */
-#ifdef __OPTIMIZE__
-#define RF_KERNEL static inline __attribute__((always_inline, unused))
-#else
-#define RF_KERNEL static inline __attribute__((unused))
 #endif
 
 #if defined(RF_LANE_avx512)
@@ -108,14 +103,9 @@ RF_KERNEL vd vd_clamp(vd x, vd low, vd high) {
     return vd_min(vd_max(x, low), high);
 }
 
-/* Machines make NaNs of different signs and payloads; only this one is ever stored. */
-RF_KERNEL vd vd_canonical(vd x) {
-    return vd_select(vd_eq(x, x), x, vd_set(NAN));
-}
-
 /* 0, 1, 2, ... across the lanes. */
 RF_KERNEL vd vd_lane_numbers(void) {
-    static const double numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    const double numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
     return vd_load(numbers);
 }
 

@@ -16,6 +16,17 @@ typedef uint64_t vl;
 typedef bool mf;
 typedef bool md;
 
+/* a < b ? a : b, and the same with >. nvcc would make these min and max, which differ for NaN and -0. */
+#ifdef __CUDACC__
+#define RF_PICK(test, op, type, kind)                                                       \
+    asm("{.reg .pred p; setp." #test "." #type " p, %1, %2; selp." #type " %0, %1, %2, p;}" \
+        : "=" #kind(a)                                                                      \
+        : #kind(a), #kind(b));                                                              \
+    return a
+#else
+#define RF_PICK(test, op, type, kind) return a op b ? a : b
+#endif
+
 RF_KERNEL vf vf_set(float x) {
     return x;
 }
@@ -23,10 +34,10 @@ RF_KERNEL vf vf_fma(vf a, vf b, vf c) {
     return fmaf(a, b, c);
 }
 RF_KERNEL vf vf_min(vf a, vf b) {
-    return a < b ? a : b;
+    RF_PICK(lt, <, f32, f);
 }
 RF_KERNEL vf vf_max(vf a, vf b) {
-    return a > b ? a : b;
+    RF_PICK(gt, >, f32, f);
 }
 RF_KERNEL mf vf_lt(vf a, vf b) {
     return a < b;
@@ -76,10 +87,10 @@ RF_KERNEL vd vd_floor(vd x) {
     return floor(x);
 }
 RF_KERNEL vd vd_min(vd a, vd b) {
-    return a < b ? a : b;
+    RF_PICK(lt, <, f64, d);
 }
 RF_KERNEL vd vd_max(vd a, vd b) {
-    return a > b ? a : b;
+    RF_PICK(gt, >, f64, d);
 }
 RF_KERNEL md vd_lt(vd a, vd b) {
     return a < b;

@@ -6,7 +6,7 @@
 /* c[0] + c[1] x + ... by Horner's rule. */
 RF_KERNEL vd rf_polynomial(vd x, const double *c, int count) {
     vd sum = vd_set(c[count - 1]);
-#pragma GCC unroll 16
+    RF_UNROLL
     for (int i = count - 2; i >= 0; i--)
         sum = vd_fma(sum, x, vd_set(c[i]));
     return sum;

@@ -60,7 +60,7 @@ RF_KERNEL void rf_check_pixel(rf_model model, rf_pixel pixel, md broken[RF_RULES
 RF_KERNEL rf_checked_term rf_evaluate_pixel(const rf_evaluation *how, rf_pixel pixel, vd input) {
     const md active = rf_pixel_active(pixel), none = md_all_if(false);
     const md counting = md_and(active, md_all_if(how->model.loss != RF_GAUSSIAN));
-    rf_checked_term out = {.bad_input = none, .bad_result = none};
+    rf_checked_term out = {.term = {vd_set(0)}, .bad_input = none, .bad_result = none};
     for (int rule = 0; rule < RF_RULES; rule++)
         out.broken[rule] = none;
     rf_check_pixel(how->model, pixel, out.broken);

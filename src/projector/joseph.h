@@ -52,6 +52,11 @@ RF_KERNEL float rf_plane_coordinate(int32_t plane, int32_t planes) {
     return (float)plane - 0.5F * (float)(planes - 1);
 }
 
+/* Whether a ray's source may lie within the planes of a volume with this longest side. */
+RF_INLINE bool rf_track_is_cut(float cut_offset, float cut_slope, float longest_side) {
+    return cut_offset - 0.5F * longest_side * fabsf(cut_slope) < 1.5F;
+}
+
 /* The position along u or v. Any bounds that leave the volume and its border's inner half alone will do. */
 RF_KERNEL vf rf_joseph_position(vf at_centre, vf slope, vf k, vf low, vf high) {
     return vf_clamp(vf_fma(k, slope, at_centre), low, high);

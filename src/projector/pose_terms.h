@@ -35,10 +35,10 @@ RF_KERNEL void rf_pose_terms(const rf_pose_factors *f, vd term[RF_POSE_TERMS]) {
     term[RF_POSE_PLAIN_LOSS] = f->plain_loss;
     term[RF_POSE_PIXELS] = vd_select(vd_positive(f->curvature), vd_set(1), vd_set(0));
     int next = RF_POSE_INFORMATION;
-#pragma GCC unroll 6
+    RF_UNROLL
     for (int i = 0; i < 6; i++) {
         term[RF_POSE_GRADIENT + i] = f->seed * f->jacobian[i];
-#pragma GCC unroll 6
+        RF_UNROLL
         for (int j = i; j < 6; j++)
             term[next++] = (f->curvature * f->jacobian[i]) * f->jacobian[j];
     }

@@ -19,7 +19,24 @@ rf_array rf_run_array(rf_run *run, rf_type type, int rank, const int64_t *shape)
     return rf_array_dense(data, type, rank, shape);
 }
 
+rf_array rf_run_input(rf_run *run, rf_array array) {
+    if (run->timed)
+        rf_stage_input(&run->staging, &array);
+    return array;
+}
+
+rf_array rf_run_output(rf_run *run, rf_array array) {
+    if (run->timed)
+        rf_stage_output(&run->staging, &array);
+    return array;
+}
+
+rf_status rf_run_collect(rf_run *run) {
+    return run->status = rf_staging_finish(&run->staging, run->status, run->error);
+}
+
 void rf_run_release(rf_run *run) {
+    (void)rf_staging_finish(&run->staging, RF_OK, NULL);
     while (run->allocations)
         free(run->memory[--run->allocations]);
 }
@@ -28,16 +45,6 @@ double rf_run_uniform(uint64_t stream, int64_t index) {
     double uniform[2];
     rf_uniform_pair(stream, (uint64_t)index, 0, uniform);
     return uniform[0];
-}
-
-void rf_run_set(const rf_array *array, int64_t index, double value) {
-    void *at = rf_array_at(array, index);
-    if (array->type == RF_U8)
-        *(uint8_t *)at = (uint8_t)value;
-    else if (array->type == RF_F32)
-        *(float *)at = (float)value;
-    else
-        *(double *)at = value;
 }
 
 void rf_run_fold(rf_run *run, const void *data, size_t bytes) {

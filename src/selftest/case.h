@@ -2,7 +2,7 @@
    would, and folds all that comes back into a checksum. */
 #pragma once
 
-#include "backend/backend.h"
+#include "backend/memory.h"
 #include "base/error.h"
 
 #include <fenv.h>
@@ -12,11 +12,13 @@ typedef struct rf_run {
     rf_error *error;
     int variant;
     bool timed;   /* one large size, repeated; otherwise many awkward ones */
+    bool full;    /* timed on a GPU alone, which needs larger sizes to fill it */
     bool hostile; /* the caller has set flush-to-zero and upward rounding */
 
     uint64_t checksum;
     double seconds, items; /* the shortest call, and how many of the case's unit it took */
 
+    rf_staging staging;
     void *memory[32];
     int allocations, repeats;
     double started, began;
@@ -39,9 +41,14 @@ extern const int rf_case_count;
 rf_array rf_run_array(rf_run *run, rf_type type, int rank, const int64_t *shape);
 void rf_run_release(rf_run *run);
 
+/* Copies on the device, so that a timing leaves the transfers out. rf_run_collect brings outputs back. A
+   check passes the host's arrays, which covers the staging too. */
+rf_array rf_run_input(rf_run *run, rf_array array);
+rf_array rf_run_output(rf_run *run, rf_array array);
+rf_status rf_run_collect(rf_run *run);
+
 /* A number between 0 and 1. */
 double rf_run_uniform(uint64_t stream, int64_t index);
-void rf_run_set(const rf_array *array, int64_t index, double value);
 
 void rf_run_fold(rf_run *run, const void *data, size_t bytes);
 void rf_run_fold_array(rf_run *run, const rf_array *array);
@@ -62,6 +69,7 @@ enum {
     RF_CASE_DERIVATIVE = 128
 };
 
+rf_status rf_case_copy(rf_run *run);
 rf_status rf_case_objective(rf_run *run);
 rf_status rf_case_flags(rf_run *run);
 rf_status rf_case_counts(rf_run *run);

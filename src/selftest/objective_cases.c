@@ -20,25 +20,28 @@ static void fill_pixel(const rf_run *run, const pixels *p, int64_t i) {
                                                                                         : run->timed ? 0.1
                                                                                                      : 1.2) *
                                                                                            noise);
-    rf_run_set(&o->values, i,
-               o->domain == RF_LOG     ? noise - depth
-               : o->loss == RF_POISSON ? floor(counted)
-                                       : counted);
+    rf_array_store(&o->values, i,
+                   o->domain == RF_LOG     ? noise - depth
+                   : o->loss == RF_POISSON ? floor(counted)
+                                           : counted);
     if (run->variant & RF_CASE_DEPTH)
-        rf_run_set(&p->input, i, special == 2 ? 700 + 40 * rf_run_uniform(5, i) : special == 3 ? 0 : depth);
+        rf_array_store(&p->input, i,
+                       special == 2   ? 700 + 40 * rf_run_uniform(5, i)
+                       : special == 3 ? 0
+                                      : depth);
     else
-        rf_run_set(&p->input, i,
-                   special == 2                ? (p->input.type == RF_F64 ? 1e-290 : 1e-30)
-                   : special == 0 && noise > 0 ? 1e-40
-                                               : mean);
+        rf_array_store(&p->input, i,
+                       special == 2                ? (p->input.type == RF_F64 ? 1e-290 : 1e-30)
+                       : special == 0 && noise > 0 ? 1e-40
+                                                   : mean);
     if (run->timed)
         return;
-    rf_run_set(&o->weights, i, special == 3 ? 1e-41 : 2 * rf_run_uniform(6, i));
-    rf_run_set(&o->mask, i, rf_run_uniform(7, i) > 0.1);
+    rf_array_store(&o->weights, i, special == 3 ? 1e-41 : 2 * rf_run_uniform(6, i));
+    rf_array_store(&o->mask, i, rf_run_uniform(7, i) > 0.1);
     if (rf_array_given(&o->photons))
-        rf_run_set(&o->photons, i, photons);
+        rf_array_store(&o->photons, i, photons);
     if (rf_array_given(&o->dark))
-        rf_run_set(&o->dark, i, special == 2 ? 0 : 20 * rf_run_uniform(8, i));
+        rf_array_store(&o->dark, i, special == 2 ? 0 : 20 * rf_run_uniform(8, i));
 }
 
 static rf_status make_pixels(rf_run *run, int64_t count, pixels *p) {
@@ -67,7 +70,7 @@ static rf_status make_pixels(rf_run *run, int64_t count, pixels *p) {
         p->input.strides[0] *= -1;
     }
     if (rf_array_given(&o->photons))
-        rf_run_set(&o->photons, 0, 5000);
+        rf_array_store(&o->photons, 0, 5000);
     for (int64_t i = 0; i < count; i++)
         fill_pixel(run, p, i);
     return RF_OK;
@@ -82,12 +85,17 @@ static rf_status evaluate(const rf_run *run, const pixels *p, rf_objective_resul
 
 rf_status rf_case_objective(rf_run *run) {
     for (int n = 0; n < (run->timed ? 1 : RF_COUNT(AWKWARD)); n++) {
-        const int64_t count = run->timed ? 1 << 22 : AWKWARD[n];
+        const int64_t count = run->timed ? 1 << (run->full ? 26 : 22) : AWKWARD[n];
         pixels p;
         rf_objective_result result = {0};
         RF_TRY(make_pixels(run, count, &p));
-        RF_CALL(run, evaluate(run, &p, &result));
-        RF_TRY(run->status);
+        pixels placed = p;
+        placed.input = rf_run_input(run, p.input);
+        placed.observations.values = rf_run_input(run, p.observations.values);
+        placed.observations.photons = rf_run_input(run, p.observations.photons);
+        placed.seed = rf_run_output(run, p.seed);
+        RF_CALL(run, evaluate(run, &placed, &result));
+        RF_TRY(rf_run_collect(run));
         rf_run_fold(run, &result.loss, sizeof result.loss);
         rf_run_fold_array(run, &p.seed);
         rf_run_fold_array(run, &p.prediction);
@@ -115,8 +123,8 @@ rf_status rf_case_flags(rf_run *run) {
     const rf_array *fields[] = {&p.input, &p.observations.values, &p.observations.weights,
                                 &p.observations.photons, &p.observations.dark};
     for (int64_t i = 300; i < count; i += 97)
-        rf_run_set(fields[i % RF_COUNT(fields)], i, wrong[i % RF_COUNT(wrong)]);
-    rf_run_set(&p.observations.mask, count - 1, 2);
+        rf_array_store(fields[i % RF_COUNT(fields)], i, wrong[i % RF_COUNT(wrong)]);
+    rf_array_store(&p.observations.mask, count - 1, 2);
     for (int observations_only = 0; observations_only < 2; observations_only++) {
         rf_objective_result result = {0};
         RF_CALL(run, expect_flags(run, &p, observations_only, &result));
@@ -135,12 +143,36 @@ rf_status rf_case_counts(rf_run *run) {
                        counts = rf_run_array(run, RF_U32, 1, &count);
         RF_TRY(run->status);
         for (int64_t i = 0; i < count; i++)
-            rf_run_set(&depth, i, (run->timed ? 10 : 18) * rf_run_uniform(9, i));
-        RF_CALL(run, rf_simulate_counts(run->context, &depth, 1e6, 0x123456789ABCDEFU, &counts, run->error));
-        RF_TRY(run->status);
+            rf_array_store(&depth, i, (run->timed ? 10 : 18) * rf_run_uniform(9, i));
+        const rf_array in = rf_run_input(run, depth), out = rf_run_output(run, counts);
+        RF_CALL(run, rf_simulate_counts(run->context, &in, 1e6, 0x123456789ABCDEFU, &out, run->error));
+        RF_TRY(rf_run_collect(run));
         rf_run_fold_array(run, &counts);
         rf_run_release(run);
         run->items = (double)count;
     }
+    return RF_OK;
+}
+
+static rf_status copy(const rf_context *context, const rf_array *to, const rf_array *from, rf_error *error) {
+    rf_backend_copy(context, to->data, from->data, rf_array_count(from) * rf_type_bytes(from->type));
+    (void)rf_backend_value(context, to, 0); /* waits for it */
+    return rf_context_finish(context, RF_OK, error);
+}
+
+/* The memory's rate, which bounds the objectives'. */
+rf_status rf_case_copy(rf_run *run) {
+    const int64_t count = run->timed ? 1 << (run->full ? 26 : 22) : 257;
+    rf_array from = rf_run_array(run, RF_F32, 1, &count), to = rf_run_array(run, RF_F32, 1, &count);
+    const rf_array result = to;
+    RF_TRY(run->status);
+    for (int64_t i = 0; i < count; i++)
+        rf_array_store(&from, i, (double)(i % 1021));
+    rf_stage_input(&run->staging, &from);
+    rf_stage_output(&run->staging, &to);
+    RF_CALL(run, copy(run->context, &to, &from, run->error));
+    RF_TRY(rf_run_collect(run));
+    rf_run_fold_array(run, &result);
+    run->items = (double)count;
     return RF_OK;
 }

@@ -21,7 +21,8 @@ static const layout AWKWARD[] = {{{1, 1, 1}, {1, 1, 1}, 400},
                                  {{33, 18, 41}, {5, 23, 29}, 400},
                                  {{17, 16, 15}, {4, 18, 17}, 30}};
 /* The work of the speed figures in book/src/performance.md. */
-static const layout LARGE = {{256, 256, 256}, {8, 256, 256}, 800};
+static const layout LARGE[2] = {{{256, 256, 256}, {8, 256, 256}, 800},
+                                {{256, 256, 256}, {360, 512, 512}, 800}};
 
 typedef struct stage {
     rf_scene scene;
@@ -53,7 +54,7 @@ static rf_status make_stage(rf_run *run, const layout *l, bool phantom, stage *s
     const double pixel = large ? 409.6 / (double)l->images[2]
                                : (beam == RF_CONE ? 210 : 140) / (double)rf_max(l->images[1], l->images[2]);
     for (int64_t i = 0; i < views; i++)
-        rf_run_set(&angles, i, (large ? 360 : 180) * (double)i / (double)views);
+        rf_array_store(&angles, i, (large ? 360 : 180) * (double)i / (double)views);
     rf_circle_vectors(&(rf_circle){beam, pixel, l->source, 1.5 * l->source, large ? 0 : 0.25}, angles.data,
                       views, vectors.data);
     s->scene.geometry = (rf_geometry){beam, views, l->images[1], l->images[2], vectors.data};
@@ -67,17 +68,18 @@ static rf_status project(rf_run *run, const stage *s, const double *pose, const 
                          bool measured) {
     rf_projector *projector;
     RF_TRY(rf_projector_create(run->context, &s->scene.grid, &s->scene.geometry, &projector, run->error));
+    const rf_array volume = rf_run_input(run, s->scene.volume), images = rf_run_output(run, s->images);
     if (measured)
-        RF_CALL(run, rf_project(projector, &s->scene.volume, pose, &s->images, derivative, run->error));
+        RF_CALL(run, rf_project(projector, &volume, pose, &images, derivative, run->error));
     else
-        run->status = rf_project(projector, &s->scene.volume, pose, &s->images, derivative, run->error);
+        run->status = rf_project(projector, &volume, pose, &images, derivative, run->error);
     rf_projector_destroy(projector);
-    return run->status;
+    return rf_run_collect(run);
 }
 
 rf_status rf_case_project(rf_run *run) {
     for (int n = 0; n < (run->timed ? 1 : RF_COUNT(AWKWARD)); n++) {
-        const layout *l = run->timed ? &LARGE : &AWKWARD[n];
+        const layout *l = run->timed ? &LARGE[run->full] : &AWKWARD[n];
         stage s;
         rf_array derivative = {0};
         if (run->variant & RF_CASE_DERIVATIVE)
@@ -113,15 +115,15 @@ static rf_status observe(rf_run *run, stage *s) {
     RF_TRY(run->status);
     RF_TRY(project(run, s, s->pose, NULL, false));
     RF_TRY(rf_simulate_counts(run->context, &s->images, 1e4, 11, &counts, run->error));
-    rf_run_set(&photons, 0, 1e4);
+    rf_array_store(&photons, 0, 1e4);
     o->photons = o->domain == RF_COUNTS ? photons : (rf_array){0};
     for (int64_t i = 0; i < count; i++) {
         const double counted = ((const uint32_t *)counts.data)[i], dark = rf_array_given(&o->dark) ? 7.5 : 0;
-        rf_run_set(&o->values, i, o->domain == RF_LOG ? rf_log((counted + 1) / 1e4) : counted + dark);
+        rf_array_store(&o->values, i, o->domain == RF_LOG ? rf_log((counted + 1) / 1e4) : counted + dark);
         if (rf_array_given(&o->dark)) {
-            rf_run_set(&o->dark, i % (shape[1] * shape[2]), dark);
-            rf_run_set(&o->mask, i, i % 13 != 5);
-            rf_run_set(&o->weights, i % shape[2], 0.5 + rf_run_uniform(12, i % shape[2]));
+            rf_array_store(&o->dark, i % (shape[1] * shape[2]), dark);
+            rf_array_store(&o->mask, i, i % 13 != 5);
+            rf_array_store(&o->weights, i % shape[2], 0.5 + rf_run_uniform(12, i % shape[2]));
         }
     }
     return RF_OK;
@@ -139,7 +141,7 @@ static rf_status evaluate(const rf_pose_problem *problem, int level, int count, 
 rf_status rf_case_pose_pass(rf_run *run) {
     static const layout odd = {{45, 37, 43}, {2, 47, 51}, 400};
     for (int n = run->timed ? RF_COUNT(AWKWARD) : 0; n <= RF_COUNT(AWKWARD); n++) {
-        const layout *l = run->timed ? &LARGE : n < RF_COUNT(AWKWARD) ? &AWKWARD[n] : &odd;
+        const layout *l = run->timed ? &LARGE[run->full] : n < RF_COUNT(AWKWARD) ? &AWKWARD[n] : &odd;
         stage s;
         rf_model model;
         rf_observed observed;
@@ -150,15 +152,17 @@ rf_status rf_case_pose_pass(rf_run *run) {
         RF_TRY(rf_observations_prepare(&s.observations, RF_FORM_DEPTH, &model, &observed, run->error));
         RF_TRY(rf_placement_read(&s.scene.grid, s.pose, &placements[0], run->error));
         placements[1] = rf_placement_step(placements[0], (const double[]){1, 2, -3, 0.3, -0.2, 0.4});
-        RF_TRY(rf_pose_problem_create(run->context, &s.scene, model, &observed, placements[0].t, &problem,
-                                      run->error));
+        rf_stage_input(&run->staging, &s.scene.volume);
+        rf_stage_observed(&run->staging, &observed, rf_stage_input);
+        RF_TRY(rf_staging_status(&run->staging, run->error));
+        run->status = rf_pose_problem_create(run->context, &s.scene, model, &observed, placements[0].t,
+                                             &problem, run->error);
         for (int level = 0; level < (run->timed ? 1 : problem.pyramid.count); level++) {
             rf_pose_sums sums[2] = {0};
             RF_CALL(run, evaluate(&problem, level, run->timed ? 1 : 2, placements, sums));
             rf_run_fold(run, sums, sizeof sums);
         }
-        rf_pose_problem_destroy(&problem);
-        RF_TRY(run->status);
+        RF_TRY(rf_pose_problem_destroy(&problem, run->status, run->error));
         rf_run_release(run);
         run->items = (double)l->images[0];
     }

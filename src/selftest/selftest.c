@@ -43,8 +43,13 @@ static rf_status choose_settings(harness *h, const char *backend, int threads, b
 /* Only a failure of the machine is an error. A case that fails is a finding, and `why` gets the reason. */
 static rf_status run_case(const harness *h, const rf_case *c, const setting *s, bool timed, rf_run *run,
                           rf_error *why) {
-    *run = (rf_run){
-        .context = s->context, .error = why, .variant = c->variant, .timed = timed, .hostile = s->hostile};
+    *run = (rf_run){.context = s->context,
+                    .error = why,
+                    .variant = c->variant,
+                    .timed = timed,
+                    .full = timed && h->count == 1 && s->context->device,
+                    .hostile = s->hostile,
+                    .staging = {s->context}};
     const rf_status status = run->status = c->run(run);
     rf_run_release(run);
     if (status == RF_NO_MEMORY || status == RF_SYSTEM)

@@ -3,6 +3,7 @@
 #include "selftest/case.h"
 
 const rf_case rf_cases[] = {
+    {"copy", rf_case_copy, 0, "float", 0xcb0ed52ea995ee74U},
     {"gaussian_f32", rf_case_objective, RF_GAUSSIAN, "pixel", 0x8ee3b7c9aea43fe9U},
     {"gaussian_f64", rf_case_objective, RF_GAUSSIAN | RF_CASE_WIDE, "pixel", 0xa07a515c3e797fdfU},
     {"poisson_f32", rf_case_objective, RF_POISSON, "pixel", 0x28df8c5b6ed0ae5dU},

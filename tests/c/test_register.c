@@ -26,16 +26,17 @@ static void the_fused_pass_equals_its_parts(void **state) {
             truth.information[n] += p * row[n / 6] * row[n % 6];
     }
 
+    rf_context host = rf_context_on_host(*state);
     rf_model model;
     rf_observed observed;
     rf_se3 placement;
     rf_pose_problem problem;
     EXPECT_OK(rf_observations_prepare(&s.observations, RF_FORM_DEPTH, &model, &observed, &error));
     EXPECT_OK(rf_placement_read(&s.grid, pose, &placement, &error));
-    EXPECT_OK(rf_pose_problem_create(*state, &(rf_scene){s.grid, s.geometry, s.volume}, model, &observed,
+    EXPECT_OK(rf_pose_problem_create(&host, &(rf_scene){s.grid, s.geometry, s.volume}, model, &observed,
                                      placement.t, &problem, &error));
     rf_pose_evaluate(&problem, 0, 0, 1, &placement, &placement, &sums);
-    rf_pose_problem_destroy(&problem);
+    EXPECT_OK(rf_pose_problem_destroy(&problem, RF_OK, &error));
     EXPECT_NEAR(sums.loss, truth.loss, 1e-9 * truth.loss);
     for (int n = 0; n < 36; n++) {
         EXPECT_NEAR(sums.gradient[n % 6], truth.gradient[n % 6], 1e-9 * fabs(truth.gradient[3]));

@@ -14,13 +14,14 @@ RAYFIT = os.environ.get("RAYFIT", str(ROOT / "build" / "rayfit"))
 class Folder:
     def __init__(self, path):
         self.path = path
+        self.command = RAYFIT
 
     def __truediv__(self, name):
         return self.path / name
 
     def call(self, *words, status=0, **options):
         done = subprocess.run(
-            [RAYFIT, *map(str, words)], cwd=self.path, capture_output=True, text=True, timeout=600, **options
+            [self.command, *map(str, words)], cwd=self.path, capture_output=True, text=True, timeout=600, **options
         )
         assert done.returncode == status, done.stderr
         return done
@@ -58,10 +59,10 @@ class Folder:
             if values is not None:
                 file.create_dataset(path, data=values, **options).attrs.update({**kept, **(attrs or {})})
 
-    def refuses(self, *words, status=2):
+    def refuses(self, *words, status=2, **options):
         """The job must fail with these words, and leave an earlier result alone."""
         (self / "result.h5").write_bytes(b"an earlier result")
-        message = self.call("run", "job.json", status=status).stderr
+        message = self.call("run", "job.json", status=status, **options).stderr
         assert all(word in message for word in words), message
         assert "HDF5-DIAG" not in message
         assert (self / "result.h5").read_bytes() == b"an earlier result"

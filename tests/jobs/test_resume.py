@@ -1,3 +1,4 @@
+import functools
 import signal
 import subprocess
 import time
@@ -21,7 +22,9 @@ def slow(folder):
 def interrupt(folder, number):
     """Sends the signal as soon as there is a checkpoint."""
     words = [RAYFIT, "run", "job.json", "--backend", "scalar", "--threads", "1"]
-    with subprocess.Popen(words, cwd=folder.path, stderr=subprocess.DEVNULL) as process:
+    # A shell's background jobs inherit an ignored SIGINT, which the command respects.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(words, cwd=folder.path, stderr=subprocess.DEVNULL, preexec_fn=heed) as process:
         while not (folder / "result.checkpoint").exists() and process.poll() is None:
             time.sleep(0.002)
         process.send_signal(number)

@@ -13,13 +13,13 @@
 #define rf_cpu_shrink RF_LANE_SYMBOL(rf_cpu_shrink)
 #define rf_cpu_bin RF_LANE_SYMBOL(rf_cpu_bin)
 
-bool rf_cpu_objective(rf_pool *pool, const rf_objective_call *call, rf_objective_result *result);
-rf_faults rf_cpu_simulate(rf_pool *pool, const rf_simulate_call *call);
+bool rf_cpu_objective(const rf_context *context, const rf_objective_call *call, rf_objective_result *result);
+rf_faults rf_cpu_simulate(const rf_context *context, const rf_simulate_call *call);
 int64_t rf_cpu_work_bytes(const rf_grid *grid, const rf_geometry *geometry, int trial_count);
-rf_faults rf_cpu_project(rf_pool *pool, void *work, const rf_project_call *call);
-void rf_cpu_pose_pass(rf_pool *pool, void *work, const rf_pose_call *call);
-void rf_cpu_shrink(rf_pool *pool, const rf_shrink_call *call);
-void rf_cpu_bin(rf_pool *pool, const rf_bin_call *call);
+rf_faults rf_cpu_project(const rf_context *context, void *work, const rf_project_call *call);
+void rf_cpu_pose_pass(const rf_context *context, void *work, const rf_pose_call *call);
+void rf_cpu_shrink(const rf_context *context, const rf_shrink_call *call);
+void rf_cpu_bin(const rf_context *context, const rf_bin_call *call);
 
 /* Faults that many threads report. A count and a minimum are the same in any order. */
 typedef struct rf_tally {

@@ -63,13 +63,13 @@ static void run_task(void *argument, int64_t task) {
     j->partials[task] = rf_tree_sum(partials, tiles, 1);
 }
 
-bool rf_cpu_objective(rf_pool *pool, const rf_objective_call *call, rf_objective_result *result) {
+bool rf_cpu_objective(const rf_context *context, const rf_objective_call *call, rf_objective_result *result) {
     const int64_t tasks = rf_ceil_div(call->count, TASK_PIXELS);
     double few[4 * RF_TILE]; /* up to 2^26 pixels need no allocation */
     job j = {.call = call, .partials = tasks <= RF_COUNT(few) ? few : rf_alloc(tasks, sizeof(double))};
     if (!j.partials)
         return false;
-    rf_pool_run(pool, tasks, run_task, &j);
+    rf_pool_run(context->pool, tasks, run_task, &j);
     result->loss = rf_tree_sum(j.partials, tasks, 1);
     result->bad_input = rf_tally_faults(&j.bad_input);
     result->bad_result = rf_tally_faults(&j.bad_result);

@@ -37,8 +37,7 @@ static rf_packet_summary summarise(lane_floats *track, const float *first, const
         lowest = (int32_t)first[i] < lowest ? (int32_t)first[i] : lowest;
         highest = (int32_t)end[i] > highest ? (int32_t)end[i] : highest;
         axes |= 1 << (int32_t)track[RF_TRACK_AXIS][i];
-        cut |=
-            track[RF_TRACK_CUT_OFFSET][i] - 0.5F * longest_side * fabsf(track[RF_TRACK_CUT_SLOPE][i]) < 1.5F;
+        cut |= rf_track_is_cut(track[RF_TRACK_CUT_OFFSET][i], track[RF_TRACK_CUT_SLOPE][i], longest_side);
     }
     return (rf_packet_summary){lowest, highest, (uint8_t)axes, cut};
 }

@@ -50,10 +50,10 @@ static void sum_tile(void *argument, const rf_ray_tile *tile) {
     RF_ALIGNED double folded[RF_POSE_TERMS][QUARTER];
     for (long group = 0; group < GROUPS; group++) {
         vd quarter[4][RF_POSE_TERMS];
-#pragma GCC unroll 4
+        RF_UNROLL
         for (long q = 0; q < 4; q++)
             rf_pose_terms(&factors[q * GROUPS + group], quarter[q]);
-#pragma GCC unroll 31
+        RF_UNROLL
         for (int n = 0; n < RF_POSE_TERMS; n++)
             vd_store(folded[n] + group * RF_D_LANES,
                      (quarter[0][n] + quarter[2][n]) + (quarter[1][n] + quarter[3][n]));
@@ -70,9 +70,9 @@ static void sum_rows(terms *rows, int64_t count, double *sums) {
     }
 }
 
-void rf_cpu_pose_pass(rf_pool *pool, void *work, const rf_pose_call *call) {
+void rf_cpu_pose_pass(const rf_context *context, void *work, const rf_pose_call *call) {
     job j = {.call = call,
-             .sweep = {.pool = pool,
+             .sweep = {.pool = context->pool,
                        .scene = call->scene,
                        .trials = call->trials,
                        .trial_count = call->trial_count,

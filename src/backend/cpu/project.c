@@ -7,19 +7,16 @@ typedef struct job {
 } job;
 
 static void store_derivatives(const rf_project_call *call, const rf_ray_tile *tile) {
-    double by_pixel[RF_TILE][6];
+    RF_ALIGNED double derivatives[6][RF_TILE];
     for (int i = 0; i < tile->count; i += RF_D_LANES) {
         vd sum[RF_RAY_SUMS], jacobian[6];
         const rf_ray ray = rf_ray_at(tile, i, RF_RAY_SUMS, sum);
         rf_pose_derivative(&tile->span->frame, &ray, sum, jacobian);
-        for (int n = 0; n < 6; n++) {
-            double lanes[RF_D_LANES];
-            vd_store(lanes, jacobian[n]);
-            for (int lane = 0; lane < RF_D_LANES; lane++)
-                by_pixel[i + lane][n] = lanes[lane];
-        }
+        for (int n = 0; n < 6; n++)
+            vd_store(derivatives[n] + i, jacobian[n]);
     }
-    rf_tile_store(&call->derivative, 6 * tile->first, 6 * tile->count, (const double *)by_pixel);
+    for (int n = 0; n < 6; n++)
+        rf_tile_store(&call->derivative[n], tile->first, tile->count, derivatives[n]);
 }
 
 static void store_tile(void *argument, const rf_ray_tile *tile) {
@@ -35,16 +32,16 @@ static void store_tile(void *argument, const rf_ray_tile *tile) {
         vd_store(integrals + i, integral);
     }
     rf_tile_store(&j->call->images, tile->first, tile->count, integrals);
-    if (rf_array_given(&j->call->derivative))
+    if (rf_array_given(j->call->derivative))
         store_derivatives(j->call, tile);
 }
 
-rf_faults rf_cpu_project(rf_pool *pool, void *work, const rf_project_call *call) {
-    rf_sweep sweep = {.pool = pool,
+rf_faults rf_cpu_project(const rf_context *context, void *work, const rf_project_call *call) {
+    rf_sweep sweep = {.pool = context->pool,
                       .scene = call->scene,
                       .trials = &call->trial,
                       .trial_count = 1,
-                      .derivative = rf_array_given(&call->derivative)};
+                      .derivative = rf_array_given(call->derivative)};
     rf_sweep_lay_out(&sweep, &(rf_arena){work, 0});
     job j = {.call = call};
     while (rf_sweep_next(&sweep))

@@ -49,8 +49,8 @@ static void shrink_slice(void *argument, int64_t z) {
     }
 }
 
-void rf_cpu_shrink(rf_pool *pool, const rf_shrink_call *call) {
-    rf_pool_run(pool, call->smaller.shape[0], shrink_slice, (void *)call);
+void rf_cpu_shrink(const rf_context *context, const rf_shrink_call *call) {
+    rf_pool_run(context->pool, call->smaller.shape[0], shrink_slice, (void *)call);
 }
 
 /* Every `step`-th pixel of a tile, from the i-th on. */
@@ -73,11 +73,11 @@ static void bin_row(void *argument, int64_t out_row) {
     const int64_t first_row = out_row / rows * call->rows + out_row % rows * down;
     rf_pixel_tile in[2], out;
     for (int r = 0; r < down; r++)
-        rf_pixel_tile_start(&in[r], call->observed);
+        rf_pixel_tile_start(&in[r], &call->observed);
     for (int64_t column = 0; column < columns; column += RF_TILE / 2) {
         const int count = (int)rf_min(RF_TILE / 2, columns - column);
         for (int r = 0; r < down; r++)
-            rf_pixel_tile_load(&in[r], call->observed, (first_row + r) * call->columns + column * across,
+            rf_pixel_tile_load(&in[r], &call->observed, (first_row + r) * call->columns + column * across,
                                count * across);
         for (int i = 0; i < count; i += RF_D_LANES) {
             rf_pixel bin = {0};
@@ -93,14 +93,14 @@ static void bin_row(void *argument, int64_t out_row) {
             vd_store(out.dark + i, bin.dark);
         }
         const int64_t first = out_row * columns + column;
-        rf_tile_store(&call->binned->values, first, count, out.y);
-        rf_tile_store(&call->binned->weights, first, count, out.weight);
-        rf_tile_store(&call->binned->mask, first, count, out.mask);
-        rf_tile_store(&call->binned->photons, first, count, out.photons);
-        rf_tile_store(&call->binned->dark, first, count, out.dark);
+        rf_tile_store(&call->binned.values, first, count, out.y);
+        rf_tile_store(&call->binned.weights, first, count, out.weight);
+        rf_tile_store(&call->binned.mask, first, count, out.mask);
+        rf_tile_store(&call->binned.photons, first, count, out.photons);
+        rf_tile_store(&call->binned.dark, first, count, out.dark);
     }
 }
 
-void rf_cpu_bin(rf_pool *pool, const rf_bin_call *call) {
-    rf_pool_run(pool, call->views * (call->rows / call->factor[0]), bin_row, (void *)call);
+void rf_cpu_bin(const rf_context *context, const rf_bin_call *call) {
+    rf_pool_run(context->pool, call->views * (call->rows / call->factor[0]), bin_row, (void *)call);
 }

@@ -1,0 +1,44 @@
+# The layer under the CUDA drivers, as the object library rayfit_device: the real one where there is an nvcc, and
+# otherwise one that only says so.
+
+if(RAYFIT_CUDA AND NOT CMAKE_CROSSCOMPILING AND NOT DEFINED ENV{CUDACXX})
+  find_program(RAYFIT_NVCC nvcc PATHS /usr/local/cuda/bin /opt/cuda/bin)
+  if(RAYFIT_NVCC)
+    set(ENV{CUDACXX} ${RAYFIT_NVCC})
+  endif()
+endif()
+if(RAYFIT_CUDA AND DEFINED ENV{CUDACXX})
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(RAYFIT_CUDA AND CMAKE_CUDA_COMPILER)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+  enable_language(CUDA)
+endif()
+
+if(NOT RAYFIT_CUDA OR NOT CMAKE_CUDA_COMPILER OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+  message(STATUS "Building without the CUDA back end, which needs nvcc 12 or later")
+  add_library(rayfit_device OBJECT src/backend/cuda/absent.c)
+  target_link_libraries(rayfit_device PUBLIC rayfit_flags)
+  return()
+endif()
+
+if(CMAKE_CUDA_FLAGS MATCHES "fast[-_]math|ftz|prec-|fmad")
+  message(FATAL_ERROR "rayfit's results are defined bit for bit, so CMAKE_CUDA_FLAGS cannot change the arithmetic")
+endif()
+
+# The PTX in build/ptx is what this very compilation kept on its way to machine code.
+set(kept ${PROJECT_BINARY_DIR}/CMakeFiles/cuda-intermediates)
+file(MAKE_DIRECTORY ${kept} ${PROJECT_BINARY_DIR}/ptx)
+add_library(rayfit_device OBJECT src/backend/cuda/runtime.cu)
+target_link_libraries(rayfit_device PUBLIC rayfit_flags)
+target_compile_options(rayfit_device PRIVATE
+    -std=c++20 --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --threads=2 --keep --keep-dir=${kept}
+    --diag-suppress=177 -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
+    $<$<BOOL:${RAYFIT_WERROR}>:--Werror=all-warnings>)
+add_custom_target(rayfit_ptx ALL COMMAND sh -c "cp \"$0\"/*.ptx \"$1\"" ${kept} ${PROJECT_BINARY_DIR}/ptx VERBATIM)
+add_dependencies(rayfit_ptx rayfit_device)

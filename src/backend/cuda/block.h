@@ -1,0 +1,115 @@
+/* How kernels for a block of 256 threads are written. A kernel is a series of phases, each a RF_EACH_THREAD
+   statement with a barrier after it. Compiled as C, a phase is a loop over the threads in a scrambled order,
+   which lets the tests run the very same indexing and reductions with no GPU. */
+#pragma once
+
+#include "backend/calls.h"
+#include "numeric/tree.h"
+
+#ifdef __CUDACC__
+#define RF_SHARED __shared__
+#define RF_EACH_THREAD(t) for (int t = threadIdx.x, once = 1; once; once = 0, __syncthreads())
+/* What a thread keeps from one phase to the next is declared name[RF_OWN_COPIES], and read as
+ * name[RF_OWN(t)]. */
+#define RF_OWN_COPIES 1
+#define RF_OWN(t) 0
+
+RF_KERNEL void rf_atomic_add(uint64_t *to, uint64_t x) {
+    atomicAdd((unsigned long long *)to, x);
+}
+RF_KERNEL void rf_atomic_max(uint64_t *to, uint64_t x) {
+    atomicMax((unsigned long long *)to, x);
+}
+#else
+#define RF_SHARED
+#define RF_EACH_THREAD(t)                                               \
+    for (int turn = 0, t = (int)(block * 61 % RF_TILE); turn < RF_TILE; \
+         turn++, (t) = ((t) + 101) % RF_TILE) // NOLINT(bugprone-macro-parentheses)
+#define RF_OWN_COPIES RF_TILE
+#define RF_OWN(t) (t)
+
+RF_KERNEL void rf_atomic_add(uint64_t *to, uint64_t x) {
+    *to += x;
+}
+RF_KERNEL void rf_atomic_max(uint64_t *to, uint64_t x) {
+    *to = x > *to ? x : *to;
+}
+#endif
+
+/* Starts as zeros: the first index is kept as its distance from the top. */
+typedef struct rf_block_tally {
+    uint64_t count, first;
+} rf_block_tally;
+
+RF_KERNEL void rf_block_fault(rf_block_tally *tally, bool at_fault, int64_t index) {
+    if (at_fault) {
+        rf_atomic_add(&tally->count, 1);
+        rf_atomic_max(&tally->first, (uint64_t)(INT64_MAX - index));
+    }
+}
+
+enum { RF_WARP = 32, RF_WARPS = RF_TILE / RF_WARP };
+
+/* Folds `count` terms that lie `stride` apart, in registers. */
+RF_KERNEL double rf_fold_strided(const double *terms, int count, int stride) {
+    double a[RF_WARPS];
+    RF_UNROLL
+    for (int i = 0; i < count; i++)
+        a[i] = terms[(long)i * stride];
+    RF_UNROLL
+    for (int s = count / 2; s > 0; s /= 2) {
+        RF_UNROLL
+        for (int i = 0; i < s; i++)
+            a[i] += a[i + s];
+    }
+    return a[0];
+}
+
+/* The tile's tree over each of the threads' first `count` terms, with `pitch` terms a thread. Each warp takes
+   one term through the first three folds; a few threads do the other five. */
+RF_KERNEL void rf_block_fold(int64_t block, const double *own, int pitch, int count, double *sums) {
+    RF_SHARED double tile[RF_WARPS][RF_TILE];
+    (void)block;
+    RF_UNROLL
+    for (int first = 0; first < count; first += RF_WARPS) {
+        const int rows = count - first < RF_WARPS ? count - first : RF_WARPS;
+        RF_EACH_THREAD(t) {
+            RF_UNROLL
+            for (int n = 0; n < rows; n++)
+                tile[n][t] = own[RF_OWN(t) * pitch + first + n];
+        }
+        RF_EACH_THREAD(t) {
+            if (t / RF_WARP < rows)
+                tile[t / RF_WARP][t % RF_WARP] =
+                    rf_fold_strided(&tile[t / RF_WARP][t % RF_WARP], RF_WARPS, RF_WARP);
+        }
+        RF_EACH_THREAD(t) {
+            if (t % RF_WARP == 0 && t / RF_WARP < rows) {
+                double quarter[4];
+                RF_UNROLL
+                for (int i = 0; i < 4; i++)
+                    quarter[i] = rf_fold_strided(&tile[t / RF_WARP][i], 8, 4);
+                sums[first + t / RF_WARP] = rf_fold_strided(quarter, 4, 1);
+            }
+        }
+    }
+}
+
+/* One level of the trees over many series at once: (series, count, terms) to (series, tiles of count, terms).
+ */
+typedef struct rf_fold_arguments {
+    const double *from;
+    double *to;
+    int64_t count, terms;
+} rf_fold_arguments;
+
+RF_KERNEL void rf_block_fold_level(const rf_fold_arguments *a, int64_t block) {
+    const int64_t tiles = rf_ceil_div(a->count, RF_TILE), term = block % a->terms;
+    const int64_t first = block / a->terms % tiles * RF_TILE, series = block / a->terms / tiles;
+    double own[RF_OWN_COPIES];
+    RF_EACH_THREAD(t) {
+        own[RF_OWN(t)] =
+            first + t < a->count ? a->from[(series * a->count + first + t) * a->terms + term] : 0;
+    }
+    rf_block_fold(block, own, 1, 1, a->to + block);
+}

@@ -1,0 +1,47 @@
+/* All that the CUDA drivers need from a GPU. runtime.cu has it from the CUDA runtime, and absent.c stands in
+   where there is no toolkit. Work is queued on one stream. The first failure is remembered; until
+   rf_device_finish has reported it, calls do nothing, and copies to the host give zeros. */
+#pragma once
+
+#include "rayfit/status.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rf_device rf_device;
+
+/* RF_UNAVAILABLE, with the reason, if there is no GPU that the kernels can run on. */
+rf_status rf_device_probe(rf_error *error);
+
+/* Takes the calling thread's current device. */
+rf_status rf_device_open(rf_device **device, rf_error *error);
+void rf_device_close(rf_device *device);
+void rf_device_set_stream(rf_device *device, void *stream);
+
+/* From a stream-ordered pool. NULL on failure. */
+void *rf_device_alloc(rf_device *device, int64_t bytes);
+void rf_device_free(rf_device *device, void *memory);
+int64_t rf_device_free_bytes(rf_device *device);
+
+/* Whether kernels can use the pointer. */
+bool rf_device_holds(rf_device *device, const void *pointer);
+
+/* In any direction. On return, the host's side of it has been read or written. */
+void rf_device_copy(rf_device *device, void *to, const void *from, int64_t bytes);
+void rf_device_zero(rf_device *device, void *to, int64_t bytes);
+
+/* Runs a kernel of kernels.h on blocks of 256 threads, and copies its arguments. */
+void rf_device_launch(rf_device *device, int kernel, int64_t blocks, const void *arguments);
+
+/* Reports and forgets the first failure, and makes the caller's own device current again. It does not wait.
+ */
+rf_status rf_device_finish(rf_device *device, rf_error *error);
+
+#ifdef __cplusplus
+}
+#endif

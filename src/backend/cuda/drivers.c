@@ -1,0 +1,172 @@
+/* The CUDA back end: each call is a few launches, and brings back only its sums and its faults. */
+#include "backend/backend.h"
+#include "backend/cuda/kernels.h"
+#include "base/alloc.h"
+
+/* Room for (series, count, terms) partials, and for every level of their trees. */
+static int64_t tree_doubles(int64_t series, int64_t count, int64_t terms) {
+    return series * terms * (count + (count > 1 ? rf_ceil_div(count, RF_TILE - 1) + 8 : 0));
+}
+
+/* Returns where the (series, terms) sums are: at the end of the levels, which follow the partials. */
+static double *sum_trees(rf_device *device, double *partials, int64_t series, int64_t count, int64_t terms) {
+    for (; count > 1; count = rf_ceil_div(count, RF_TILE)) {
+        const rf_fold_arguments level = {partials, partials + series * count * terms, count, terms};
+        rf_device_launch(device, RF_LAUNCH_fold_level, series * rf_ceil_div(count, RF_TILE) * terms, &level);
+        partials = level.to;
+    }
+    return partials;
+}
+
+static rf_faults faults_of(rf_block_tally tally) {
+    return (rf_faults){(int64_t)tally.count, tally.count ? INT64_MAX - (int64_t)tally.first : -1};
+}
+
+static rf_faults fetch_faults(rf_device *device, const rf_block_tally *faults) {
+    rf_block_tally tally = {0};
+    rf_device_copy(device, &tally, faults, sizeof tally);
+    return faults_of(tally);
+}
+
+static bool objective(const rf_context *context, const rf_objective_call *call, rf_objective_result *result) {
+    rf_device *device = context->device;
+    const int64_t tiles = rf_ceil_div(call->count, RF_TILE);
+    struct totals {
+        rf_block_tally faults[2];
+        double loss;
+    } totals = {0}, *kept = rf_device_alloc(device, (int64_t)sizeof totals +
+                                                        tree_doubles(1, tiles, 1) * (int64_t)sizeof(double));
+    if (!kept)
+        return false;
+    double *partials = (double *)(kept + 1);
+    rf_device_zero(device, kept, sizeof totals);
+    rf_device_launch(device, RF_LAUNCH_objective, tiles,
+                     &(rf_objective_arguments){*call, partials, kept->faults});
+    if (tiles)
+        rf_device_copy(device, &kept->loss, sum_trees(device, partials, 1, tiles, 1), sizeof totals.loss);
+    rf_device_copy(device, &totals, kept, sizeof totals);
+    rf_device_free(device, kept);
+    *result = (rf_objective_result){totals.loss, 0, faults_of(totals.faults[0]), faults_of(totals.faults[1])};
+    return true;
+}
+
+static rf_faults simulate(const rf_context *context, const rf_simulate_call *call) {
+    rf_device *device = context->device;
+    const rf_simulate_arguments a = {*call, rf_device_alloc(device, sizeof *a.faults)};
+    if (!a.faults)
+        return (rf_faults){0, -1};
+    rf_device_zero(device, a.faults, sizeof *a.faults);
+    rf_device_launch(device, RF_LAUNCH_simulate, rf_ceil_div(call->count, RF_TILE), &a);
+    const rf_faults faults = fetch_faults(device, a.faults);
+    rf_device_free(device, a.faults);
+    return faults;
+}
+
+typedef struct ray_work {
+    int64_t tiles;
+    rf_block_tally *faults;
+    float *exchanged;
+    rf_frame *frames;
+    double *by_tile;
+} ray_work;
+
+static ray_work lay_out(rf_arena *arena, const rf_grid *grid, const rf_geometry *g, int trials) {
+    ray_work w = {.tiles = rf_ceil_div(g->rows * g->columns, RF_TILE)};
+    w.faults = rf_arena_take(arena, 1, sizeof *w.faults);
+    w.exchanged = rf_arena_take(arena, rf_size_product(grid->shape, 3), sizeof(float));
+    w.frames = rf_arena_take(arena, trials * g->views, sizeof(rf_frame));
+    w.by_tile = rf_arena_take(arena,
+                              tree_doubles(trials * g->views, w.tiles, RF_POSE_TERMS) +
+                                  tree_doubles(trials, g->views, RF_POSE_TERMS),
+                              sizeof(double));
+    return w;
+}
+
+static int64_t work_bytes(const rf_grid *grid, const rf_geometry *geometry, int trial_count) {
+    rf_arena arena = {0};
+    lay_out(&arena, grid, geometry, trial_count);
+    return arena.used;
+}
+
+/* Sends the frames, and describes the volume as each main axis sees it. */
+static rf_rays start_rays(rf_device *device, const ray_work *w, const rf_scene *scene, const rf_trial *trials,
+                          int trial_count) {
+    const rf_geometry *g = &scene->geometry;
+    rf_frame frames[64];
+    for (int64_t first = 0, images = trial_count * g->views; first < images; first += RF_COUNT(frames)) {
+        const int64_t count = rf_min(RF_COUNT(frames), images - first);
+        for (int64_t i = first; i < first + count; i++)
+            rf_frame_make(&scene->grid, g, i % g->views, &trials[i / g->views], &frames[i - first]);
+        rf_device_copy(device, w->frames + first, frames, count * (int64_t)sizeof *frames);
+    }
+    const int64_t *n = scene->grid.shape, *bytes = scene->volume.strides;
+    const int64_t x = bytes[2] / 4, y = bytes[1] / 4, z = bytes[0] / 4;
+    const int32_t nx = (int32_t)n[2], ny = (int32_t)n[1], nz = (int32_t)n[0];
+    return (rf_rays){{{w->exchanged, {n[1], 1, n[1] * n[2]}, {nx, ny, nz}},
+                      {scene->volume.data, {y, x, z}, {ny, nx, nz}},
+                      {scene->volume.data, {z, x, y}, {nz, nx, ny}}},
+                     {nx, ny, nz},
+                     (float)rf_max(nx, rf_max(ny, nz)),
+                     w->frames,
+                     g->views,
+                     g->rows * g->columns,
+                     g->columns,
+                     w->tiles};
+}
+
+static void exchange_axes(rf_device *device, const ray_work *w, const rf_array *volume) {
+    const int64_t *n = volume->shape;
+    rf_device_launch(device, RF_LAUNCH_exchange,
+                     n[0] * rf_ceil_div(n[1], RF_PATCH) * rf_ceil_div(n[2], RF_PATCH),
+                     &(rf_exchange_arguments){*volume, w->exchanged});
+}
+
+static rf_faults project(const rf_context *context, void *work, const rf_project_call *call) {
+    rf_device *device = context->device;
+    const rf_scene *scene = call->scene;
+    const ray_work w = lay_out(&(rf_arena){work, 0}, &scene->grid, &scene->geometry, 1);
+    rf_project_arguments a = {start_rays(device, &w, scene, &call->trial, 1), call->images,
+                              .faults = w.faults};
+    memcpy(a.derivative, call->derivative, sizeof a.derivative);
+    exchange_axes(device, &w, &scene->volume);
+    rf_device_zero(device, w.faults, sizeof *w.faults);
+    rf_device_launch(device, rf_array_given(call->derivative) ? RF_LAUNCH_differentiate : RF_LAUNCH_project,
+                     scene->geometry.views * w.tiles, &a);
+    return fetch_faults(device, w.faults);
+}
+
+static void pose_pass(const rf_context *context, void *work, const rf_pose_call *call) {
+    rf_device *device = context->device;
+    const rf_scene *scene = call->scene;
+    const int64_t views = scene->geometry.views, trials = call->trial_count;
+    const ray_work w = lay_out(&(rf_arena){work, 0}, &scene->grid, &scene->geometry, call->trial_count);
+    const rf_pose_arguments a = {start_rays(device, &w, scene, call->trials, call->trial_count), call->model,
+                                 *call->observed, w.by_tile};
+    exchange_axes(device, &w, &scene->volume);
+    rf_device_launch(device, RF_LAUNCH_pose_pass, trials * views * w.tiles, &a);
+    double *by_view = sum_trees(device, w.by_tile, trials * views, w.tiles, RF_POSE_TERMS);
+    memset(call->sums, 0, (size_t)trials * sizeof *call->sums);
+    rf_device_copy(device, call->sums, sum_trees(device, by_view, trials, views, RF_POSE_TERMS),
+                   trials * (int64_t)sizeof *call->sums);
+}
+
+static void shrink(const rf_context *context, const rf_shrink_call *call) {
+    rf_device_launch(context->device, RF_LAUNCH_shrink, rf_ceil_div(rf_array_count(&call->smaller), RF_TILE),
+                     call);
+}
+
+static void bin(const rf_context *context, const rf_bin_call *call) {
+    rf_device_launch(context->device, RF_LAUNCH_bin,
+                     rf_ceil_div(rf_array_count(&call->binned.values), RF_TILE), call);
+}
+
+const rf_backend rf_backend_cuda = {
+    .name = "cuda",
+    .objective = objective,
+    .simulate = simulate,
+    .work_bytes = work_bytes,
+    .project = project,
+    .pose_pass = pose_pass,
+    .shrink = shrink,
+    .bin = bin,
+};

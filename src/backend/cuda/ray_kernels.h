@@ -1,0 +1,189 @@
+/* Kernels with one thread for each ray, and one block for each tile of an image. Image i is view i % views at
+   trial i / views. */
+#pragma once
+
+#include "backend/cuda/block.h"
+#include "projector/joseph.h"
+
+/* Neighbouring rays read neighbouring voxels across their main axis. For rays along x those lie far apart in
+   the volume, so they read a copy with x and y exchanged. */
+typedef struct rf_exchange_arguments {
+    rf_array volume;
+    float *exchanged; /* (z, x, y) */
+} rf_exchange_arguments;
+
+enum { RF_PATCH = 16 };
+
+RF_KERNEL void rf_block_exchange(const rf_exchange_arguments *a, int64_t block) {
+    RF_SHARED float patch[RF_PATCH][RF_PATCH + 1];
+    const int64_t *n = a->volume.shape, *stride = a->volume.strides;
+    const int64_t across = rf_ceil_div(n[2], RF_PATCH), down = rf_ceil_div(n[1], RF_PATCH);
+    const int64_t x = block % across * RF_PATCH, y = block / across % down * RF_PATCH,
+                  z = block / across / down;
+    RF_EACH_THREAD(t) {
+        const int row = t / RF_PATCH, column = t % RF_PATCH;
+        if (y + row < n[1] && x + column < n[2])
+            patch[row][column] = *(const float *)((const char *)a->volume.data + z * stride[0] +
+                                                  (y + row) * stride[1] + (x + column) * stride[2]);
+    }
+    RF_EACH_THREAD(t) {
+        const int row = t / RF_PATCH, column = t % RF_PATCH;
+        if (x + row < n[2] && y + column < n[1])
+            a->exchanged[(z * n[2] + x + row) * n[1] + y + column] = patch[column][row];
+    }
+}
+
+/* The volume as the rays of one main axis see it, along k, u and v. */
+typedef struct rf_axis_view {
+    const float *data;
+    int64_t stride[3];
+    int32_t size[3];
+} rf_axis_view;
+
+typedef struct rf_rays {
+    rf_axis_view axes[3];
+    double size[3]; /* (x, y, z) */
+    float longest_side;
+    const rf_frame *frames; /* one an image */
+    int64_t views, pixels, columns, tiles;
+} rf_rays;
+
+RF_KERNEL rf_ray rf_ray_of(const rf_rays *rays, const rf_frame *frame, int64_t pixel) {
+    const uint32_t row = (uint32_t)pixel / (uint32_t)rays->columns;
+    return rf_ray_through(frame, (double)(pixel - row * rays->columns), row);
+}
+
+/* A ray on its way through the planes [plane, end). */
+typedef struct rf_walk {
+    float track[RF_TRACK_FIELDS];
+    int32_t plane, end;
+    int axis;
+    bool cut;
+} rf_walk;
+
+RF_KERNEL rf_walk rf_walk_start(const rf_rays *rays, const rf_frame *frame, const rf_ray *ray) {
+    double wide[RF_TRACK_FIELDS], first, end;
+    rf_ray_track(frame, ray, rays->size, wide, &first, &end);
+    rf_walk walk = {{0}, (int32_t)first, (int32_t)end, (int)wide[RF_TRACK_AXIS]};
+    RF_UNROLL
+    for (int n = 0; n < RF_TRACK_FIELDS; n++)
+        walk.track[n] = (float)wide[n];
+    walk.cut =
+        rf_track_is_cut(walk.track[RF_TRACK_CUT_OFFSET], walk.track[RF_TRACK_CUT_SLOPE], rays->longest_side);
+    return walk;
+}
+
+/* Where a ray meets a plane. The corners are in rf_joseph_add's order. */
+typedef struct rf_crossing {
+    float k, u_fraction, v_fraction;
+    int64_t offset[4];
+    bool inside[4];
+} rf_crossing;
+
+RF_KERNEL rf_crossing rf_walk_crossing(const rf_walk *walk, const rf_axis_view *view) {
+    const float k = rf_plane_coordinate(walk->plane, view->size[0]), *track = walk->track;
+    const float u =
+        rf_joseph_position(track[RF_TRACK_U0], track[RF_TRACK_DU], k, 0, (float)(view->size[1] + RF_BORDER));
+    const float v =
+        rf_joseph_position(track[RF_TRACK_V0], track[RF_TRACK_DV], k, 0, (float)(view->size[2] + RF_BORDER));
+    const int32_t column = vf_truncate(u) - RF_BORDER, row = vf_truncate(v) - RF_BORDER;
+    const int64_t first = walk->plane * view->stride[0] + column * view->stride[1] + row * view->stride[2];
+    rf_crossing at = {k, vf_fraction(u), vf_fraction(v)};
+    RF_UNROLL
+    for (int n = 0; n < 4; n++) {
+        at.offset[n] = first + n / 2 * view->stride[1] + n % 2 * view->stride[2];
+        at.inside[n] = (uint32_t)(column + n / 2) < (uint32_t)view->size[1] &&
+                       (uint32_t)(row + n % 2) < (uint32_t)view->size[2];
+    }
+    return at;
+}
+
+RF_KERNEL void rf_walk_gather(rf_walk walk, rf_axis_view view, float *sum, bool derivative, bool cut) {
+    for (; walk.plane < walk.end; walk.plane++) {
+        const rf_crossing at = rf_walk_crossing(&walk, &view);
+        float corner[4];
+        RF_UNROLL
+        for (int n = 0; n < 4; n++)
+            corner[n] = at.inside[n] ? view.data[at.offset[n]] : 0;
+        rf_joseph_add(sum, corner, at.u_fraction, at.v_fraction, at.k, walk.track, derivative, cut);
+    }
+}
+
+RF_KERNEL void rf_ray_march(const rf_rays *rays, const rf_frame *frame, const rf_ray *ray, bool derivative,
+                            double wide[RF_RAY_SUMS]) {
+    const rf_walk walk = rf_walk_start(rays, frame, ray);
+    float sum[RF_RAY_SUMS] = {0};
+    if (walk.cut)
+        rf_walk_gather(walk, rays->axes[walk.axis], sum, derivative, true);
+    else
+        rf_walk_gather(walk, rays->axes[walk.axis], sum, derivative, false);
+    RF_UNROLL
+    for (int n = 0; n < RF_RAY_SUMS; n++)
+        wide[n] = sum[n];
+}
+
+typedef struct rf_project_arguments {
+    rf_rays rays;
+    rf_array images, derivative[6];
+    rf_block_tally *faults;
+} rf_project_arguments;
+
+RF_KERNEL void rf_project_tile(const rf_project_arguments *a, int64_t block, bool derivative) {
+    const rf_rays *rays = &a->rays;
+    const int64_t view = block / rays->tiles;
+    const double largest = a->images.type == RF_F32 ? FLT_MAX : DBL_MAX;
+    RF_EACH_THREAD(t) {
+        const int64_t pixel = block % rays->tiles * RF_TILE + t, index = view * rays->pixels + pixel;
+        if (pixel >= rays->pixels)
+            continue;
+        const rf_ray ray = rf_ray_of(rays, &rays->frames[view], pixel);
+        double sum[RF_RAY_SUMS], jacobian[6];
+        rf_ray_march(rays, &rays->frames[view], &ray, derivative, sum);
+        const double integral = rf_ray_integral(&ray, sum);
+        rf_array_store(&a->images, index, integral);
+        rf_block_fault(a->faults, rf_not_within(integral, -largest, largest), index);
+        if (!derivative)
+            continue;
+        rf_pose_derivative(&rays->frames[view], &ray, sum, jacobian);
+        RF_UNROLL
+        for (int n = 0; n < 6; n++)
+            rf_array_store(&a->derivative[n], index, jacobian[n]);
+    }
+}
+
+RF_KERNEL void rf_block_project(const rf_project_arguments *a, int64_t block) {
+    rf_project_tile(a, block, false);
+}
+
+RF_KERNEL void rf_block_differentiate(const rf_project_arguments *a, int64_t block) {
+    rf_project_tile(a, block, true);
+}
+
+typedef struct rf_pose_arguments {
+    rf_rays rays;
+    rf_model model;
+    rf_observed observed;
+    double *by_tile; /* (image, tile, term) */
+} rf_pose_arguments;
+
+RF_KERNEL void rf_block_pose_pass(const rf_pose_arguments *a, int64_t block) {
+    const rf_rays *rays = &a->rays;
+    const int64_t image = block / rays->tiles;
+    double terms[RF_OWN_COPIES][RF_POSE_TERMS];
+    RF_EACH_THREAD(t) {
+        const int64_t pixel = block % rays->tiles * RF_TILE + t;
+        rf_pose_factors factors = {0};
+        if (pixel < rays->pixels) {
+            const rf_frame *frame = &rays->frames[image];
+            const rf_ray ray = rf_ray_of(rays, frame, pixel);
+            double sum[RF_RAY_SUMS];
+            rf_ray_march(rays, frame, &ray, true, sum);
+            factors = rf_pose_factors_of(
+                frame, &ray, sum, a->model,
+                rf_observed_pixel(&a->observed, image % rays->views * rays->pixels + pixel));
+        }
+        rf_pose_terms(&factors, terms[RF_OWN(t)]);
+    }
+    rf_block_fold(block, (const double *)terms, RF_POSE_TERMS, RF_POSE_TERMS,
+                  a->by_tile + block * RF_POSE_TERMS);
+}

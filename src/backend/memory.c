@@ -1,0 +1,133 @@
+#include "backend/memory.h"
+
+#include "base/alloc.h"
+#include "base/error.h"
+
+#include <stdlib.h>
+
+void *rf_backend_alloc(const rf_context *context, int64_t bytes) {
+    return context->device ? rf_device_alloc(context->device, rf_max(bytes, 1)) : rf_alloc(bytes, 1);
+}
+
+void rf_backend_free(const rf_context *context, void *memory) {
+    if (context->device && memory)
+        rf_device_free(context->device, memory);
+    else
+        free(memory);
+}
+
+void rf_backend_copy(const rf_context *context, void *to, const void *from, int64_t bytes) {
+    if (context->device)
+        rf_device_copy(context->device, to, from, bytes);
+    else
+        memcpy(to, from, (size_t)bytes);
+}
+
+void rf_backend_zero(const rf_context *context, void *to, int64_t bytes) {
+    if (context->device)
+        rf_device_zero(context->device, to, bytes);
+    else
+        memset(to, 0, (size_t)bytes);
+}
+
+static bool is_on_device(const rf_context *context, const rf_array *array) {
+    return context->device && rf_device_holds(context->device, array->data);
+}
+
+double rf_backend_value(const rf_context *context, const rf_array *array, int64_t index) {
+    if (!is_on_device(context, array))
+        return rf_array_value(array, index);
+    union {
+        double wide;
+        float narrow;
+        uint32_t count;
+    } room = {0};
+    rf_device_copy(context->device, &room, rf_array_at(array, index), rf_type_bytes(array->type));
+    return rf_array_value(&(rf_array){&room, array->type}, 0);
+}
+
+static bool needs_copy(const rf_staging *s, const rf_array *array, bool for_host) {
+    return s->context->device && s->status == RF_OK && rf_array_given(array) && rf_array_count(array) > 0 &&
+           is_on_device(s->context, array) == for_host;
+}
+
+static char *take(rf_staging *s, int64_t bytes, bool on_host) {
+    void *memory = s->count == RF_COUNT(s->copies) ? NULL
+                   : on_host                       ? rf_alloc(bytes, 1)
+                                                   : rf_backend_alloc(s->context, bytes);
+    if (memory)
+        s->copies[s->count++] = (struct rf_staged){memory, on_host};
+    else
+        s->status = RF_NO_MEMORY;
+    return memory;
+}
+
+/* All from the lowest element to the highest, so that the strides stay as they are. */
+static void copy_span(rf_staging *s, rf_array *array, bool for_host) {
+    if (!needs_copy(s, array, for_host))
+        return;
+    int64_t before = 0, bytes = rf_type_bytes(array->type);
+    for (int axis = 0; axis < array->rank; axis++) {
+        const int64_t reach = (array->shape[axis] - 1) * array->strides[axis];
+        before += rf_max(-reach, 0);
+        bytes += llabs(reach);
+    }
+    char *copy = take(s, bytes, for_host);
+    if (copy) {
+        rf_backend_copy(s->context, copy, (char *)array->data - before, bytes);
+        array->data = copy + before;
+    }
+}
+
+void rf_stage_input(rf_staging *staging, rf_array *array) {
+    copy_span(staging, array, false);
+}
+
+void rf_stage_for_host(rf_staging *staging, rf_array *array) {
+    copy_span(staging, array, true);
+}
+
+void rf_stage_output(rf_staging *staging, rf_array *array) {
+    void *copy = needs_copy(staging, array, false)
+                     ? take(staging, rf_array_count(array) * rf_type_bytes(array->type), false)
+                     : NULL;
+    if (copy) {
+        staging->copies[staging->count - 1].output = *array;
+        *array = rf_array_dense(copy, array->type, array->rank, array->shape);
+    }
+}
+
+rf_status rf_staging_status(const rf_staging *staging, rf_error *error) {
+    return staging->status == RF_OK ? RF_OK : RF_OUT_OF_MEMORY(error, "the copies between host and device");
+}
+
+/* What lies between the elements of a strided output is not ours to write. */
+static void bring_back(const rf_context *context, const rf_array *output, const char *copy) {
+    const int64_t count = rf_array_count(output), item = rf_type_bytes(output->type);
+    if (rf_array_is_dense(output)) {
+        rf_backend_copy(context, output->data, copy, count * item);
+        return;
+    }
+    char piece[1 << 16];
+    const int64_t most = (int64_t)sizeof piece / item;
+    for (int64_t first = 0; first < count; first += most) {
+        const int64_t length = rf_min(most, count - first);
+        rf_backend_copy(context, piece, copy + first * item, length * item);
+        for (int64_t i = 0; i < length; i++)
+            memcpy(rf_array_at(output, first + i), piece + i * item, (size_t)item);
+    }
+}
+
+rf_status rf_staging_finish(rf_staging *staging, rf_status status, rf_error *error) {
+    for (const struct rf_staged *c = staging->copies; c < staging->copies + staging->count; c++) {
+        if (rf_array_given(&c->output) && staging->status == RF_OK)
+            bring_back(staging->context, &c->output, c->memory);
+        if (c->on_host)
+            free(c->memory);
+        else
+            rf_backend_free(staging->context, c->memory);
+    }
+    staging->count = 0;
+    return rf_context_finish(staging->context,
+                             staging->status == RF_OK ? status : rf_staging_status(staging, error), error);
+}

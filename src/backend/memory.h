@@ -1,0 +1,51 @@
+/* The back end's memory, and the staging of arrays between it and the host's. On a CPU the two are one, and
+   staging costs nothing. */
+#pragma once
+
+#include "backend/backend.h"
+
+/* Bytes in the host's memory, and in the back end's. */
+typedef struct rf_footprint {
+    int64_t host, backend;
+} rf_footprint;
+
+/* NULL when there is none. */
+void *rf_backend_alloc(const rf_context *context, int64_t bytes);
+void rf_backend_free(const rf_context *context, void *memory);
+
+/* In any direction. What goes to the host is there on return. */
+void rf_backend_copy(const rf_context *context, void *to, const void *from, int64_t bytes);
+void rf_backend_zero(const rf_context *context, void *to, int64_t bytes);
+
+/* One element of an array in either memory. */
+double rf_backend_value(const rf_context *context, const rf_array *array, int64_t index);
+
+/* The copies that one call needs. Start from {context}. A failure is kept in `status`. */
+typedef struct rf_staging {
+    const rf_context *context;
+    rf_status status;
+    int count;
+    struct rf_staged {
+        void *memory;
+        bool on_host;
+        rf_array output; /* the caller's, if the copy goes back there */
+    } copies[16];
+} rf_staging;
+
+/* Each points a checked array at a copy, unless it is left out or is where it must be already. An output's
+   copy is dense. */
+void rf_stage_input(rf_staging *staging, rf_array *array);
+void rf_stage_output(rf_staging *staging, rf_array *array);
+void rf_stage_for_host(rf_staging *staging, rf_array *array);
+
+static inline void rf_stage_observed(rf_staging *staging, rf_observed *o,
+                                     void (*stage)(rf_staging *, rf_array *)) {
+    rf_array *const fields[] = {&o->values, &o->weights, &o->mask, &o->photons, &o->dark};
+    for (int i = 0; i < RF_COUNT(fields); i++)
+        stage(staging, fields[i]);
+}
+
+rf_status rf_staging_status(const rf_staging *staging, rf_error *error);
+
+/* Brings the outputs back and frees the copies. Returns `status`, unless staging or the device has failed. */
+rf_status rf_staging_finish(rf_staging *staging, rf_status status, rf_error *error);

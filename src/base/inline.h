@@ -1,0 +1,18 @@
+/* How functions in headers are declared, for a C compiler and for nvcc. Kernel headers are written in what
+   C11 and C++20 have in common, with compound literals. */
+#pragma once
+
+#ifdef __CUDACC__
+#define RF_INLINE static inline __host__ __device__
+#define RF_KERNEL static __device__ __forceinline__
+#define RF_UNROLL _Pragma("unroll")
+#else
+#define RF_INLINE static inline
+/* Lane functions and kernels are always inlined, so that constant options cost nothing. */
+#ifdef __OPTIMIZE__
+#define RF_KERNEL static inline __attribute__((always_inline, unused))
+#else
+#define RF_KERNEL static inline __attribute__((unused))
+#endif
+#define RF_UNROLL _Pragma("GCC unroll 32")
+#endif

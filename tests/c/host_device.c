@@ -1,0 +1,189 @@
+/* A stand-in for a GPU, so that the real CUDA drivers and kernels run on the host, with their blocks in a
+   shuffled order. Its memory starts as garbage. Under AddressSanitizer it can be touched only by kernels and
+   copies, and a kernel may not be given a pointer into the host's.
+
+   RAYFIT_DEVICE_FAULT=N fails its Nth call, and RAYFIT_DEVICE_BYTES limits its memory. RAYFIT_DEVICE_TRAFFIC
+   names a file for the bytes that went up and came down. */
+#include "backend/cuda/device.h"
+#include "backend/cuda/kernels.h"
+#include "base/error.h"
+
+#include <fenv.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define GUARDED
+#include <sanitizer/asan_interface.h>
+#endif
+#endif
+
+typedef struct region {
+    char *start;
+    int64_t bytes;
+} region;
+
+struct rf_device {
+    region regions[64];
+    int count;
+    int64_t calls_left, bytes_left, up, down;
+    rf_status failure;
+};
+
+static int64_t setting(const char *name) {
+    const char *text = getenv(name);
+    return text ? strtoll(text, NULL, 10) : INT64_MAX;
+}
+
+static void guard(const rf_device *d, bool closed) {
+    for (int i = 0; i < d->count; i++) {
+#ifdef GUARDED
+        (closed ? __asan_poison_memory_region : __asan_unpoison_memory_region)(d->regions[i].start,
+                                                                               (size_t)d->regions[i].bytes);
+#endif
+        (void)closed;
+    }
+}
+
+static bool works(rf_device *d) {
+    if (--d->calls_left == 0)
+        d->failure = RF_SYSTEM;
+    return d->failure == RF_OK;
+}
+
+rf_status rf_device_probe(rf_error *error) {
+    (void)error;
+    return RF_OK;
+}
+
+rf_status rf_device_open(rf_device **device, rf_error *error) {
+    *device = calloc(1, sizeof **device);
+    if (!*device)
+        return RF_OUT_OF_MEMORY(error, "the device");
+    (*device)->calls_left = setting("RAYFIT_DEVICE_FAULT");
+    (*device)->bytes_left = setting("RAYFIT_DEVICE_BYTES");
+    return RF_OK;
+}
+
+void rf_device_close(rf_device *device) {
+    const char *name = getenv("RAYFIT_DEVICE_TRAFFIC");
+    FILE *file = name ? fopen(name, "w") : NULL;
+    if (file) {
+        fprintf(file, "%lld %lld\n", (long long)device->up, (long long)device->down);
+        fclose(file);
+    }
+    if (device->count)
+        abort(); /* a leak */
+    free(device);
+}
+
+void rf_device_set_stream(rf_device *device, void *stream) {
+    (void)device, (void)stream;
+}
+
+void *rf_device_alloc(rf_device *device, int64_t bytes) {
+    if (!works(device))
+        return NULL;
+    char *memory = bytes <= device->bytes_left && device->count < RF_COUNT(device->regions)
+                       ? malloc((size_t)bytes)
+                       : NULL;
+    if (!memory) {
+        device->failure = RF_NO_MEMORY;
+        return NULL;
+    }
+    device->regions[device->count++] = (region){memset(memory, 0xFF, (size_t)bytes), bytes};
+    device->bytes_left -= bytes;
+    guard(device, true);
+    return memory;
+}
+
+void rf_device_free(rf_device *device, void *memory) {
+    region *r = device->regions;
+    while (r->start != memory)
+        r++;
+    guard(device, false);
+    device->bytes_left += r->bytes;
+    *r = device->regions[--device->count];
+    free(memory);
+    guard(device, true);
+}
+
+int64_t rf_device_free_bytes(rf_device *device) {
+    return device->bytes_left;
+}
+
+bool rf_device_holds(rf_device *device, const void *pointer) {
+    for (const region *r = device->regions; r < device->regions + device->count; r++)
+        if ((uintptr_t)pointer - (uintptr_t)r->start < (uintptr_t)r->bytes)
+            return true;
+    return false;
+}
+
+void rf_device_copy(rf_device *device, void *to, const void *from, int64_t bytes) {
+    const bool down = !rf_device_holds(device, to), up = !rf_device_holds(device, from);
+    device->down += down ? bytes : 0;
+    device->up += up ? bytes : 0;
+    guard(device, false);
+    if (works(device))
+        memcpy(to, from, (size_t)bytes);
+    else if (down)
+        memset(to, 0, (size_t)bytes);
+    guard(device, true);
+}
+
+void rf_device_zero(rf_device *device, void *to, int64_t bytes) {
+    if (!rf_device_holds(device, to))
+        abort();
+    guard(device, false);
+    if (works(device))
+        memset(to, 0, (size_t)bytes);
+    guard(device, true);
+}
+
+static void refuse_host_pointers(rf_device *device, const void *arguments, size_t bytes) {
+    for (size_t at = 0; at + sizeof(void *) <= bytes; at += sizeof(void *)) {
+        void *word;
+        memcpy(&word, (const char *)arguments + at, sizeof word);
+#ifdef GUARDED
+        if (__asan_get_alloc_stack(word, (void *[1]){0}, 1, &(int){0}) && !__asan_address_is_poisoned(word) &&
+            !rf_device_holds(device, word)) {
+            fprintf(stderr, "byte %zu of a kernel's arguments points into the host's heap\n", at);
+            abort();
+        }
+#endif
+        (void)device;
+    }
+}
+
+#define ENTRY(name, type)                                          \
+    static void run_##name(const void *arguments, int64_t block) { \
+        rf_block_##name(arguments, block);                         \
+    }
+RF_BLOCK_KERNELS(ENTRY)
+
+void rf_device_launch(rf_device *device, int kernel, int64_t blocks, const void *arguments) {
+#define LIST(name, type) {run_##name, sizeof(type)},
+    static const struct {
+        void (*run)(const void *arguments, int64_t block);
+        size_t bytes;
+    } entries[] = {RF_BLOCK_KERNELS(LIST)};
+    if (entries[kernel].bytes > 4096)
+        abort(); /* CUDA's limit */
+    if (!works(device))
+        return;
+    refuse_host_pointers(device, arguments, entries[kernel].bytes);
+    guard(device, false);
+    /* A prime above any count of blocks here visits each of them once. */
+    for (int64_t i = 0; i < blocks; i++)
+        entries[kernel].run(arguments, (i + 1) * 1000000007 % blocks);
+    guard(device, true);
+}
+
+rf_status rf_device_finish(rf_device *device, rf_error *error) {
+    const rf_status failure = device->failure;
+    device->failure = RF_OK;
+    return failure == RF_OK
+               ? RF_OK
+               : RF_FAIL(error, failure, failure == RF_SYSTEM ? "the GPU failed" : "out of GPU memory");
+}

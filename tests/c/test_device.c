@@ -1,0 +1,68 @@
+/* The public calls on arrays that are already on the device. It is built for a real GPU, where it skips
+   without one, and for the stand-in. */
+#include "fit_scene.h"
+
+#include "backend/memory.h"
+
+static void device_arrays_give_the_hosts_bits(void **state) {
+    rf_context *gpu = *state, cpu = rf_context_on_host(gpu);
+    fit_scene host, device;
+    open_scene(&host);
+    device = host;
+    double depth[2][PIXELS];
+    rf_array images[2] = {DENSE(depth[0], RF_F64, 2, SIDE, SIDE), DENSE(depth[1], RF_F64, 2, SIDE, SIDE)};
+    rf_staging staging = {gpu};
+    rf_stage_input(&staging, &device.volume);
+    rf_stage_input(&staging, &device.observations.values);
+    rf_stage_output(&staging, &images[1]);
+    EXPECT_OK(rf_context_set_stream(gpu, NULL, &error));
+    assert_true(rf_device_holds(gpu->device, images[1].data));
+
+    rf_registration fits[2];
+    rf_objective_result losses[2];
+    for (int i = 0; i < 2; i++) {
+        rf_context *context = i ? gpu : &cpu;
+        const fit_scene *s = i ? &device : &host;
+        rf_projector *projector;
+        EXPECT_OK(fit(context, s, NULL, &fits[i], &error));
+        EXPECT_OK(rf_projector_create(context, &s->grid, &s->geometry, &projector, &error));
+        EXPECT_OK(rf_project(projector, &s->volume, fits[i].pose, &images[i], NULL, &error));
+        rf_projector_destroy(projector);
+        EXPECT_OK(
+            rf_depth_objective(context, &s->observations, &images[i], NULL, &images[i], &losses[i], &error));
+        /* The seeds are no depths, and the message must fetch the pixel from wherever it is. */
+        EXPECT_FAILURE(rf_depth_objective(context, &s->observations, &images[i], NULL, NULL, NULL, &error),
+                       RF_BAD_RESULT, "is -");
+    }
+    EXPECT_OK(rf_staging_finish(&staging, RF_OK, &error));
+    assert_memory_equal(&fits[0], &fits[1], sizeof fits[0]);
+    assert_memory_equal(depth[0], depth[1], sizeof depth[0]);
+    EXPECT_NEAR(losses[1].loss, losses[0].loss, 0);
+    free(host.volume.data);
+}
+
+static void interleaved_host_outputs_keep_their_neighbours(void **state) {
+    struct {
+        double depth, prediction, seed;
+    } pixels[3] = {{1}, {2}, {3}};
+    rf_observations o = rf_observations_default();
+    o.domain = RF_LOG;
+    o.values = DENSE(((float[]){1, 1, 1}), RF_F32, 3);
+    const rf_array depth = {&pixels[0].depth, RF_F64, 1, {3}, {sizeof *pixels}},
+                   prediction = {&pixels[0].prediction, RF_F64, 1, {3}, {sizeof *pixels}},
+                   seed = {&pixels[0].seed, RF_F64, 1, {3}, {sizeof *pixels}};
+    EXPECT_OK(rf_depth_objective(*state, &o, &depth, &prediction, &seed, NULL, &error));
+    assert_memory_equal(pixels, ((double[]){1, -1, 2, 2, -2, 3, 3, -3, 4}), sizeof pixels);
+}
+
+static int open_gpu(void **state) {
+    return rf_context_create("cuda", 1, (rf_context **)state, NULL) != RF_OK;
+}
+
+int main(void) {
+    if (rf_device_probe(NULL) != RF_OK)
+        return SKIPPED;
+    const struct CMUnitTest tests[] = {cmocka_unit_test(device_arrays_give_the_hosts_bits),
+                                       cmocka_unit_test(interleaved_host_outputs_keep_their_neighbours)};
+    return cmocka_run_group_tests(tests, open_gpu, close_context);
+}
