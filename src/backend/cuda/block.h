@@ -22,9 +22,10 @@ RF_KERNEL void rf_atomic_max(uint64_t *to, uint64_t x) {
 }
 #else
 #define RF_SHARED
-#define RF_EACH_THREAD(t)                                               \
-    for (int turn = 0, t = (int)(block * 61 % RF_TILE); turn < RF_TILE; \
-         turn++, (t) = ((t) + 101) % RF_TILE) // NOLINT(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
+#define RF_EACH_THREAD(t) \
+    for (int turn = 0, t = (int)(block * 61 % RF_TILE); turn < RF_TILE; turn++, t = (t + 101) % RF_TILE)
+// NOLINTEND(bugprone-macro-parentheses)
 #define RF_OWN_COPIES RF_TILE
 #define RF_OWN(t) (t)
 
