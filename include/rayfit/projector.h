@@ -8,7 +8,7 @@
 
 typedef struct rf_projector rf_projector;
 
-/* Copies the geometry, and allocates all that projections will need. The context must outlive it. */
+/* Copies the geometry, and allocates all that rf_project will need. The context must outlive it. */
 RF_API rf_status rf_projector_create(rf_context *context, const rf_grid *grid, const rf_geometry *geometry,
                                      rf_projector **projector, rf_error *error);
 RF_API void rf_projector_destroy(rf_projector *projector);
@@ -19,5 +19,10 @@ RF_API void rf_projector_destroy(rf_projector *projector);
    A pixel that is not finite gives RF_BAD_RESULT. */
 RF_API rf_status rf_project(rf_projector *projector, const rf_array *volume, const double *pose,
                             const rf_array *images, const rf_array *derivative, rf_error *error);
+
+/* The exact adjoint of rf_project: from FP32 or FP64 images to an FP32 or FP64 volume, which it overwrites.
+   The first call allocates more work space, about three volumes. */
+RF_API rf_status rf_backproject(rf_projector *projector, const rf_array *images, const double *pose,
+                                const rf_array *volume, rf_error *error);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "backend/calls.h"
 #include "backend/cuda/device.h"
+#include "backend/maps.h"
 #include "base/pool.h"
 
 typedef struct rf_backend {
@@ -22,6 +23,10 @@ typedef struct rf_backend {
     rf_faults (*project)(const rf_context *context, void *work, const rf_project_call *call);
     void (*pose_pass)(const rf_context *context, void *work, const rf_pose_call *call);
 
+    int64_t (*adjoint_bytes)(const rf_grid *grid, const rf_geometry *geometry);
+    void (*adjoint)(const rf_context *context, void *work, const rf_adjoint_call *call);
+
+    void (*map)(const rf_context *context, const rf_map_call *call);
     void (*shrink)(const rf_context *context, const rf_shrink_call *call);
     void (*bin)(const rf_context *context, const rf_bin_call *call);
 } rf_backend;

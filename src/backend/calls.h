@@ -3,24 +3,10 @@
 #pragma once
 
 #include "base/array.h"
+#include "objectives/observed.h"
 #include "objectives/validate.h"
 #include "projector/geometry.h"
 #include "projector/pose_terms.h"
-
-/* The fields of rf_pixel, each broadcast over all pixels. Those left out read as 1; the dark as 0. */
-typedef struct rf_observed {
-    rf_array values, weights, mask, photons, dark;
-} rf_observed;
-
-RF_KERNEL double rf_value_or(const rf_array *array, int64_t index, double otherwise) {
-    return rf_array_given(array) ? rf_array_value(array, index) : otherwise;
-}
-
-RF_KERNEL rf_pixel rf_observed_pixel(const rf_observed *o, int64_t index) {
-    return (rf_pixel){vd_set(rf_array_value(&o->values, index)), vd_set(rf_value_or(&o->weights, index, 1)),
-                      vd_set(rf_value_or(&o->mask, index, 1)), vd_set(rf_value_or(&o->photons, index, 1)),
-                      vd_set(rf_value_or(&o->dark, index, 0))};
-}
 
 typedef struct rf_objective_call {
     rf_evaluation how;
@@ -47,6 +33,16 @@ typedef struct rf_project_call {
     rf_trial trial;
     rf_array images, derivative[6]; /* all six, or none */
 } rf_project_call;
+
+/* Adds `scale` times the adjoint to dense (z, y, x) sums. No sample may pass 2^31. The scene's volume is not
+ * used. */
+typedef struct rf_adjoint_call {
+    const rf_scene *scene;
+    rf_trial trial;
+    rf_array images;
+    double scale;
+    int64_t *sums;
+} rf_adjoint_call;
 
 typedef struct rf_pose_call {
     const rf_scene *scene;

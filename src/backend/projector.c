@@ -1,6 +1,6 @@
 #include "backend/projector.h"
 
-#include "backend/memory.h"
+#include "backend/operator.h"
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/fpmode.h"
@@ -12,7 +12,7 @@
 struct rf_projector {
     rf_context *context;
     rf_scene scene;
-    void *work;
+    void *work, *adjoint_work;
     double vectors[];
 };
 
@@ -25,7 +25,10 @@ static rf_status create(rf_context *context, const rf_grid *grid, const rf_geome
     RF_TRY(rf_geometry_check(geometry, error));
     const size_t vector_bytes = (size_t)geometry->views * sizeof(double[12]);
     rf_projector *made = rf_alloc(1, sizeof *made + vector_bytes);
-    void *work = made ? rf_backend_alloc(context, context->backend->work_bytes(grid, geometry, 1)) : NULL;
+    void *work =
+        made
+            ? rf_backend_alloc(context, rf_operator_bytes(context, &(rf_scene){*grid, *geometry}, RF_FORWARD))
+            : NULL;
     if (!work) {
         free(made);
         return rf_context_finish(context, RF_OUT_OF_MEMORY(error, "the projector"), error);
@@ -47,6 +50,7 @@ rf_status rf_projector_create(rf_context *context, const rf_grid *grid, const rf
 void rf_projector_destroy(rf_projector *projector) {
     if (projector) {
         rf_backend_free(projector->context, projector->work);
+        rf_backend_free(projector->context, projector->adjoint_work);
         (void)rf_context_finish(projector->context, RF_OK, NULL);
     }
     free(projector);
@@ -98,20 +102,60 @@ static rf_status project(rf_projector *projector, const rf_array *volume, const 
         call.derivative[n] = rf_array_flow(&one, &like);
     }
     const rf_faults faults =
-        staging.status == RF_OK ? context->backend->project(context, projector->work, &call) : (rf_faults){0};
+        staging.status == RF_OK ? rf_operator_forward(context, projector->work, &call) : (rf_faults){0};
     RF_TRY(rf_staging_finish(&staging, RF_OK, error));
     if (faults.count == 0)
         return RF_OK;
     return RF_FAIL(error, RF_BAD_RESULT,
-                   "the line integral at %s is not finite (%s such pixels): the volume holds NaN, infinity "
+                   "%s line integrals are not finite, the first in view %s: the volume holds NaN, infinity "
                    "or huge values",
-                   rf_index_label(shape, 3, faults.first).text, rf_count_label(faults.count).text);
+                   rf_count_label(faults.count).text,
+                   rf_count_label(faults.first / (shape[1] * shape[2])).text);
 }
 
 rf_status rf_project(rf_projector *projector, const rf_array *volume, const double *pose,
                      const rf_array *images, const rf_array *derivative, rf_error *error) {
     const fenv_t mode = rf_fp_enter();
     const rf_status status = project(projector, volume, pose, images, derivative, error);
+    rf_fp_leave(&mode);
+    return status;
+}
+
+static rf_status backproject(rf_projector *projector, const rf_array *images, const double *pose,
+                             const rf_array *volume, rf_error *error) {
+    if (!projector)
+        return RF_REFUSE(error, "the projector is a null pointer");
+    const rf_context *context = projector->context;
+    rf_scene scene = projector->scene;
+    const rf_array like = rf_array_dense(
+                       NULL, RF_F32, 3,
+                       (const int64_t[]){scene.geometry.views, scene.geometry.rows, scene.geometry.columns}),
+                   like_volume = rf_array_dense(NULL, RF_F32, 3, scene.grid.shape);
+    rf_se3 placement;
+    RF_TRY(rf_array_check(images, "the image array", RF_REAL_TYPES, RF_INPUT, &like, error));
+    RF_TRY(rf_array_check(volume, "the volume", RF_REAL_TYPES, RF_OUTPUT, &like_volume, error));
+    RF_TRY(rf_placement_read(&scene.grid, pose, &placement, error));
+    if (!projector->adjoint_work)
+        projector->adjoint_work = rf_backend_alloc(context, rf_operator_bytes(context, &scene, RF_ADJOINT));
+    if (!projector->adjoint_work)
+        return rf_context_finish(context, RF_OUT_OF_MEMORY(error, "the adjoint"), error);
+    rf_array in = rf_array_flow(images, &like);
+    scene.volume = *volume;
+    rf_staging staging = {context};
+    rf_stage_input(&staging, &in);
+    rf_stage_output(&staging, &scene.volume);
+    const rf_stance stance = rf_stance_of(placement);
+    const bool finite =
+        staging.status != RF_OK ||
+        rf_operator_adjoint(context, projector->adjoint_work, &scene, (rf_trial){stance, stance}, &in);
+    return rf_staging_finish(
+        &staging, finite ? RF_OK : RF_REFUSE(error, "the images hold NaN, infinity or huge values"), error);
+}
+
+rf_status rf_backproject(rf_projector *projector, const rf_array *images, const double *pose,
+                         const rf_array *volume, rf_error *error) {
+    const fenv_t mode = rf_fp_enter();
+    const rf_status status = backproject(projector, images, pose, volume, error);
     rf_fp_leave(&mode);
     return status;
 }

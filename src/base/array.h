@@ -44,14 +44,17 @@ RF_INLINE char *rf_array_at(const rf_array *array, int64_t index) {
     return array->rank ? at + index * array->strides[0] : at;
 }
 
-RF_INLINE double rf_array_value(const rf_array *array, int64_t index) {
-    const void *at = rf_array_at(array, index);
-    switch (array->type) {
+RF_INLINE double rf_load_value(const void *at, rf_type type) {
+    switch (type) {
     case RF_U8: return *(const uint8_t *)at;
     case RF_U32: return *(const uint32_t *)at;
     case RF_F32: return *(const float *)at;
     default: return *(const double *)at;
     }
+}
+
+RF_INLINE double rf_array_value(const rf_array *array, int64_t index) {
+    return rf_load_value(rf_array_at(array, index), array->type);
 }
 
 /* Machines make NaNs of different signs and payloads; only one is ever stored. */

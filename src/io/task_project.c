@@ -1,5 +1,6 @@
 /* The task `project`. Its images are made as they are written or compared, a block of views at a time. */
 #include "backend/objective.h"
+#include "backend/operator.h"
 #include "backend/projector.h"
 #include "io/task.h"
 #include "rayfit/projector.h"
@@ -19,7 +20,7 @@ static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     rf_geometry block = plan->views.geometry;
     block.views = block_views(plan);
     bytes->host = rf_geometry_pixels(&block) * (int64_t)sizeof(float);
-    bytes->backend = plan->context->backend->work_bytes(&plan->volume.grid, &block, 1) +
+    bytes->backend = rf_operator_bytes(plan->context, &(rf_scene){plan->volume.grid, block}, RF_FORWARD) +
                      (plan->context->device ? 2 * bytes->host : 0);
     return RF_OK;
 }

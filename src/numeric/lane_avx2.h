@@ -59,6 +59,17 @@ RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4
     out[3] = _mm256_shuffle_ps(ab_high, cd_high, 0xDD);
 }
 
+RF_KERNEL void vi_store_quads(int32_t *to, const vi in[4]) {
+    const __m256i a = _mm256_unpacklo_epi32((__m256i)in[0], (__m256i)in[1]),
+                  b = _mm256_unpacklo_epi32((__m256i)in[2], (__m256i)in[3]);
+    const __m256i c = _mm256_unpackhi_epi32((__m256i)in[0], (__m256i)in[1]),
+                  d = _mm256_unpackhi_epi32((__m256i)in[2], (__m256i)in[3]);
+    const __m256i out[4] = {_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b),
+                            _mm256_unpacklo_epi64(c, d), _mm256_unpackhi_epi64(c, d)};
+    for (int j = 0; j < 4; j++)
+        _mm256_storeu_si256((__m256i *)to + j, out[j]);
+}
+
 RF_KERNEL void vf_store_pairs(float *to, vf a, vf b) {
     const vf low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
     _mm256_storeu_ps(to, _mm256_permute2f128_ps(low, high, 0x20));

@@ -61,6 +61,17 @@ RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4
     out[3] = _mm512_shuffle_ps(ab_high, cd_high, 0xDD);
 }
 
+RF_KERNEL void vi_store_quads(int32_t *to, const vi in[4]) {
+    const __m512i a = _mm512_unpacklo_epi32((__m512i)in[0], (__m512i)in[1]),
+                  b = _mm512_unpacklo_epi32((__m512i)in[2], (__m512i)in[3]);
+    const __m512i c = _mm512_unpackhi_epi32((__m512i)in[0], (__m512i)in[1]),
+                  d = _mm512_unpackhi_epi32((__m512i)in[2], (__m512i)in[3]);
+    const __m512i out[4] = {_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b),
+                            _mm512_unpacklo_epi64(c, d), _mm512_unpackhi_epi64(c, d)};
+    for (int j = 0; j < 4; j++)
+        _mm512_storeu_si512((__m512i *)to + j, out[j]);
+}
+
 RF_KERNEL void vf_store_pairs(float *to, vf a, vf b) {
     const vi order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
     _mm512_storeu_ps(to, _mm512_permutex2var_ps(a, (__m512i)order, b));

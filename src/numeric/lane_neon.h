@@ -55,6 +55,11 @@ RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4
     out[3] = vuzp2q_f32(ab_odd, cd_odd);
 }
 
+RF_KERNEL void vi_store_quads(int32_t *to, const vi in[4]) {
+    const int32x4x4_t all = {{in[0], in[1], in[2], in[3]}};
+    vst4q_s32(to, all);
+}
+
 RF_KERNEL void vf_store_pairs(float *to, vf a, vf b) {
     vst1q_f32(to, vzip1q_f32(a, b));
     vst1q_f32(to + 4, vzip2q_f32(a, b));

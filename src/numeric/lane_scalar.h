@@ -48,7 +48,7 @@ RF_KERNEL mf vf_eq(vf a, vf b) {
 RF_KERNEL vf vf_select(mf m, vf yes, vf no) {
     return m ? yes : no;
 }
-/* Both need 0 <= x < 2^31. */
+/* Both need |x| < 2^31, and the fraction x >= 0. */
 RF_KERNEL vi vf_truncate(vf x) {
     return (vi)x;
 }
@@ -60,6 +60,12 @@ RF_KERNEL vf vf_fraction(vf x) {
 RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4]) {
     for (int j = 0; j < 4; j++)
         out[j] = base[offsets[0] + j];
+}
+
+/* Stores each lane's four numbers together: lane i's at (i % 4) RF_F_LANES + (i / 4) 4. */
+RF_KERNEL void vi_store_quads(int32_t *to, const vi in[4]) {
+    for (int j = 0; j < 4; j++)
+        to[j] = in[j];
 }
 
 /* Stores a[0], b[0], a[1], b[1], ... */

@@ -90,3 +90,23 @@ RF_KERNEL void rf_joseph_add(vf *sum, const vf corner[4], vf u_fraction, vf v_fr
         sum[RF_SUM_KV] = vf_fma(k, by_v, sum[RF_SUM_KV]);
     }
 }
+
+/* What each sample of a ray gives to the adjoint, in units of 1 / scale. */
+RF_KERNEL vd rf_ray_seed(const rf_ray *ray, vd pixel, double scale) {
+    return (pixel * scale) * ray->length;
+}
+
+/* The adjoint of rf_joseph_add's value: a sample's share for each corner, as integers, whose sums are the
+   same in any order. */
+RF_KERNEL void rf_joseph_spread(vf seed, vf u_fraction, vf v_fraction, vf k, const vf *track, bool cut,
+                                vi share[4]) {
+    if (cut)
+        seed *=
+            vf_clamp(vf_fma(k, track[RF_TRACK_CUT_SLOPE], track[RF_TRACK_CUT_OFFSET]), vf_set(0), vf_set(1));
+    const vf high = seed * v_fraction, low = seed - high, far_low = low * u_fraction,
+             far_high = high * u_fraction;
+    share[0] = vf_truncate(low - far_low);
+    share[1] = vf_truncate(high - far_high);
+    share[2] = vf_truncate(far_low);
+    share[3] = vf_truncate(far_high);
+}

@@ -66,7 +66,9 @@ enum {
     RF_CASE_LOG = 16,
     RF_CASE_DARK = 32,
     RF_CASE_PARALLEL = 64,
-    RF_CASE_DERIVATIVE = 128
+    RF_CASE_DERIVATIVE = 128,
+    RF_CASE_ADJOINT = 256,
+    RF_CASE_ALIGNED = 512
 };
 
 rf_status rf_case_copy(rf_run *run);

@@ -15,14 +15,14 @@ typedef struct layout {
 } layout;
 
 /* The last has its source inside the volume. */
-static const layout AWKWARD[] = {{{1, 1, 1}, {1, 1, 1}, 400},
-                                 {{2, 3, 1}, {2, 1, 19}, 400},
-                                 {{3, 257, 2}, {3, 2, 3}, 400},
-                                 {{33, 18, 41}, {5, 23, 29}, 400},
-                                 {{17, 16, 15}, {4, 18, 17}, 30}};
+static const layout AWKWARD[] = {{{50, 5, 7}, {67, 9, 4}, 400},    {{1, 1, 1}, {1, 1, 1}, 400},
+                                 {{2, 3, 1}, {2, 1, 19}, 400},     {{3, 257, 2}, {3, 2, 3}, 400},
+                                 {{33, 18, 41}, {5, 23, 29}, 400}, {{17, 16, 15}, {4, 18, 17}, 30}};
 /* The work of the speed figures in book/src/performance.md. */
 static const layout LARGE[2] = {{{256, 256, 256}, {8, 256, 256}, 800},
                                 {{256, 256, 256}, {360, 512, 512}, 800}};
+
+static const layout ALIGNED = {{128, 128, 128}, {128, 128, 128}, 800};
 
 typedef struct stage {
     rf_scene scene;
@@ -51,10 +51,11 @@ static rf_status make_stage(rf_run *run, const layout *l, bool phantom, stage *s
             (float)((i % 61 == 7 && !large ? 1e-39 : 0.02) * rf_run_uniform(10, i));
 
     const rf_beam beam = run->variant & RF_CASE_PARALLEL ? RF_PARALLEL : RF_CONE;
-    const double pixel = large ? 409.6 / (double)l->images[2]
-                               : (beam == RF_CONE ? 210 : 140) / (double)rf_max(l->images[1], l->images[2]);
+    const double pixel = l == &ALIGNED ? 1
+                         : large       ? 409.6 / (double)l->images[2]
+                                 : (beam == RF_CONE ? 210 : 140) / (double)rf_max(l->images[1], l->images[2]);
     for (int64_t i = 0; i < views; i++)
-        rf_array_store(&angles, i, (large ? 360 : 180) * (double)i / (double)views);
+        rf_array_store(&angles, i, (large && l != &ALIGNED ? 360 : 180) * (double)i / (double)views);
     rf_circle_vectors(&(rf_circle){beam, pixel, l->source, 1.5 * l->source, large ? 0 : 0.25}, angles.data,
                       views, vectors.data);
     s->scene.geometry = (rf_geometry){beam, views, l->images[1], l->images[2], vectors.data};
@@ -77,9 +78,27 @@ static rf_status project(rf_run *run, const stage *s, const double *pose, const 
     return rf_run_collect(run);
 }
 
+/* Takes images of both signs back to a volume. */
+static rf_status backproject(rf_run *run, const stage *s, const double *pose) {
+    const rf_array result = rf_run_array(run, RF_F32, 3, s->scene.grid.shape);
+    rf_projector *projector;
+    RF_TRY(run->status);
+    RF_TRY(rf_projector_create(run->context, &s->scene.grid, &s->scene.geometry, &projector, run->error));
+    for (int64_t i = 0; i < rf_array_count(&s->images); i += 3)
+        ((float *)s->images.data)[i] -= 1;
+    const rf_array images = rf_run_input(run, s->images), volume = rf_run_output(run, result);
+    RF_CALL(run, rf_backproject(projector, &images, pose, &volume, run->error));
+    rf_projector_destroy(projector);
+    RF_TRY(rf_run_collect(run));
+    rf_run_fold_array(run, &result);
+    return RF_OK;
+}
+
 rf_status rf_case_project(rf_run *run) {
     for (int n = 0; n < (run->timed ? 1 : RF_COUNT(AWKWARD)); n++) {
-        const layout *l = run->timed ? &LARGE[run->full] : &AWKWARD[n];
+        const layout *l = !run->timed                      ? &AWKWARD[n]
+                          : run->variant & RF_CASE_ALIGNED ? &ALIGNED
+                                                           : &LARGE[run->full];
         stage s;
         rf_array derivative = {0};
         if (run->variant & RF_CASE_DERIVATIVE)
@@ -88,7 +107,10 @@ rf_status rf_case_project(rf_run *run) {
         RF_TRY(make_stage(run, l, false, &s));
         /* Unturned, rays run along axes, faces and diagonals. */
         for (int turned = run->timed; turned < 2; turned++) {
-            RF_TRY(project(run, &s, turned ? s.pose : NULL, &derivative, true));
+            const double *pose = turned && l != &ALIGNED ? s.pose : NULL;
+            RF_TRY(project(run, &s, pose, &derivative, !(run->variant & RF_CASE_ADJOINT)));
+            if (run->variant & RF_CASE_ADJOINT)
+                RF_TRY(backproject(run, &s, pose));
             rf_run_fold_array(run, &s.images);
             rf_run_fold_array(run, &derivative);
         }

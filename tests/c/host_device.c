@@ -156,18 +156,19 @@ static void refuse_host_pointers(rf_device *device, const void *arguments, size_
     }
 }
 
-#define ENTRY(name, type)                                          \
+#define RF_BLOCK_KERNEL(name, type)                                \
     static void run_##name(const void *arguments, int64_t block) { \
         rf_block_##name(arguments, block);                         \
     }
-RF_BLOCK_KERNELS(ENTRY)
+RF_BLOCK_KERNELS
+#undef RF_BLOCK_KERNEL
 
 void rf_device_launch(rf_device *device, int kernel, int64_t blocks, const void *arguments) {
-#define LIST(name, type) {run_##name, sizeof(type)},
+#define RF_BLOCK_KERNEL(name, type) {run_##name, sizeof(type)},
     static const struct {
         void (*run)(const void *arguments, int64_t block);
         size_t bytes;
-    } entries[] = {RF_BLOCK_KERNELS(LIST)};
+    } entries[] = {RF_BLOCK_KERNELS};
     if (entries[kernel].bytes > 4096)
         abort(); /* CUDA's limit */
     if (!works(device))

@@ -59,7 +59,7 @@ static void any_grid_gives_the_closed_form(void **state) {
     double vectors[4 * 12], pose[16];
     for (int i = 0; i < 2 * RF_COUNT(grids); i++) {
         const rf_geometry g = circle((rf_beam)(i % 2), 2, (double[]){0, 45, 90, 200}, 4, 33, 38, vectors);
-        expect_closed_form(*state, &grids[i / 2], &g, i % 4 ? oblique_pose(pose) : IDENTITY);
+        expect_closed_form(*state, &grids[i / 2], &g, i % 3 ? oblique_pose(pose) : IDENTITY);
     }
 }
 
@@ -76,15 +76,21 @@ static void any_view_gives_the_closed_form(void **state) {
 }
 
 static void derivatives_match_finite_differences(void **state) {
-    const rf_grid grid = grid_with((double[]){0.9, -0.3, 0.1, 0.3, 0.9, 0, 0, 0.2, -1.2}, 64, 62, 50);
-    float *volume = sample_blobs(&grid);
+
     double vectors[24], pose[16], moved[16];
-    for (int kind = 0; kind < 3; kind++) {
+    for (int kind = 0; kind < 4; kind++) {
         const rf_geometry g = circle((rf_beam)(kind % 2), 2, (double[]){10, 100}, 2, 24, 25, vectors);
         if (kind == 2) /* a source within the object */
             v3_store(vectors, (v3){2, -6, 1});
+        /* The last is an aligned scan, which has kernels of its own. */
+        const rf_grid grid =
+            kind == 3 ? cube(60, 0.97)
+                      : grid_with((double[]){0.9, -0.3, 0.1, 0.3, 0.9, 0, 0, 0.2, -1.2}, 64, 62, 50);
+        float *volume = sample_blobs(&grid);
+        rf_pose_compose((double[]){kind == 3 ? 0 : 0.5, kind == 3 ? 0 : 0.35, 0.17}, (double[]){3, -2, 1},
+                        (double[]){0, 0, 0}, pose);
         double *derivative = zeros(6 * rf_geometry_pixels(&g), sizeof *derivative);
-        free(project(*state, &grid, volume, &g, oblique_pose(pose), derivative));
+        free(project(*state, &grid, volume, &g, pose, derivative));
         for (int n = 0; n < 6; n++) {
             const double h = n < 3 ? 4e-3 : 2e-4;
             double *sides[2], error = 0, size = 0;
@@ -99,9 +105,49 @@ static void derivatives_match_finite_differences(void **state) {
             EXPECT(error < 5e-3 * size, "kind %d, parameter %d: off by %g", kind, n, error / size);
             free(sides[0]), free(sides[1]);
         }
-        free(derivative);
+        free(derivative), free(volume);
     }
-    free(volume);
+}
+
+static void the_adjoint_is_exact(void **state) {
+    stream s = {{11}};
+    for (int trial = 0; trial < 60; trial++) {
+        double vectors[5 * 12], angles[5], pose[16], spacing[3];
+        int64_t shape[3];
+        for (int i = 0; i < 5; i++)
+            angles[i] = trial % 5 ? between(&s, 0, 360) : 45 * i;
+        for (int i = 0; i < 3; i++)
+            shape[i] = 1 + (int64_t)between(&s, 0, 70), spacing[i] = between(&s, 0.5, 2);
+        rf_grid grid;
+        rf_grid_centred(shape, spacing, &grid);
+        const int rows = trial == 0 ? 300 : 1 + (int)between(&s, 0, 60),
+                  columns = trial == 0 ? 310 : 20 + (int)between(&s, 0, 60);
+        const rf_geometry g =
+            circle((rf_beam)(trial % 2), between(&s, 40, 120) / columns, angles, 5, rows, columns, vectors);
+        if (trial % 8 == 2)
+            v3_store(vectors, (v3){1, -2, 0.5});
+        const int64_t voxels = rf_size_product(shape, 3), pixels = rf_geometry_pixels(&g);
+        float *x = zeros(voxels, sizeof *x), *back = zeros(voxels, sizeof *back),
+              *y = zeros(pixels, sizeof *y);
+        for (int64_t i = 0; i < voxels + pixels; i++)
+            *(i < voxels ? &x[i] : &y[i - voxels]) = (float)between(&s, -0.5, 1);
+        const double *at = trial % 4 == 1 ? NULL : oblique_pose(pose);
+        double *ahead = project(*state, &grid, x, &g, at, NULL), left = 0, right = 0;
+        const rf_array images = DENSE(y, RF_F32, 5, rows, columns),
+                       volume = rf_array_dense(back, RF_F32, 3, shape);
+        rf_projector *projector;
+        EXPECT_OK(rf_projector_create(*state, &grid, &g, &projector, &error));
+        EXPECT_OK(rf_backproject(projector, &images, at, &volume, &error));
+        for (int64_t i = 0; i < pixels; i++)
+            left += ahead[i] * y[i];
+        for (int64_t i = 0; i < voxels; i++)
+            right += (double)x[i] * back[i];
+        EXPECT(left > 0 && fabs(left - right) <= 1e-6 * left, "trial %d: %.9g and %.9g", trial, left, right);
+        y[0] = NAN;
+        EXPECT_FAILURE(rf_backproject(projector, &images, at, &volume, &error), RF_BAD_INPUT, "NaN");
+        rf_projector_destroy(projector);
+        free(x), free(back), free(y), free(ahead);
+    }
 }
 
 /* From the detector's centre, in pixels. */
@@ -278,6 +324,7 @@ int main(void) {
         cmocka_unit_test(any_grid_gives_the_closed_form),
         cmocka_unit_test(any_view_gives_the_closed_form),
         cmocka_unit_test(derivatives_match_finite_differences),
+        cmocka_unit_test(the_adjoint_is_exact),
         cmocka_unit_test(one_voxel_moves_as_the_pose_says),
         cmocka_unit_test(a_centred_ball_lands_on_the_centre),
         cmocka_unit_test(rays_along_axes_faces_and_diagonals_have_exact_lengths),

@@ -91,7 +91,9 @@ def test_the_audit_catches_what_could_differ():
 @needs_nvcc
 @pytest.mark.plain_build
 def test_the_ptx_holds_every_kernel_and_only_exact_arithmetic():
-    kernels = set(re.findall(r"DO\((\w+),", (ROOT / "src" / "backend" / "cuda" / "kernels.h").read_text()))
+    lists = "".join((ROOT / "src" / "backend" / name).read_text() for name in ("maps.h", "cuda/kernels.h"))
+    kernels = set(re.findall(r"^ +(?:DO|RF_BLOCK_KERNEL)\((\w+),", lists, re.M))
+    assert {"smear", "adjoint"} <= kernels
     for path in PTX:
         assert kernels <= set(re.findall(r"\.entry rf_kernel_(\w+)", path.read_text()))
         assert suspects(path.read_text()) == []

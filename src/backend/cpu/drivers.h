@@ -10,6 +10,9 @@
 #define rf_cpu_work_bytes RF_LANE_SYMBOL(rf_cpu_work_bytes)
 #define rf_cpu_project RF_LANE_SYMBOL(rf_cpu_project)
 #define rf_cpu_pose_pass RF_LANE_SYMBOL(rf_cpu_pose_pass)
+#define rf_cpu_adjoint_bytes RF_LANE_SYMBOL(rf_cpu_adjoint_bytes)
+#define rf_cpu_adjoint RF_LANE_SYMBOL(rf_cpu_adjoint)
+#define rf_cpu_map RF_LANE_SYMBOL(rf_cpu_map)
 #define rf_cpu_shrink RF_LANE_SYMBOL(rf_cpu_shrink)
 #define rf_cpu_bin RF_LANE_SYMBOL(rf_cpu_bin)
 
@@ -18,6 +21,9 @@ rf_faults rf_cpu_simulate(const rf_context *context, const rf_simulate_call *cal
 int64_t rf_cpu_work_bytes(const rf_grid *grid, const rf_geometry *geometry, int trial_count);
 rf_faults rf_cpu_project(const rf_context *context, void *work, const rf_project_call *call);
 void rf_cpu_pose_pass(const rf_context *context, void *work, const rf_pose_call *call);
+int64_t rf_cpu_adjoint_bytes(const rf_grid *grid, const rf_geometry *geometry);
+void rf_cpu_adjoint(const rf_context *context, void *work, const rf_adjoint_call *call);
+void rf_cpu_map(const rf_context *context, const rf_map_call *call);
 void rf_cpu_shrink(const rf_context *context, const rf_shrink_call *call);
 void rf_cpu_bin(const rf_context *context, const rf_bin_call *call);
 

@@ -31,7 +31,7 @@ int64_t rf_cpu_work_bytes(const rf_grid *grid, const rf_geometry *geometry, int 
     return most;
 }
 
-static void sum_tile(void *argument, const rf_ray_tile *tile) {
+static void sum_tile(void *argument, rf_ray_tile *tile) {
     enum { QUARTER = RF_TILE / 4, GROUPS = QUARTER / RF_D_LANES };
     const job *j = argument;
     rf_pixel_tile pixels;

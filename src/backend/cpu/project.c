@@ -19,7 +19,7 @@ static void store_derivatives(const rf_project_call *call, const rf_ray_tile *ti
         rf_tile_store(&call->derivative[n], tile->first, tile->count, derivatives[n]);
 }
 
-static void store_tile(void *argument, const rf_ray_tile *tile) {
+static void store_tile(void *argument, rf_ray_tile *tile) {
     job *j = argument;
     const double largest = j->call->images.type == RF_F32 ? FLT_MAX : DBL_MAX;
     RF_ALIGNED double integrals[RF_TILE];

@@ -19,7 +19,7 @@ static int64_t packets_for_rows(int64_t rows, int64_t columns) {
     return (rf_ceil_div(rows, 4) + 1) * rf_ceil_div(columns, 4) + 2;
 }
 
-void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
+void rf_sweep_lay_out_rays(rf_sweep *s, int sums, rf_arena *arena) {
     const rf_geometry *g = &s->scene->geometry;
     const int64_t *shape = s->scene->grid.shape, images = g->views * s->trial_count;
     const int64_t rays = rf_min(rf_max(LEAST_RAYS, rf_size_product(shape, 3) / VOXELS_PER_RAY), MOST_RAYS);
@@ -34,6 +34,18 @@ void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
                                 packets_for_rows(8 + rf_ceil_div(RF_TILE, g->columns), g->columns));
     s->most_tiles = s->most_packets * RF_PACKET / RF_TILE + s->most_spans;
 
+    s->spans = rf_arena_take(arena, s->most_spans, sizeof *s->spans);
+    const int64_t most_chunks = s->most_packets / RF_CHUNK_PACKETS + s->most_spans;
+    s->chunks = rf_arena_take(arena, most_chunks, sizeof *s->chunks);
+    s->bands = rf_arena_take(arena, most_chunks, sizeof *s->bands);
+    s->order = rf_arena_take(arena, most_chunks, sizeof *s->order);
+    s->summaries = rf_arena_take(arena, s->most_packets, sizeof *s->summaries);
+    s->tracks = rf_arena_take(arena, s->most_packets, sizeof *s->tracks);
+    s->sums = rf_arena_take(arena, s->most_packets * sums, sizeof *s->sums);
+}
+
+void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
+    const int64_t *shape = s->scene->grid.shape;
     int64_t slab_floats = 0;
     for (int axis = 0; axis < 3; axis++) {
         int64_t size[3];
@@ -43,14 +55,7 @@ void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
         slab_floats = rf_max(slab_floats, s->slab_planes[axis] * plane);
     }
     s->slab_buffer = rf_arena_take(arena, slab_floats, sizeof(float));
-    s->spans = rf_arena_take(arena, s->most_spans, sizeof *s->spans);
-    const int64_t most_chunks = s->most_packets / RF_CHUNK_PACKETS + s->most_spans;
-    s->chunks = rf_arena_take(arena, most_chunks, sizeof *s->chunks);
-    s->bands = rf_arena_take(arena, most_chunks, sizeof *s->bands);
-    s->order = rf_arena_take(arena, most_chunks, sizeof *s->order);
-    s->summaries = rf_arena_take(arena, s->most_packets, sizeof *s->summaries);
-    s->tracks = rf_arena_take(arena, s->most_packets, sizeof *s->tracks);
-    s->sums = rf_arena_take(arena, s->most_packets * RF_RAY_SUMS, sizeof *s->sums);
+    rf_sweep_lay_out_rays(s, RF_RAY_SUMS, arena);
 }
 
 static int sum_count(const rf_sweep *s) {
@@ -139,10 +144,10 @@ static void bound_positions(const rf_reach *reach, int n, const float k[2], floa
     *high = *high > last ? last : *high;
 }
 
-/* Bounds the slab, and lists the chunks that cross it in order of v, as its rows are filled. Rays of several
-   views then share voxels while these are in the cache, and on the core that wrote them. Returns their count.
+/* The chunks come in order of v, as its rows are filled. Rays of several
+   views then share voxels while these are in the cache, and on the core that wrote them.
  */
-static int64_t plan_slab(const rf_sweep *s, const int64_t size[3], rf_slab *slab) {
+int64_t rf_sweep_plan_slab(const rf_sweep *s, const int64_t size[3], rf_slab *slab) {
     const float k[2] = {rf_plane_coordinate(slab->first_plane, (int32_t)size[0]),
                         rf_plane_coordinate(slab->end_plane - 1, (int32_t)size[0])};
     const float last[2] = {(float)(size[1] + RF_BORDER), (float)(size[2] + RF_BORDER)};
@@ -185,11 +190,15 @@ static void march_chunk(void *argument, int64_t index) {
     rf_chunk_march(&m->sweep->chunks[m->sweep->order[index]], &m->slab, m->planes);
 }
 
-bool rf_sweep_next(rf_sweep *s) {
+bool rf_sweep_start(rf_sweep *s) {
     plan_batch(s);
-    if (s->span_count == 0)
-        return false;
     rf_pool_run(s->pool, s->chunk_count, start_chunk, s);
+    return s->span_count > 0;
+}
+
+bool rf_sweep_next(rf_sweep *s) {
+    if (!rf_sweep_start(s))
+        return false;
     for (int axis = 0; axis < 3; axis++) {
         int64_t size[3];
         rf_axis_sizes(s->scene->grid.shape, axis, size);
@@ -197,7 +206,7 @@ bool rf_sweep_next(rf_sweep *s) {
         while (m.slab.end_plane < m.planes) {
             m.slab.first_plane = m.slab.end_plane;
             m.slab.end_plane = (int32_t)rf_min(m.slab.first_plane + s->slab_planes[axis], m.planes);
-            const int64_t crossing = plan_slab(s, size, &m.slab);
+            const int64_t crossing = rf_sweep_plan_slab(s, size, &m.slab);
             if (crossing == 0)
                 continue;
             rf_slab_fill(s->pool, &s->scene->volume, s->slab_buffer, &m.slab);
@@ -207,8 +216,10 @@ bool rf_sweep_next(rf_sweep *s) {
     return true;
 }
 
-/* Copies the sums of `count` pixels of one row from their packets to the tile, from its place `at` on. */
-static void gather_row(const rf_sweep *s, rf_ray_tile *tile, int at, int32_t row, int32_t column, int count) {
+/* Copies the sums of `count` pixels of one row from their packets to the tile, from its place `at` on; or
+ * `back`. */
+RF_KERNEL void move_row(const rf_sweep *s, rf_ray_tile *tile, int at, int32_t row, int32_t column, int count,
+                        bool back) {
     const rf_cover *cover = &tile->span->cover;
     const int32_t bits = cover->width_bits, down = row - cover->first_row, sums = sum_count(s);
     const int32_t packet_row = down >> (4 - bits), top = packet_row - packet_row % RF_STRIP_PACKETS;
@@ -221,15 +232,31 @@ static void gather_row(const rf_sweep *s, rf_ray_tile *tile, int at, int32_t row
     }
     for (int i = 0; i < count;) {
         const int32_t c = column + i, lane = first_lane + (c & ((1 << bits) - 1));
-        const float *from = s->sums[(first_packet + (int64_t)(c >> bits) * height) * sums] + lane;
+        float *own = s->sums[(first_packet + (int64_t)(c >> bits) * height) * sums] + lane;
         const bool four = c % 4 == 0 && i + 4 <= count;
-        for (long n = 0; n < sums; n++)
+        for (long n = 0; n < sums; n++) {
+            float *to = back ? own + n * RF_PACKET : tile->sum[n] + at + i;
+            const float *from = back ? tile->sum[n] + at + i : own + n * RF_PACKET;
             if (four)
-                memcpy(tile->sum[n] + at + i, from + n * RF_PACKET, sizeof(float[4]));
+                memcpy(to, from, sizeof(float[4]));
             else
-                tile->sum[n][at + i] = from[n * RF_PACKET];
+                *to = *from;
+        }
         i += four ? 4 : 1;
     }
+}
+
+RF_KERNEL void move_tile(const rf_sweep *s, rf_ray_tile *tile, bool back) {
+    const int64_t columns = s->scene->geometry.columns, first = tile->tile * RF_TILE;
+    int32_t row = (int32_t)(first / columns), column = (int32_t)(first % columns);
+    for (int at = 0, count; at < tile->count; at += count, row++, column = 0) {
+        count = (int)rf_min(tile->count - at, columns - column);
+        move_row(s, tile, at, row, column, count, back);
+    }
+}
+
+void rf_sweep_give(const rf_sweep *sweep, rf_ray_tile *tile) {
+    move_tile(sweep, tile, true);
 }
 
 static void gather_tile(const rf_sweep *s, rf_ray_tile *tile) {
@@ -237,11 +264,7 @@ static void gather_tile(const rf_sweep *s, rf_ray_tile *tile) {
     const int64_t first = tile->tile * RF_TILE, pixels = g->rows * g->columns;
     tile->first = tile->span->image % g->views * pixels + first;
     tile->count = rf_tile_length(first, pixels);
-    int32_t row = (int32_t)(first / g->columns), column = (int32_t)(first % g->columns);
-    for (int at = 0, count; at < tile->count; at += count, row++, column = 0) {
-        count = (int)rf_min(tile->count - at, g->columns - column);
-        gather_row(s, tile, at, row, column, count);
-    }
+    move_tile(s, tile, false);
     for (int i = tile->count; i < RF_TILE; i++) {
         tile->column[i] = tile->row[i] = 0;
         for (int n = 0; n < RF_RAY_SUMS; n++)

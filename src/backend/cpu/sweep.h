@@ -7,6 +7,10 @@
 #include "base/alloc.h"
 
 #define rf_sweep_lay_out RF_LANE_SYMBOL(rf_sweep_lay_out)
+#define rf_sweep_lay_out_rays RF_LANE_SYMBOL(rf_sweep_lay_out_rays)
+#define rf_sweep_start RF_LANE_SYMBOL(rf_sweep_start)
+#define rf_sweep_plan_slab RF_LANE_SYMBOL(rf_sweep_plan_slab)
+#define rf_sweep_give RF_LANE_SYMBOL(rf_sweep_give)
 #define rf_sweep_next RF_LANE_SYMBOL(rf_sweep_next)
 #define rf_sweep_deliver RF_LANE_SYMBOL(rf_sweep_deliver)
 
@@ -63,5 +67,14 @@ void rf_sweep_lay_out(rf_sweep *sweep, rf_arena *arena);
 bool rf_sweep_next(rf_sweep *sweep);
 
 /* Calls `take` for every tile of the batch, on any thread. */
-typedef void rf_tile_taker(void *argument, const rf_ray_tile *tile);
+typedef void rf_tile_taker(void *argument, rf_ray_tile *tile);
 void rf_sweep_deliver(const rf_sweep *sweep, rf_tile_taker *take, void *argument);
+
+/* The parts of the above, for the adjoint. */
+void rf_sweep_lay_out_rays(rf_sweep *sweep, int sums, rf_arena *arena);
+/* Sets up the next batch's rays, with sums of zero; false when there is none. */
+bool rf_sweep_start(rf_sweep *sweep);
+/* Bounds the slab, and lists the chunks that cross it in `order`. Returns their count. */
+int64_t rf_sweep_plan_slab(const rf_sweep *sweep, const int64_t size[3], rf_slab *slab);
+/* Copies a tile's sums back to its packets. */
+void rf_sweep_give(const rf_sweep *sweep, rf_ray_tile *tile);

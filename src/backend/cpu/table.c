@@ -7,6 +7,9 @@ const rf_backend RF_LANE_SYMBOL(rf_backend) = {
     .work_bytes = rf_cpu_work_bytes,
     .project = rf_cpu_project,
     .pose_pass = rf_cpu_pose_pass,
+    .adjoint_bytes = rf_cpu_adjoint_bytes,
+    .adjoint = rf_cpu_adjoint,
+    .map = rf_cpu_map,
     .shrink = rf_cpu_shrink,
     .bin = rf_cpu_bin,
 };

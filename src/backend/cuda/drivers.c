@@ -3,11 +3,6 @@
 #include "backend/cuda/kernels.h"
 #include "base/alloc.h"
 
-/* Room for (series, count, terms) partials, and for every level of their trees. */
-static int64_t tree_doubles(int64_t series, int64_t count, int64_t terms) {
-    return series * terms * (count + (count > 1 ? rf_ceil_div(count, RF_TILE - 1) + 8 : 0));
-}
-
 /* Returns where the (series, terms) sums are: at the end of the levels, which follow the partials. */
 static double *sum_trees(rf_device *device, double *partials, int64_t series, int64_t count, int64_t terms) {
     for (; count > 1; count = rf_ceil_div(count, RF_TILE)) {
@@ -34,8 +29,8 @@ static bool objective(const rf_context *context, const rf_objective_call *call, 
     struct totals {
         rf_block_tally faults[2];
         double loss;
-    } totals = {0}, *kept = rf_device_alloc(device, (int64_t)sizeof totals +
-                                                        tree_doubles(1, tiles, 1) * (int64_t)sizeof(double));
+    } totals = {0}, *kept = rf_device_alloc(device, (int64_t)sizeof totals + rf_tree_doubles(1, tiles, 1) *
+                                                                                 (int64_t)sizeof(double));
     if (!kept)
         return false;
     double *partials = (double *)(kept + 1);
@@ -76,8 +71,8 @@ static ray_work lay_out(rf_arena *arena, const rf_grid *grid, const rf_geometry 
     w.exchanged = rf_arena_take(arena, rf_size_product(grid->shape, 3), sizeof(float));
     w.frames = rf_arena_take(arena, trials * g->views, sizeof(rf_frame));
     w.by_tile = rf_arena_take(arena,
-                              tree_doubles(trials * g->views, w.tiles, RF_POSE_TERMS) +
-                                  tree_doubles(trials, g->views, RF_POSE_TERMS),
+                              rf_tree_doubles(trials * g->views, w.tiles, RF_POSE_TERMS) +
+                                  rf_tree_doubles(trials, g->views, RF_POSE_TERMS),
                               sizeof(double));
     return w;
 }
@@ -150,6 +145,39 @@ static void pose_pass(const rf_context *context, void *work, const rf_pose_call 
                    trials * (int64_t)sizeof *call->sums);
 }
 
+static int64_t adjoint_bytes(const rf_grid *grid, const rf_geometry *geometry) {
+    (void)grid;
+    return geometry->views * (int64_t)sizeof(rf_frame);
+}
+
+static void adjoint(const rf_context *context, void *work, const rf_adjoint_call *call) {
+    rf_scene scene = *call->scene;
+    const int64_t *n = scene.grid.shape;
+    scene.volume = rf_array_dense(NULL, RF_F32, 3, n);
+    const ray_work w = {rf_ceil_div(scene.geometry.rows * scene.geometry.columns, RF_TILE), .frames = work};
+    rf_adjoint_arguments a = {start_rays(context->device, &w, &scene, &call->trial, 1), call->images,
+                              call->scale, (uint64_t *)call->sums};
+    memcpy(a.rays.axes[0].stride, (const int64_t[]){1, n[2], n[1] * n[2]}, sizeof a.rays.axes[0].stride);
+    rf_device_launch(context->device, RF_LAUNCH_adjoint, scene.geometry.views * w.tiles, &a);
+}
+
+static void map(const rf_context *context, const rf_map_call *call) {
+#define BYTES(name, function, type, width, terms) sizeof(type),
+    static const size_t bytes[] = {RF_MAPS(BYTES)};
+    const int64_t groups = call->shape[0], size = call->shape[1] * call->shape[2],
+                  terms = rf_map_terms(call->map);
+    struct {
+        rf_map_domain domain;
+        uint64_t own[480];
+    } launch = {{size, call->shape[2], rf_ceil_div(size, RF_TILE), call->sums ? call->work : NULL}};
+    memcpy(launch.own, call->arguments, bytes[call->map]);
+    rf_device_launch(context->device, (int)call->map, groups * launch.domain.tiles, &launch);
+    if (call->sums)
+        rf_device_copy(context->device, call->sums,
+                       sum_trees(context->device, call->work, groups, launch.domain.tiles, terms),
+                       groups * terms * (int64_t)sizeof(double));
+}
+
 static void shrink(const rf_context *context, const rf_shrink_call *call) {
     rf_device_launch(context->device, RF_LAUNCH_shrink, rf_ceil_div(rf_array_count(&call->smaller), RF_TILE),
                      call);
@@ -167,6 +195,9 @@ const rf_backend rf_backend_cuda = {
     .work_bytes = work_bytes,
     .project = project,
     .pose_pass = pose_pass,
+    .adjoint_bytes = adjoint_bytes,
+    .adjoint = adjoint,
+    .map = map,
     .shrink = shrink,
     .bin = bin,
 };

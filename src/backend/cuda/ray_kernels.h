@@ -187,3 +187,33 @@ RF_KERNEL void rf_block_pose_pass(const rf_pose_arguments *a, int64_t block) {
     rf_block_fold(block, (const double *)terms, RF_POSE_TERMS, RF_POSE_TERMS,
                   a->by_tile + block * RF_POSE_TERMS);
 }
+
+typedef struct rf_adjoint_arguments {
+    rf_rays rays; /* with the strides of the sums */
+    rf_array images;
+    double scale;
+    uint64_t *sums;
+} rf_adjoint_arguments;
+
+RF_KERNEL void rf_block_adjoint(const rf_adjoint_arguments *a, int64_t block) {
+    const rf_rays *rays = &a->rays;
+    const int64_t view = block / rays->tiles;
+    RF_EACH_THREAD(t) {
+        const int64_t pixel = block % rays->tiles * RF_TILE + t;
+        if (pixel >= rays->pixels)
+            continue;
+        const rf_ray ray = rf_ray_of(rays, &rays->frames[view], pixel);
+        const float seed =
+            (float)rf_ray_seed(&ray, rf_array_value(&a->images, view * rays->pixels + pixel), a->scale);
+        for (rf_walk walk = rf_walk_start(rays, &rays->frames[view], &ray); walk.plane < walk.end;
+             walk.plane++) {
+            const rf_crossing at = rf_walk_crossing(&walk, &rays->axes[walk.axis]);
+            int32_t share[4];
+            rf_joseph_spread(seed, at.u_fraction, at.v_fraction, at.k, walk.track, walk.cut, share);
+            RF_UNROLL
+            for (int n = 0; n < 4; n++)
+                if (at.inside[n])
+                    rf_atomic_add(a->sums + at.offset[n], (uint64_t)(int64_t)share[n]);
+        }
+    }
+}

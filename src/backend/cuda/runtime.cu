@@ -10,14 +10,15 @@ extern "C" {
 #include <cuda_runtime.h>
 #include <stdlib.h>
 
-#define RF_ENTRY(name, type)                                                                                 \
+#define RF_BLOCK_KERNEL(name, type)                                                                          \
     extern "C" __global__ void __launch_bounds__(RF_TILE) rf_kernel_##name(const __grid_constant__ type a) { \
         rf_block_##name(&a, blockIdx.x);                                                                     \
     }
-RF_BLOCK_KERNELS(RF_ENTRY)
+RF_BLOCK_KERNELS
+#undef RF_BLOCK_KERNEL
 
-#define RF_ADDRESS(name, type) (const void *)rf_kernel_##name,
-static const void *const entries[] = {RF_BLOCK_KERNELS(RF_ADDRESS)};
+#define RF_BLOCK_KERNEL(name, type) (const void *)rf_kernel_##name,
+static const void *const entries[] = {RF_BLOCK_KERNELS};
 
 struct rf_device {
     int number, callers; /* the caller's current device, while ours has taken its place; or -1 */

@@ -1,0 +1,35 @@
+/* A block kernel for every map kernel: one thread a site. */
+#pragma once
+
+#include "backend/cuda/block.h"
+#include "backend/maps.h"
+
+typedef struct rf_map_domain {
+    int64_t size, columns, tiles; /* of a group */
+    double *partials;             /* NULL if the sums are not wanted */
+} rf_map_domain;
+
+// NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type
+#define RF_MAP_BLOCK(name, function, type, width, terms)                                                     \
+    typedef struct rf_##name##_launch {                                                                      \
+        rf_map_domain domain;                                                                                \
+        type own;                                                                                            \
+    } rf_##name##_launch;                                                                                    \
+    RF_KERNEL void rf_block_##name(const rf_##name##_launch *a, int64_t block) {                             \
+        const rf_map_domain *d = &a->domain;                                                                 \
+        double values[RF_OWN_COPIES][(terms) + 1];                                                           \
+        RF_EACH_THREAD(t) {                                                                                  \
+            const int64_t group = block / d->tiles, i = block % d->tiles * RF_TILE + t;                      \
+            RF_UNROLL                                                                                        \
+            for (int n = 0; n <= (terms); n++)                                                               \
+                values[RF_OWN(t)][n] = 0;                                                                    \
+            if (i < d->size)                                                                                 \
+                rf_map_##function(&a->own,                                                                   \
+                                  (rf_site){group, i / d->columns, i % d->columns, group * d->size + i, 1},  \
+                                  1, values[RF_OWN(t)]);                                                     \
+        }                                                                                                    \
+        if ((terms) > 0 && d->partials)                                                                      \
+            rf_block_fold(block, (const double *)values, (terms) + 1, terms, d->partials + block * (terms)); \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+RF_MAPS(RF_MAP_BLOCK)

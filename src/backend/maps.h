@@ -1,0 +1,64 @@
+/* Every map kernel (see numeric/site.h): its name, its function, its arguments, its width on a CPU, and the
+   count of its terms. A kernel that is listed here runs on every back end. */
+#pragma once
+
+#include "numeric/fft.h"
+#include "numeric/tree.h"
+#include "numeric/vector.h"
+#include "objectives/prior.h"
+#include "projector/aligned.h"
+#include "projector/resample.h"
+#include "projector/scan_terms.h"
+
+// clang-format off
+#define RF_MAPS(DO)                                                                          \
+    DO(combine, combine, rf_combine_arguments, RF_D_LANES, 1)                                \
+    DO(moments, moments, rf_moment_arguments, RF_D_LANES, 3)                                 \
+    DO(rectify, rectify, rf_rectify_arguments, RF_D_LANES, 0)                                \
+    DO(unfix, unfix, rf_unfix_arguments, RF_D_LANES, 0)                                      \
+    DO(filter, filter, rf_filter_arguments, RF_F_LANES, 0)                                   \
+    DO(prior, prior, rf_prior_arguments, RF_D_LANES, 1)                                      \
+    DO(prior_gradient, prior_gradient, rf_prior_arguments, RF_D_LANES, 0)                    \
+    DO(stack, stack, rf_aligned_arguments, RF_D_LANES, 0)                                    \
+    DO(unstack, unstack, rf_aligned_arguments, RF_D_LANES, 0)                                \
+    DO(thin_slice_sums, slice_sums, rf_aligned_arguments, 16, 0)                             \
+    DO(slice_sums, slice_sums, rf_aligned_arguments, RF_MOST_DEPTH, 0)                       \
+    DO(slices_to_rows, slices_to_rows, rf_aligned_arguments, RF_D_LANES, 1)                  \
+    DO(rows_to_slices, rows_to_slices, rf_aligned_arguments, RF_D_LANES, 0)                  \
+    DO(thin_smear, smear, rf_aligned_arguments, 16, 0)                                       \
+    DO(smear, smear, rf_aligned_arguments, RF_MOST_DEPTH, 0)                                 \
+    DO(enlarge, enlarge, rf_enlarge_arguments, 1, 0)                                         \
+    DO(pair_rows, pair_rows, rf_backproject_arguments, RF_TILE, 0)                           \
+    DO(backproject, backproject, rf_backproject_arguments, RF_F_LANES, 0)                    \
+    DO(measure, measure, rf_scan_arguments, RF_D_LANES, 0)                                   \
+    DO(weigh, weigh, rf_scan_arguments, RF_D_LANES, 2)                                       \
+    DO(seed, seed, rf_scan_arguments, RF_D_LANES, 1)                                         \
+    DO(seed_motion, seed_motion, rf_scan_arguments, RF_D_LANES, 1 + RF_MOTIONS)              \
+    DO(inform_motion, inform_motion, rf_scan_arguments, RF_D_LANES, RF_MOTION_PAIRS)
+// clang-format on
+
+#define RF_MAP_NUMBER(name, function, type, width, terms) RF_MAP_##name,
+typedef enum rf_map { RF_MAPS(RF_MAP_NUMBER) RF_MAP_COUNT } rf_map;
+
+static inline int rf_map_terms(rf_map map) {
+#define RF_MAP_TERMS(name, function, type, width, terms) terms,
+    static const int counts[] = {RF_MAPS(RF_MAP_TERMS)};
+    return counts[map];
+}
+
+typedef struct rf_map_call {
+    rf_map map;
+    const void *arguments;
+    int64_t shape[3];
+    double *work; /* for a kernel with terms: rf_map_doubles in the back end's memory */
+    double *sums; /* out, on the host: (group, term), or NULL if they are not wanted */
+} rf_map_call;
+
+/* Room for (series, count, terms) partials, and for every level of their trees. */
+static inline int64_t rf_tree_doubles(int64_t series, int64_t count, int64_t terms) {
+    return series * terms * (count + (count > 1 ? rf_ceil_div(count, RF_TILE - 1) + 8 : 0));
+}
+
+static inline int64_t rf_map_doubles(const int64_t shape[3], int terms) {
+    return rf_tree_doubles(shape[0], rf_ceil_div(shape[1] * shape[2], RF_TILE), terms);
+}

@@ -1,0 +1,69 @@
+/* Map kernels work on a domain of (group, row, column), one site at a time, and a driver for each back end
+   does the rest. A site is `count` neighbouring columns of one row: at most the kernel's `width` on a CPU,
+   and one on a GPU. A kernel's terms are summed over each group by the tree; what lies in lanes past `count`
+   is ignored. */
+#pragma once
+
+#include "base/array.h"
+#include "numeric/lane.h"
+
+typedef struct rf_site {
+    int64_t group, row, column;
+    int64_t index; /* in C order, over the whole domain */
+    int count;
+} rf_site;
+
+/* The lanes from `low` up to `high`; the others read as 0, and their memory is not touched. */
+RF_KERNEL vd vd_load_lanes(const float *base, int64_t index, int low, int high) {
+    if (low <= 0 && high >= RF_D_LANES)
+        return vd_load_floats(base + index);
+    float lanes[RF_D_LANES] = {0};
+    for (int i = low; i < high && i < RF_D_LANES; i++)
+        lanes[i] = base[index + i];
+    return vd_load_floats(lanes);
+}
+
+RF_KERNEL vd rf_site_load(const float *base, rf_site s) {
+    return vd_load_lanes(base, s.index, 0, s.count);
+}
+
+RF_KERNEL void rf_site_store(float *base, rf_site s, vd x) {
+    float lanes[RF_D_LANES];
+    vd_store_floats(s.count == RF_D_LANES ? base + s.index : lanes, x);
+    for (int i = 0; s.count < RF_D_LANES && i < s.count; i++)
+        base[s.index + i] = lanes[i];
+}
+
+/* The same for a flow of any type, at a run that lies within one row of its array. */
+RF_KERNEL vd rf_flow_load(const rf_array *flow, int64_t index, int count, double otherwise) {
+    if (!rf_array_given(flow))
+        return vd_set(otherwise);
+    const char *at = rf_array_at(flow, index);
+    const int64_t stride = flow->strides[flow->rank - 1];
+    if (flow->type == RF_F32 && stride == sizeof(float))
+        return vd_load_lanes((const float *)at, 0, 0, count);
+    if (stride == 0)
+        return vd_set(rf_load_value(at, flow->type));
+    double lanes[RF_D_LANES] = {0};
+    for (int i = 0; i < count && i < RF_D_LANES; i++)
+        lanes[i] = rf_load_value(at + i * stride, flow->type);
+    return vd_load(lanes);
+}
+
+RF_KERNEL void rf_flow_store(const rf_array *flow, int64_t index, int count, vd x) {
+    char *at = rf_array_at(flow, index);
+    const int64_t stride = flow->strides[flow->rank - 1];
+    if (flow->type == RF_F32 && stride == sizeof(float) && count == RF_D_LANES &&
+        !md_any(md_not(vd_eq(x, x)))) {
+        vd_store_floats((float *)at, x);
+        return;
+    }
+    double lanes[RF_D_LANES];
+    vd_store(lanes, x);
+    for (int i = 0; i < count && i < RF_D_LANES; i++)
+        rf_store_value(at + i * stride, flow->type, lanes[i]);
+}
+
+RF_KERNEL vd rf_site_columns(rf_site s) {
+    return vd_lane_numbers() + (double)s.column;
+}

@@ -1,0 +1,61 @@
+/* The map kernels of an optimiser: sums and dot products of FP32 vectors, in FP64. */
+#pragma once
+
+#include "numeric/site.h"
+
+/* out = a x + b y, and the dot product of that, as stored, with z. Any of y, z and out may be NULL. */
+typedef struct rf_combine_arguments {
+    double a, b;
+    const float *x, *y, *z;
+    float *out;
+} rf_combine_arguments;
+
+RF_KERNEL void rf_map_combine(const rf_combine_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width;
+    vd sum = a->a * rf_site_load(a->x, s);
+    if (a->y)
+        sum = vd_fma(vd_set(a->b), rf_site_load(a->y, s), sum);
+    if (a->out)
+        rf_site_store(a->out, s, sum);
+    terms[0] = a->z ? (a->out ? rf_site_load(a->out, s) : sum) * rf_site_load(a->z, s) : vd_set(0);
+}
+
+/* The sums of x, x^2 and x^4 over a flow. */
+typedef struct rf_moment_arguments {
+    rf_array x;
+    int64_t first;
+} rf_moment_arguments;
+
+RF_KERNEL void rf_map_moments(const rf_moment_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width;
+    terms[0] = rf_flow_load(&a->x, a->first + s.index, s.count, 0);
+    terms[1] = terms[0] * terms[0];
+    terms[2] = terms[1] * terms[1];
+}
+
+/* x = max(x, 0), or with a `shift` above 0, x = 1 / sqrt(max(x, 0) + shift). */
+typedef struct rf_rectify_arguments {
+    float *x;
+    double shift;
+} rf_rectify_arguments;
+
+RF_KERNEL void rf_map_rectify(const rf_rectify_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width, (void)terms;
+    const vd x = vd_max(rf_site_load(a->x, s), vd_set(0));
+    rf_site_store(a->x, s, a->shift > 0 ? 1.0 / vd_sqrt(x + a->shift) : x);
+}
+
+/* From fixed point, to a flow. */
+typedef struct rf_unfix_arguments {
+    const int64_t *sums;
+    double unit;
+    rf_array out;
+} rf_unfix_arguments;
+
+RF_KERNEL void rf_map_unfix(const rf_unfix_arguments *a, rf_site s, int width, vd *terms) {
+    (void)terms;
+    double lanes[RF_D_LANES] = {0};
+    for (int i = 0; i < width && i < s.count; i++)
+        lanes[i] = (double)a->sums[s.index + i];
+    rf_flow_store(&a->out, s.index, s.count, a->unit * vd_load(lanes));
+}
