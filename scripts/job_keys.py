@@ -10,7 +10,7 @@ from typing import Any
 def values(node: dict[str, Any]) -> str:
     if "enum" in node:
         return ", ".join(f"`{choice}`" for choice in node["enum"])
-    if node["type"] == "array":
+    if "items" in node:
         items = node["items"]
         each = f"rows of {items['maxItems']}" if items.get("type") == "array" else "numbers"
         return f"{node.get('maxItems', 'any number of')} {values(items) if 'enum' in items else each}"

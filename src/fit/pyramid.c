@@ -68,6 +68,11 @@ static void lay_out_volume(rf_level *level, const rf_level *full, rf_arena *aren
             grid->affine[4 * i + axis] *= f;
         }
     }
+    if (!rf_array_given(&full->scene.volume)) {
+        rf_grid_centred(grid->shape, (const double[]){grid->affine[0], grid->affine[5], grid->affine[10]},
+                        grid);
+        return;
+    }
     double own[3], fulls[3];
     rf_grid_centre(grid, own);
     rf_grid_centre(&full->scene.grid, fulls);
@@ -140,7 +145,7 @@ void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context) {
         const rf_level *finer = &pyramid->levels[i - 1], *level = &pyramid->levels[i];
         const int *voxel = level->voxel_factor, *pixel = level->pixel_factor;
         const rf_geometry *g = &finer->scene.geometry;
-        if (voxel[0] * voxel[1] * voxel[2] > 1)
+        if (voxel[0] * voxel[1] * voxel[2] > 1 && rf_array_given(&level->scene.volume))
             context->backend->shrink(
                 context,
                 &(rf_shrink_call){finer->scene.volume, {voxel[0], voxel[1], voxel[2]}, level->scene.volume});

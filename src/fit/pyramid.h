@@ -22,8 +22,9 @@ typedef struct rf_pyramid {
     rf_level levels[RF_MOST_LEVELS];
 } rf_pyramid;
 
-/* Takes a pyramid with its model and its level 0, and chooses the other levels and their memory. `centre` is
-   where in the world the object is expected. View vectors go in `host`, and arrays in the back end's `arena`.
+/* Takes a pyramid with its model and its level 0, and chooses the other levels and their memory. If level 0
+   has no volume, no level has, and all grids are centred on the origin. `centre` is where in the world the
+   object is expected. View vectors go in `host`, and arrays in the back end's `arena`.
  */
 void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *host, rf_arena *arena);
 void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context);

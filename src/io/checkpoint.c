@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* The share of a run that checkpoints may take, and a guess at the first one's seconds. */
-static const double SHARE = 0.02, FIRST_COST = 1e-3;
+static const double SHARE = 0.02, FIRST_COST = 1e-3, BYTES_A_SECOND = 5e8;
 /* A kill does not lose what the kernel has been given, so only a power cut needs the far dearer sync. */
 static const double SYNC_INTERVAL = 30;
 
@@ -14,6 +14,10 @@ rf_checkpoints rf_checkpoints_start(rf_scope *scope, const char *path, const cha
     const double now = rf_seconds();
     return (rf_checkpoints){scope,        path,         job, .started = now, .cost = FIRST_COST,
                             .saved = now, .synced = now};
+}
+
+void rf_checkpoints_expect(rf_checkpoints *checkpoints, int64_t bytes) {
+    checkpoints->cost += (double)bytes / BYTES_A_SECOND;
 }
 
 static rf_status check_owner(const rf_checkpoints *checkpoints, const rf_result *stored) {

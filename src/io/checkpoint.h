@@ -13,6 +13,9 @@ typedef struct rf_checkpoints {
 
 rf_checkpoints rf_checkpoints_start(rf_scope *scope, const char *path, const char *job);
 
+/* Allows for a large state in the guess at the first checkpoint's cost. */
+void rf_checkpoints_expect(rf_checkpoints *checkpoints, int64_t bytes);
+
 /* Opens the checkpoint, if the caller wants to resume and there is a whole one. Refuses another job's. */
 rf_status rf_checkpoint_load(const rf_checkpoints *checkpoints, rf_result *stored, bool *found);
 

@@ -1,13 +1,20 @@
 #include "io/images.h"
 
 #include "backend/backend.h"
+#include "io/json.h"
 
 #include "base/array.h"
 
 #include <math.h>
 
-const char *const rf_defect_names[RF_DEFECTS] = {"by_mask",   "not_finite", "negative", "flat_not_above_dark",
-                                                 "saturated", "dead"};
+cJSON *rf_summarise_masks(const rf_plan *plan, cJSON *summary) {
+    static const char *const names[RF_DEFECTS] = {
+        "by_mask", "not_finite", "negative", "flat_not_above_dark", "saturated", "dead"};
+    cJSON *masked = rf_json_put(plan->scope, summary, "masked", cJSON_CreateObject());
+    for (int i = 0; i < RF_DEFECTS; i++)
+        rf_json_put_number(plan->scope, masked, names[i], (double)plan->screened.masked[i]);
+    return masked;
+}
 
 static rf_status settle_kind(rf_plan *plan) {
     rf_job *job = &plan->job;
@@ -186,8 +193,9 @@ rf_status rf_images_load(rf_plan *plan) {
     if (plan->screened.used == 0)
         return RF_REFUSE(scope->error, "%s: every pixel is masked, so there is nothing to fit",
                          plan->scan.path);
-    RF_TRY(describe_observations(plan, plan->screened.used < pixels ? mask : NULL));
-    if (plan->screened.used == pixels)
+    RF_TRY(describe_observations(plan, mask));
+    /* A reconstruction may yet mask more. */
+    if (plan->screened.used == pixels && !rf_plan_reconstructs(plan))
         plan->observations.mask = (rf_array){0};
     RF_TRY(settle_loss(plan));
     /* The log domain predicts minus the line integral. */

@@ -6,5 +6,5 @@
 rf_status rf_images_open(rf_plan *plan);
 rf_status rf_images_load(rf_plan *plan);
 
-/* The key in a summary, for each rf_defect. */
-extern const char *const rf_defect_names[RF_DEFECTS];
+/* Adds the counts of masked pixels to a summary, and returns their object. */
+cJSON *rf_summarise_masks(const rf_plan *plan, cJSON *summary);

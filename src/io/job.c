@@ -39,7 +39,8 @@ static rf_status plan_memory(runner *r) {
     const int64_t needed =
         rf_size_add(rf_size_add(r->plan.input_bytes, work.host), context->device ? 0 : work.backend);
     r->peak_bytes = rf_size_add(needed, PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads);
-    RF_TRY(check_memory(r, "memory", needed, r->peak_bytes, rf_memory_available()));
+    RF_TRY(check_memory(r, "memory", needed - (r->plan.loaded ? r->plan.input_bytes : 0), r->peak_bytes,
+                        rf_memory_available()));
     if (!context->device)
         return RF_OK;
     r->device_bytes = rf_size_add(r->plan.input_bytes, work.backend);
@@ -49,8 +50,9 @@ static rf_status plan_memory(runner *r) {
 }
 
 static rf_status open_job(rf_scope *scope, rf_context *context, const char *path, runner *r) {
-    static const rf_task_kind *const tasks[] = {
-        [RF_TASK_PROJECT] = &rf_project_task, [RF_TASK_REGISTER] = &rf_register_task};
+    static const rf_task_kind *const tasks[] = {[RF_TASK_PROJECT] = &rf_project_task,
+                                                [RF_TASK_REGISTER] = &rf_register_task,
+                                                [RF_TASK_RECONSTRUCT] = &rf_reconstruct_task};
     rf_job *job = &r->plan.job;
     RF_TRY(rf_plan_open(scope, context, path, &r->plan));
     r->task = tasks[rf_job_choice(job, RF_KEY_TASK)];
@@ -77,6 +79,7 @@ static rf_status load_job(runner *r, bool writes) {
     RF_TRY(rf_plan_load(&r->plan));
     if (writes)
         RF_TRY(check_outputs(scope, r));
+    RF_TRY(plan_memory(r));
     RF_TRY(rf_job_print(&r->plan.job, &r->job));
     return rf_scope_progress(scope, 0);
 }
@@ -172,8 +175,10 @@ static rf_status check(rf_scope *scope, runner *r) {
     rf_text_add(text,
                 "  volume        %s: %" PRId64 " x %" PRId64 " x %" PRId64
                 " voxels (x, y, z), centred on [%g, %g, %g]\n",
-                plan->volume.path ? plan->volume.path : "built in", shape[2], shape[1], shape[0],
-                plan->centre[0], plan->centre[1], plan->centre[2]);
+                plan->volume.path            ? plan->volume.path
+                : rf_plan_reconstructs(plan) ? "to be made"
+                                             : "built in",
+                shape[2], shape[1], shape[0], plan->centre[0], plan->centre[1], plan->centre[2]);
     rf_text_add(text, "  views         %" PRId64 " of %" PRId64 " rows x %" PRId64 " columns, %s beam\n",
                 g->views, g->rows, g->columns, rf_job_text(&plan->job, RF_KEY_BEAM));
     if (plan->scan.path)

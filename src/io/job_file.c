@@ -113,13 +113,13 @@ static rf_status check_number(rf_error *error, const rf_key_facts *facts, long r
                               const cJSON *item) {
     const double x = cJSON_GetNumberValue(item);
     if ((facts->above ? x > facts->low : x >= facts->low) && x <= facts->high &&
-        (facts->type != RF_WHOLE || x == floor(x)))
+        (!rf_key_is_whole(facts) || x == floor(x)))
         return RF_OK;
     name_offender(error, facts, row, column, item);
     if (facts->low == facts->high)
         rf_error_append(error, "%g, the only one that this version knows", facts->low);
     else
-        rf_error_append(error, "a %snumber %s %s %s %s", facts->type == RF_WHOLE ? "whole " : "",
+        rf_error_append(error, "a %snumber %s %s %s %s", rf_key_is_whole(facts) ? "whole " : "",
                         facts->above ? "above" : "from", rf_digits_of(facts->low).text,
                         facts->above ? "and at most" : "to", rf_digits_of(facts->high).text);
     if (cJSON_IsString(item))
@@ -148,7 +148,7 @@ static rf_status check_list(rf_error *error, const rf_key_facts *facts, long row
 
 static rf_status check_value(rf_error *error, rf_key key, const cJSON *item) {
     const rf_key_facts *facts = &rf_keys[key];
-    if (facts->type == RF_NUMBER || facts->type == RF_WHOLE)
+    if (facts->type == RF_NUMBER || facts->type == RF_WHOLE || (facts->or_one && !cJSON_IsArray(item)))
         return check_number(error, facts, -1, -1, item);
     if (facts->type == RF_LIST)
         return check_list(error, facts, -1, item);
@@ -158,12 +158,22 @@ static rf_status check_value(rf_error *error, rf_key key, const cJSON *item) {
             RF_TRY(check_list(error, facts, row++, list));
         return RF_OK;
     }
+    long place = -1;
+    if (facts->type == RF_CHOICES && cJSON_IsArray(item)) {
+        for (place = 0, item = item->child;
+             cJSON_IsString(item) && rf_key_choice(key, item->valuestring) >= 0; place++)
+            item = item->next;
+        if (!item)
+            return RF_OK;
+    }
     const char *text = cJSON_GetStringValue(item);
     if ((facts->type == RF_SECTION && cJSON_IsObject(item)) || (facts->type == RF_TEXT && text && *text) ||
         (facts->type == RF_CHOICE && text && rf_key_choice(key, text) >= 0))
         return RF_OK;
 
-    name_offender(error, facts, -1, -1, item);
+    name_offender(error, facts, place, -1, item);
+    if (facts->type == RF_CHOICES && place < 0)
+        rf_error_append(error, "a list in brackets, of any of ");
     if (facts->type == RF_SECTION)
         rf_error_append(error, "an object, such as {\"%s\": ...}", rf_key_name(key + 1));
     if (facts->type == RF_TEXT)
@@ -241,7 +251,16 @@ rf_status rf_job_read(rf_scope *scope, const char *path, rf_job *job) {
     return rf_scope_blame(scope, read_keys(job), path);
 }
 
+unsigned rf_job_choices(const rf_job *job, rf_key key) {
+    unsigned chosen = 0;
+    for (const cJSON *item = job->value[key]->child; item; item = item->next)
+        chosen |= 1U << (unsigned)rf_max(rf_key_choice(key, item->valuestring), 0);
+    return chosen;
+}
+
 void rf_job_numbers(const rf_job *job, rf_key key, double *numbers) {
+    for (int i = 0; cJSON_IsNumber(job->value[key]) && i < rf_keys[key].columns; i++)
+        numbers[i] = job->value[key]->valuedouble;
     for (const cJSON *item = job->value[key]->child; item; item = item->next) {
         if (cJSON_IsNumber(item))
             *numbers++ = item->valuedouble;
@@ -268,6 +287,10 @@ rf_status rf_job_fill(rf_job *job, rf_key key) {
 rf_status rf_job_set_number(rf_job *job, rf_key key, double number) {
     return set(job, key, cJSON_CreateNumber(number));
 }
+rf_status rf_job_set_numbers(rf_job *job, rf_key key, const double *numbers, int count) {
+    return set(job, key, rf_json_numbers(job->scope, numbers, 0, count));
+}
+
 rf_status rf_job_set_text(rf_job *job, rf_key key, const char *text) {
     return set(job, key, cJSON_CreateString(text));
 }

@@ -28,10 +28,12 @@ static inline const char *rf_job_text(const rf_job *job, rf_key key) {
 static inline int rf_job_choice(const rf_job *job, rf_key key) {
     return rf_key_choice(key, rf_job_text(job, key));
 }
+/* A bit for each choice in a list of them. */
+unsigned rf_job_choices(const rf_job *job, rf_key key);
 static inline int64_t rf_job_length(const rf_job *job, rf_key key) {
     return cJSON_GetArraySize(job->value[key]);
 }
-/* Copies a list, or a table by rows. */
+/* Copies a list, or a table by rows. One number that stands for a list is repeated. */
 void rf_job_numbers(const rf_job *job, rf_key key, double *numbers);
 /* A file's name from the job's folder; NULL when out of memory. */
 const char *rf_job_file(const rf_job *job, rf_key key);
@@ -39,6 +41,7 @@ const char *rf_job_file(const rf_job *job, rf_key key);
 /* Gives a key with no value the table's default. */
 rf_status rf_job_fill(rf_job *job, rf_key key);
 rf_status rf_job_set_number(rf_job *job, rf_key key, double number);
+rf_status rf_job_set_numbers(rf_job *job, rf_key key, const double *numbers, int count);
 rf_status rf_job_set_text(rf_job *job, rf_key key, const char *text);
 static inline rf_status rf_job_set_choice(rf_job *job, rf_key key, int choice) {
     return rf_job_set_text(job, key, rf_keys[key].choices[choice]);

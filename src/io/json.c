@@ -96,6 +96,12 @@ cJSON *rf_json_numbers(rf_scope *scope, const double *numbers, int64_t rows, int
     return list;
 }
 
+double rf_rounded(double number, int digits) {
+    char text[32];
+    snprintf(text, sizeof text, "%.*g", digits, number);
+    return strtod(text, NULL);
+}
+
 rf_digits rf_digits_of(double number) {
     rf_digits digits;
     for (int precision = 15; precision <= 17; precision++) {

@@ -27,3 +27,6 @@ typedef struct rf_digits {
     char text[32];
 } rf_digits;
 rf_digits rf_digits_of(double number);
+
+/* The nearest number with this many significant digits. */
+double rf_rounded(double number, int digits);

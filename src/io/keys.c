@@ -5,7 +5,14 @@
 
 #include <string.h>
 
-enum { PROJECT = 1 << RF_TASK_PROJECT, REGISTER = 1 << RF_TASK_REGISTER, EVERY = PROJECT | REGISTER };
+enum {
+    PROJECT = 1 << RF_TASK_PROJECT,
+    REGISTER = 1 << RF_TASK_REGISTER,
+    RECONSTRUCT = 1 << RF_TASK_RECONSTRUCT,
+    POSING = PROJECT | REGISTER,
+    FITTING = REGISTER | RECONSTRUCT,
+    EVERY = POSING | RECONSTRUCT
+};
 
 #define SIGNED .low = -1e15, .high = 1e15
 #define POSITIVE .above = true, .high = 1e15
@@ -16,24 +23,35 @@ enum { PROJECT = 1 << RF_TASK_PROJECT, REGISTER = 1 << RF_TASK_REGISTER, EVERY =
 const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_RAYFIT] = {"rayfit", RF_WHOLE, "The version of the job format.", .required = EVERY, .low = 1,
                        .high = 1},
-    [RF_KEY_TASK] = {"task", RF_CHOICE, "What to do.", .required = EVERY, .choices = {"project", "register"}},
+    [RF_KEY_TASK] = {"task", RF_CHOICE, "What to do.", .required = EVERY,
+                     .choices = {"project", "register", "reconstruct"}},
 
-    [RF_KEY_VOLUME] = {"volume", RF_SECTION, "The CT: a file, or the built-in object.", .required = EVERY},
-    [RF_KEY_VOLUME_FILE] = {"volume.file", RF_TEXT, "An HDF5 or NIfTI volume."},
+    [RF_KEY_VOLUME] = {"volume", RF_SECTION,
+                       "The CT: a file, or the built-in object. To reconstruct: the grid.",
+                       .required = POSING},
+    [RF_KEY_VOLUME_FILE] = {"volume.file", RF_TEXT, "An HDF5 or NIfTI volume.", .tasks = POSING},
     [RF_KEY_PHANTOM] =
         {"volume.phantom", RF_WHOLE,
          "In place of a file: the built-in object, 128 mm wide, with this many voxels along each axis.",
-         .low = 1, .high = 2048},
+         .low = 1, .high = 2048, .tasks = POSING},
     [RF_KEY_UNITS] = {"volume.units", RF_CHOICE,
                       "What the voxels hold. HDF5 defaults to per_mm; NIfTI must say.",
-                      .choices = {"per_mm", "hounsfield"}},
+                      .choices = {"per_mm", "hounsfield"}, .tasks = POSING},
     [RF_KEY_WATER] = {"volume.water", RF_NUMBER,
                       "For hounsfield: water's attenuation per mm. Values below -1000 are air.", POSITIVE,
-                      .fallback = "0.02"},
-    [RF_KEY_VOLUME_DIGEST] = {"volume.digest", DIGEST},
+                      .fallback = "0.02", .tasks = POSING},
+    [RF_KEY_VOLUME_DIGEST] = {"volume.digest", DIGEST, .tasks = POSING},
+    [RF_KEY_SIZE] = {"volume.size", RF_LIST,
+                     "To reconstruct: the voxels along x, y and z, centred on the origin. Default: columns, "
+                     "columns, rows.",
+                     .tasks = RECONSTRUCT, .low = 1, .high = RF_MAX_SIDE, .columns = 3, .whole = true},
+    [RF_KEY_SPACING] =
+        {"volume.spacing", RF_LIST,
+         "To reconstruct: a voxel's sides in mm, or one number for all. Default: a pixel at the axis.",
+         .tasks = RECONSTRUCT, POSITIVE, .columns = 3, .or_one = true},
 
-    [RF_KEY_OBSERVATIONS] = {"observations", RF_SECTION, "The radiographs.", .tasks = REGISTER,
-                             .required = REGISTER},
+    [RF_KEY_OBSERVATIONS] = {"observations", RF_SECTION, "The radiographs.", .tasks = FITTING,
+                             .required = FITTING},
     [RF_KEY_OBSERVATIONS_FILE] = {"observations.file", RF_TEXT, "An HDF5 observation file.",
                                   .required = EVERY},
     [RF_KEY_DATASET] = {"observations.dataset", RF_TEXT, "Where in the file the images are.",
@@ -72,7 +90,8 @@ const rf_key_facts rf_keys[RF_KEYS] = {
 
     [RF_KEY_POSE] =
         {"pose", RF_SECTION,
-         "The pose to project at or to start from: a matrix, a rotation with a translation, or a file."},
+         "The pose to project at or to start from: a matrix, a rotation with a translation, or a file.",
+         .tasks = POSING},
     [RF_KEY_MATRIX] = {"pose.matrix", RF_TABLE, "From object space to world space.", SIGNED, .rows = 4,
                        .columns = 4},
     [RF_KEY_ROTATION] = {"pose.rotation_deg", RF_LIST, "A rotation vector, about the volume's centre.",
@@ -82,20 +101,33 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_POSE_FILE] = {"pose.file", RF_TEXT, "An earlier result, whose /pose/matrix is taken."},
     [RF_KEY_POSE_DIGEST] = {"pose.digest", DIGEST},
 
-    [RF_KEY_OBJECTIVE] = {"objective", RF_SECTION, "What the fit minimises.", .tasks = REGISTER},
+    [RF_KEY_OBJECTIVE] = {"objective", RF_SECTION, "What the fit minimises.", .tasks = FITTING},
     [RF_KEY_LOSS] = {"objective.loss", RF_CHOICE,
                      "auto is poisson for whole counts without darks, quasi_poisson for other counts, and "
                      "otherwise gaussian.",
                      .choices = {"gaussian", "poisson", "quasi_poisson", "auto"}, .fallback = "\"auto\""},
 
-    [RF_KEY_ROBUST] =
-        {"objective.robust", RF_CHOICE,
-         "auto gives less weight to pixels that the fitted pose cannot explain, if there are such.",
-         .choices = {"auto", "off"}, .fallback = "\"auto\""},
+    [RF_KEY_ROBUST] = {"objective.robust", RF_CHOICE,
+                       "To register: auto gives less weight to pixels that the fitted pose cannot explain, "
+                       "if there are such.",
+                       .choices = {"auto", "off"}, .tasks = REGISTER, .fallback = "\"auto\""},
 
-    [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = REGISTER},
-    [RF_KEY_MAX_ITERATIONS] = {"fit.max_iterations", RF_WHOLE, "Over all levels of the pyramid together.",
-                               .low = 1, .high = 1e9, .fallback = "200"},
+    [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = FITTING},
+    [RF_KEY_MAX_ITERATIONS] =
+        {"fit.max_iterations", RF_WHOLE,
+         "Over all levels of the pyramid together. Default: 200 to register, 2000 to reconstruct.", .low = 1,
+         .high = 1e9},
+    [RF_KEY_METHOD] = {"fit.method", RF_CHOICE, "How to reconstruct.", .tasks = RECONSTRUCT,
+                       .choices = {"statistical", "fbp"}, .fallback = "\"statistical\""},
+    [RF_KEY_PRIOR] =
+        {"fit.prior", RF_NUMBER,
+         "A factor on the prior's strength, which is set from the data: 0.5 is sharper, 2 smoother, 0 none.",
+         .tasks = RECONSTRUCT, .high = 1e6, .fallback = "1"},
+    [RF_KEY_FILTER] = {"fit.filter", RF_CHOICE, "For fbp, from the sharpest to the smoothest.",
+                       .tasks = RECONSTRUCT, .choices = {"ramp", "shepp_logan", "cosine", "hamming", "hann"},
+                       .fallback = "\"ramp\""},
+    [RF_KEY_REFINE] = {"fit.refine", RF_CHOICES, "The geometry to fit with the volume.", .tasks = RECONSTRUCT,
+                       .choices = {"axis", "shift", "angle", "rigid"}, .fallback = "[]"},
 
     [RF_KEY_SIMULATE] = {"simulate", RF_SECTION, "Write Poisson counts in place of line integrals.",
                          .tasks = PROJECT},

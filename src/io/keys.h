@@ -13,6 +13,8 @@ typedef enum rf_key {
     RF_KEY_UNITS,
     RF_KEY_WATER,
     RF_KEY_VOLUME_DIGEST,
+    RF_KEY_SIZE,
+    RF_KEY_SPACING,
     RF_KEY_OBSERVATIONS,
     RF_KEY_OBSERVATIONS_FILE,
     RF_KEY_DATASET,
@@ -42,6 +44,10 @@ typedef enum rf_key {
     RF_KEY_ROBUST,
     RF_KEY_FIT,
     RF_KEY_MAX_ITERATIONS,
+    RF_KEY_METHOD,
+    RF_KEY_PRIOR,
+    RF_KEY_FILTER,
+    RF_KEY_REFINE,
     RF_KEY_SIMULATE,
     RF_KEY_SIMULATE_PHOTONS,
     RF_KEY_SEED,
@@ -49,16 +55,19 @@ typedef enum rf_key {
     RF_KEYS
 } rf_key;
 
-/* The choices of some keys, in the table's order. `beam`, `loss` and `robust` follow the public enums. */
-typedef enum rf_task_name { RF_TASK_PROJECT, RF_TASK_REGISTER } rf_task_name;
+/* The choices of some keys, in the table's order. `beam`, `loss`, `robust`, `filter` and `refine` follow the
+ * enums of the code that takes them. */
+typedef enum rf_task_name { RF_TASK_PROJECT, RF_TASK_REGISTER, RF_TASK_RECONSTRUCT } rf_task_name;
 typedef enum rf_units { RF_PER_MM, RF_HOUNSFIELD } rf_units;
 typedef enum rf_kind { RF_KIND_COUNTS, RF_KIND_TRANSMISSION, RF_KIND_LINE_INTEGRAL } rf_kind;
+typedef enum rf_method { RF_METHOD_STATISTICAL, RF_METHOD_FBP } rf_method;
 enum { RF_LOSS_AUTO = 3 };
 
 typedef enum rf_key_type {
     RF_SECTION,
     RF_TEXT,
     RF_CHOICE,
+    RF_CHOICES, /* a list of any of them */
     RF_NUMBER,
     RF_WHOLE,
     RF_LIST,
@@ -71,12 +80,17 @@ typedef struct rf_key_facts {
     const char *help;
     unsigned tasks;    /* a bit for each task that takes it; 0 for all. A section speaks for its keys */
     unsigned required; /* the tasks that need it, where its section is there */
-    const char *choices[5];
+    const char *choices[6];
     double low, high;     /* of every number */
     bool above;           /* `low` itself is out */
     int rows, columns;    /* of a list or table; 0 for any length */
     const char *fallback; /* as JSON, where it is a constant */
+    bool whole, or_one;   /* of a list: its numbers are whole; one number may stand for all */
 } rf_key_facts;
+
+static inline bool rf_key_is_whole(const rf_key_facts *facts) {
+    return facts->type == RF_WHOLE || facts->whole;
+}
 
 extern const rf_key_facts rf_keys[RF_KEYS];
 

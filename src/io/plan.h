@@ -10,7 +10,7 @@ typedef struct rf_plan {
     rf_scope *scope;
     rf_context *context;
     rf_job job;
-    rf_volume_file volume; /* its path is NULL for the built-in object */
+    rf_volume_file volume; /* its path is NULL for the built-in object, and for one that is to be made */
     rf_scan_file scan;     /* the observations; its path is NULL for a task that takes none */
     rf_views views;
     double pose[16], centre[3];
@@ -20,7 +20,13 @@ typedef struct rf_plan {
     rf_observations observations;
     rf_screened screened;
     int64_t input_bytes;
+    bool loaded;
+    void *task_state;
 } rf_plan;
+
+static inline bool rf_plan_reconstructs(const rf_plan *plan) {
+    return rf_job_choice(&plan->job, RF_KEY_TASK) == RF_TASK_RECONSTRUCT;
+}
 
 rf_status rf_plan_open(rf_scope *scope, rf_context *context, const char *job, rf_plan *plan);
 

@@ -3,7 +3,7 @@
 #include "io/keys.h"
 
 static void describe_number(rf_scope *scope, cJSON *node, const rf_key_facts *facts) {
-    rf_json_put_text(scope, node, "type", facts->type == RF_WHOLE ? "integer" : "number");
+    rf_json_put_text(scope, node, "type", rf_key_is_whole(facts) ? "integer" : "number");
     rf_json_put_number(scope, node, facts->above ? "exclusiveMinimum" : "minimum", facts->low);
     rf_json_put_number(scope, node, "maximum", facts->high);
 }
@@ -32,15 +32,24 @@ static void describe(rf_scope *scope, cJSON *node, const rf_key_facts *facts) {
         describe_object(scope, node);
     } else if (facts->type == RF_TEXT) {
         rf_json_put_text(scope, node, "type", "string");
-    } else if (facts->type == RF_CHOICE) {
+    } else if (facts->type == RF_CHOICE || facts->type == RF_CHOICES) {
+        if (facts->type == RF_CHOICES) {
+            rf_json_put_text(scope, node, "type", "array");
+            node = rf_json_put(scope, node, "items", cJSON_CreateObject());
+        }
         cJSON *choices = rf_json_put(scope, node, "enum", cJSON_CreateArray());
         for (int i = 0; facts->choices[i]; i++)
             rf_json_put_text(scope, choices, NULL, facts->choices[i]);
     } else {
+        cJSON *whole = node;
         node = facts->type == RF_TABLE ? describe_list(scope, node, facts->rows) : node;
         node = facts->type == RF_TABLE || facts->type == RF_LIST ? describe_list(scope, node, facts->columns)
                                                                  : node;
         describe_number(scope, node, facts);
+        if (facts->or_one) {
+            cJSON_DeleteItemFromObject(whole, "type");
+            rf_json_put(scope, whole, "type", cJSON_Parse("[\"array\", \"number\"]"));
+        }
     }
 }
 
@@ -58,7 +67,7 @@ static void describe_task(rf_scope *scope, cJSON *rule, int task) {
         const rf_key_facts *facts = &rf_keys[key];
         if (facts->type == RF_SECTION && facts->required >> task & 1)
             rf_json_put_text(scope, required, NULL, facts->path);
-        if (facts->tasks && !(facts->tasks >> task & 1))
+        if (facts->type == RF_SECTION && facts->tasks && !(facts->tasks >> task & 1))
             rf_json_put(scope, barred, facts->path, cJSON_CreateFalse());
     }
 }

@@ -17,19 +17,19 @@ typedef struct rf_outcome {
 
 typedef struct rf_task_kind {
     /* Fills the task's own defaults, and gives the memory that it needs beside its inputs and their copies on
-     * a device. Reads no values.
+     * a device. It is called before any values are read, and again after.
      */
     rf_status (*plan)(rf_plan *plan, rf_footprint *bytes);
     /* `job` is the text for /job. `checkpoint` is NULL when nothing may be written. */
     rf_status (*run)(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome);
 } rf_task_kind;
 
-extern const rf_task_kind rf_project_task, rf_register_task;
+extern const rf_task_kind rf_project_task, rf_register_task, rf_reconstruct_task;
 
 static inline void rf_result_add_views(rf_result *result, const rf_views *views) {
     const rf_geometry *g = &views->geometry;
     rf_result_add_doubles(result, "/geometry/vectors", NULL, g->vectors, 2, (const int64_t[]){g->views, 12});
     rf_result_add_text(result, "/geometry/vectors", "beam", rf_keys[RF_KEY_BEAM].choices[g->beam]);
-    if (views->angles_deg)
+    if (views->circular)
         rf_result_add_doubles(result, "/geometry/vectors", "axis_column", &views->axis_column, 0, NULL);
 }

@@ -2,7 +2,7 @@
 #include "backend/objective.h"
 #include "backend/projector.h"
 #include "fit/pose_problem.h"
-#include "io/checkpoint.h"
+#include "io/history.h"
 #include "io/images.h"
 #include "io/task.h"
 #include "rayfit/pose.h"
@@ -14,30 +14,15 @@
 /* Past this, the excess is worth a warning. A real CT gives about 1.5 at the true pose. */
 static const double HIGH_DISPERSION = 1.25;
 
-enum { LOSS, LEVEL, POSE, DIGEST, COLUMNS };
-
-/* The arrays of /history, each with one row an iteration. All elements have 8 bytes. */
-static const struct {
-    const char *path;
-    char kind;
-    int rank;
-    size_t row_bytes;
-} columns[COLUMNS] = {{"/history/loss", 'f', 1, 8},
-                      {"/history/level", 'i', 1, 8},
-                      {"/history/pose", 'f', 3, sizeof(double[16])},
-                      {"/history/digest", 'u', 1, 8}};
-
 typedef struct task {
-    rf_scope *scope;
-    rf_checkpoints checkpoints;
-    char *history[COLUMNS];
-    int64_t rows, room;
-    const rf_iteration *latest;
+    rf_history history;
     rf_status stopped; /* why the callback ended the fit */
 } task;
 
 static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
-    RF_TRY(rf_job_fill(&plan->job, RF_KEY_MAX_ITERATIONS));
+    if (!rf_job_has(&plan->job, RF_KEY_MAX_ITERATIONS))
+        RF_TRY(rf_job_set_number(&plan->job, RF_KEY_MAX_ITERATIONS,
+                                 (double)rf_register_default().max_iterations));
     RF_TRY(rf_job_fill(&plan->job, RF_KEY_ROBUST));
     const rf_observations *o = &plan->observations;
     const rf_scene scene = {plan->volume.grid, plan->views.geometry, plan->voxels};
@@ -48,77 +33,25 @@ static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     return RF_OK;
 }
 
-static rf_status make_room(task *t, int64_t rows) {
-    if (rows <= t->room)
-        return RF_OK;
-    t->room = 2 * rows + 64;
-    for (int i = 0; i < COLUMNS; i++) {
-        char *more = rf_scope_alloc(t->scope, t->room, columns[i].row_bytes, "the history");
-        RF_NEED(more);
-        if (t->rows)
-            memcpy(more, t->history[i], (size_t)t->rows * columns[i].row_bytes);
-        t->history[i] = more;
-    }
-    return RF_OK;
-}
-
-static void add_history(const task *t, rf_result *result) {
-    for (int i = 0; i < COLUMNS; i++)
-        rf_result_add(result, (rf_entry){columns[i].path, NULL,
-                                         rf_set_of(columns[i].kind, 8, columns[i].rank,
-                                                   (const int64_t[]){t->rows, 4, 4}),
-                                         .values = t->history[i]});
-}
-
-static void fill_checkpoint(void *argument, rf_result *result) {
-    const task *t = argument;
-    add_history(t, result);
-    rf_result_add(result, (rf_entry){"/state", NULL,
-                                     rf_set_of('u', 1, 1, (const int64_t[]){(int64_t)t->latest->state_bytes}),
-                                     .values = t->latest->state});
-}
-
 static rf_status resume(task *t, rf_register_options *options) {
     rf_result stored;
-    bool whole;
-    RF_TRY(rf_checkpoint_load(&t->checkpoints, &stored, &whole));
-    if (!whole)
+    RF_TRY(rf_history_resume(&t->history, &stored));
+    if (!t->history.rows)
         return RF_OK;
-    const rf_entry *state = rf_result_find(&stored, "/state", NULL), *history[COLUMNS];
-    whole = state && state->set.kind == 'u' && rf_entry_slice_bytes(state) == 1;
-    for (int i = 0; whole && i < COLUMNS; i++) {
-        history[i] = rf_result_find(&stored, columns[i].path, NULL);
-        whole = history[i] && rf_entry_slice_bytes(history[i]) == (int64_t)columns[i].row_bytes &&
-                rf_entry_slices(history[i]) == rf_entry_slices(history[0]);
-    }
-    if (!whole)
-        return RF_REFUSE(t->scope->error, "%s: this is a result, not a checkpoint; run without --resume",
-                         stored.name);
-    RF_TRY(make_room(t, rf_entry_slices(history[0])));
-    t->rows = rf_entry_slices(history[0]);
-    for (int i = 0; i < COLUMNS; i++)
-        RF_TRY(rf_entry_fetch(history[i], 0, t->rows, t->history[i]));
-    void *bytes = rf_scope_alloc(t->scope, rf_entry_slices(state), 1, "the checkpoint");
+    const rf_entry *state = rf_history_state(&stored, "/state");
+    void *bytes = rf_scope_alloc(t->history.scope, rf_entry_slices(state), 1, "the checkpoint");
     RF_NEED(options->state = bytes);
     options->state_bytes = (size_t)rf_entry_slices(state);
-    rf_scope_note(t->scope, "%s: going on after iteration %" PRId64, stored.name, t->rows);
     return rf_entry_fetch(state, 0, rf_entry_slices(state), bytes);
 }
 
 static rf_status record(task *t, const rf_iteration *iteration) {
-    RF_TRY(make_room(t, t->rows + 1));
-    const void *row[COLUMNS] = {&iteration->loss, &iteration->level, iteration->pose, &iteration->checksum};
-    for (int i = 0; i < COLUMNS; i++)
-        memcpy(t->history[i] + (size_t)t->rows * columns[i].row_bytes, row[i], columns[i].row_bytes);
-    t->rows++;
-    t->latest = iteration;
-    const bool stop = rf_scope_progress(t->scope, iteration->progress) != RF_OK;
-    if (stop || (iteration->progress < 1 && rf_checkpoint_due(&t->checkpoints)))
-        RF_TRY(rf_checkpoint_save(&t->checkpoints, fill_checkpoint, t, stop));
-    if (!stop)
-        return RF_OK;
-    return RF_FAIL(t->scope->error, RF_CANCELLED, "stopped after iteration %" PRId64 "%s", t->rows,
-                   t->checkpoints.path ? "; --resume goes on from there" : "");
+    t->history.state[0] =
+        (rf_entry){"/state", NULL, rf_set_of('u', 1, 1, (const int64_t[]){(int64_t)iteration->state_bytes}),
+                   .values = iteration->state};
+    const void *const row[RF_COLUMNS] = {&iteration->loss, &iteration->level, &iteration->checksum,
+                                         iteration->pose};
+    return rf_history_add(&t->history, row, iteration->progress);
 }
 
 static int on_iteration(void *argument, const rf_iteration *iteration) {
@@ -185,15 +118,13 @@ static rf_status summarise(const rf_plan *plan, const rf_registration *r, rf_out
     rf_json_put_number(scope, outcome->summary, "dispersion", r->dispersion);
     rf_json_put_number(scope, outcome->summary, "robust_scale", r->robust_scale);
     rf_json_put_number(scope, outcome->summary, "unexplained", r->unexplained);
-    cJSON *masked = rf_json_put(scope, outcome->summary, "masked", cJSON_CreateObject());
-    for (int i = 0; i < RF_DEFECTS; i++)
-        rf_json_put_number(scope, masked, rf_defect_names[i], (double)plan->screened.masked[i]);
+    (void)rf_summarise_masks(plan, outcome->summary);
     return RF_OK;
 }
 
 static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome) {
     rf_scope *scope = plan->scope;
-    task t = {.scope = scope, .checkpoints = rf_checkpoints_start(scope, checkpoint, job)};
+    task t = {{scope, rf_checkpoints_start(scope, checkpoint, job), RF_HISTORY_POSE}};
     rf_register_options options = rf_register_default();
     options.start = plan->pose;
     options.max_iterations = (int64_t)rf_job_number(&plan->job, RF_KEY_MAX_ITERATIONS);
@@ -218,7 +149,7 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     outcome->iterations = r->iterations;
     rf_result *result = &outcome->result;
     rf_result_start(scope, "this run", job, outcome->stop_reason, result);
-    add_history(&t, result);
+    rf_history_store(&t.history, result);
     rf_result_add_views(result, &plan->views);
     rf_result_add_doubles(result, "/pose/matrix", NULL, r->pose, 2, (const int64_t[]){4, 4});
     rf_result_add_doubles(result, "/pose/covariance", NULL, r->covariance, 2, (const int64_t[]){6, 6});

@@ -137,7 +137,7 @@ static rf_status resolve_circle(rf_job *job, const rf_scan_file *file, rf_views 
     RF_NEED(vectors);
     const rf_circle scan = circle_of(&c, g->beam, g->columns);
     rf_circle_vectors(&scan, c.angles, c.views, vectors);
-    *views = (rf_views){{g->beam, c.views, g->rows, g->columns, vectors}, c.angles, c.axis_column};
+    *views = (rf_views){{g->beam, c.views, g->rows, g->columns, vectors}, c.angles, c.axis_column, true};
     return RF_OK;
 }
 
@@ -163,6 +163,10 @@ rf_status rf_views_resolve(rf_job *job, const rf_scan_file *file, const int64_t 
         origin = file->path;
         g->views = file->vector_count;
         g->vectors = file->vectors;
+        circle c = {0};
+        RF_TRY(g->views ? recognise_circle(job->scope, file, g, &c) : RF_OK);
+        views->axis_column = c.axis_column;
+        views->circular = c.angles;
     } else {
         RF_TRY(resolve_circle(job, file, views));
     }

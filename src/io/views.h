@@ -7,8 +7,9 @@
 
 typedef struct rf_views {
     rf_geometry geometry;
-    const double *angles_deg; /* for a circular scan, or NULL */
+    const double *angles_deg; /* if they were made from the circular keys, or NULL */
     double axis_column;
+    bool circular; /* and so has an axis column */
 } rf_views;
 
 /* `file` may be one with no path. `images` is the shape that the views must have, or NULL. */

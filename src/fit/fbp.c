@@ -1,0 +1,276 @@
+#include "fit/fbp.h"
+
+#include "backend/filter.h"
+#include "base/error.h"
+#include "numeric/trig.h"
+
+#include <stdlib.h>
+
+enum { BATCH_FLOATS = 1 << 20 };
+static const double TURN = 2 * RF_PI;
+
+typedef struct view {
+    double angle, step; /* of the ray through the axis; and the arc that the view stands for */
+    int64_t number;
+} view;
+
+typedef struct fbp {
+    const rf_fbp_call *call;
+    int64_t margin, width, batch; /* columns added on each side, a row with them, and views at a time */
+    double arc_start, arc;        /* that the views cover */
+    rf_filter filter;
+    view *views;
+    double *shares;
+    float *rows, *matrices; /* on the host */
+    rf_backproject_arguments on;
+    void *scratch;
+} fbp;
+
+static v3 ray_to(const rf_geometry *g, const double *v, double column, double row) {
+    const v3 pixel = v3_fma(column, v3_set(v + 6), v3_fma(row, v3_set(v + 9), v3_set(v + 3)));
+    return g->beam == RF_CONE ? v3_sub(pixel, v3_set(v)) : v3_set(v);
+}
+
+/* The column, from the middle one, of the ray that meets the axis. */
+static double axis_offset(const double *v) {
+    const v3 across = {-v[1], v[0], 0};
+    return -v3_dot(across, v3_set(v + 3)) / v3_dot(across, v3_set(v + 6));
+}
+
+rf_status rf_fbp_check(const rf_geometry *g, rf_error *error) {
+    for (int64_t i = 0; i < g->views; i++) {
+        const double *v = g->vectors + 12 * i;
+        const double rise = g->beam == RF_CONE ? fabs(v[2] - g->vectors[2]) : 0;
+        if (fabs(v[2]) > 0.2 * v3_norm(v3_set(v)) || fabs(v[8]) > 0.2 * v3_norm(v3_set(v + 6)) ||
+            rise > vd_max(0.25 * (double)g->rows * v3_norm(v3_set(v + 9)), 0.02 * v3_norm(v3_set(v))) ||
+            !(fabs(axis_offset(v)) < 0.5 * (double)g->columns + 1))
+            return RF_REFUSE(error,
+                             "fbp needs views on a circle about z, with rows across z and the axis on the "
+                             "detector, but view %lld is not such; "
+                             "the method \"statistical\" takes any",
+                             (long long)i);
+    }
+    return RF_OK;
+}
+
+/* Filtered rows go on past the detector, to the volume's corners and to the far side of an offset axis. */
+static void lay_out(fbp *f, rf_arena *host, rf_arena *arena) {
+    const rf_geometry *g = &f->call->geometry;
+    f->margin = g->columns / 4 + 2 + (int64_t)(2 * vd_min(fabs(axis_offset(g->vectors)), (double)g->columns));
+    f->width = g->columns + 2 * f->margin;
+    f->batch = rf_min(
+        rf_max(rf_max(BATCH_FLOATS, rf_size_product(f->call->grid.shape, 3) / 16) / (g->rows * f->width), 1),
+        g->views);
+    const int64_t floats = f->batch * g->rows * f->width;
+    rf_filter_lay_out(&f->filter, f->width + g->columns, host, arena);
+    f->views = rf_arena_take(host, g->views, sizeof *f->views);
+    f->shares = rf_arena_take(host, g->columns + f->filter.size, sizeof(double));
+    f->rows = rf_arena_take(host, floats, sizeof(float));
+    f->matrices = rf_arena_take(host, 12 * f->batch, sizeof(float));
+    f->on = (rf_backproject_arguments){.rows = (int32_t)g->rows, .columns = (int32_t)f->width};
+    f->on.filtered = rf_arena_take(arena, floats, sizeof(float));
+    f->on.pairs = rf_arena_take(arena, 2 * floats, sizeof(float));
+    f->on.matrices = rf_arena_take(arena, 12 * f->batch, sizeof(float));
+    f->scratch = rf_arena_take(arena, rf_filter_scratch_bytes(&f->filter, f->batch * g->rows), 1);
+}
+
+rf_footprint rf_fbp_bytes(const rf_fbp_call *call) {
+    rf_arena host = {0}, arena = {0};
+    lay_out(&(fbp){call}, &host, &arena);
+    return (rf_footprint){
+        host.used, arena.used + (call->context->device ? rf_size_product(call->grid.shape, 3) * 4 : 0)};
+}
+
+/* The transform of the band-limited ramp's samples, which, unlike a sampled ramp, has the right mean. */
+static void make_filter(const fbp *f) {
+    const int32_t size = f->filter.size;
+    double *cosine = f->shares;
+    for (int32_t i = 0; i < size; i++)
+        cosine[i] = rf_sincos_degrees(360.0 * i / size).cos;
+    for (int64_t j = 0; j <= size / 2; j++) {
+        double sum = 0.25;
+        for (int64_t n = 1; n < size / 2; n += 2)
+            sum -= 2 * cosine[j * n & (size - 1)] / (RF_PI * RF_PI * (double)(n * n));
+        const double half = RF_PI * (double)j / size;
+        const double windows[] = {1, j ? rf_sincos(half).sin / half : 1, rf_sincos(half).cos,
+                                  0.54 + 0.46 * cosine[j], 0.5 + 0.5 * cosine[j]};
+        f->filter.response[j] = (float)(sum * windows[f->call->window]);
+    }
+    rf_filter_send(f->call->context, &f->filter);
+}
+
+static double wrap(double angle) {
+    return angle - TURN * floor(angle / TURN);
+}
+
+static int by_angle(const void *first, const void *second) {
+    const view *a = first, *b = second;
+    return a->angle != b->angle ? (a->angle > b->angle ? 1 : -1)
+                                : (a->number > b->number) - (a->number < b->number);
+}
+
+/* Each view stands for half of the gap on each side. A gap far wider than all others is where a short scan
+ * ends. */
+static void order_views(fbp *f) {
+    const rf_geometry *g = &f->call->geometry;
+    const int64_t count = g->views;
+    for (int64_t i = 0; i < count; i++) {
+        const double *v = g->vectors + 12 * i, sign = g->beam == RF_CONE ? -1 : 1;
+        f->views[i] = (view){wrap(rf_atan2(sign * v[1], sign * v[0])), 0, i};
+    }
+    qsort(f->views, (size_t)count, sizeof *f->views, by_angle);
+    int64_t last = count - 1;
+    double widest = 0, second = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double gap = f->views[i].step = i + 1 < count ? f->views[i + 1].angle - f->views[i].angle
+                                                            : f->views[0].angle + TURN - f->views[i].angle;
+        second = vd_max(second, vd_min(gap, widest));
+        last = gap > widest ? i : last;
+        widest = vd_max(widest, gap);
+    }
+    const double mean = count > 1 ? (TURN - widest) / (double)(count - 1) : RF_PI;
+    const bool full = widest < vd_max(1.5 * second, 0.1);
+    f->arc = full ? TURN : TURN - widest + mean;
+    f->arc_start = f->views[(last + 1) % count].angle - 0.5 * mean;
+    f->views[last].step = full ? widest : mean;
+    double before = f->views[count - 1].step;
+    for (int64_t i = 0; i < count; i++) {
+        const double after = f->views[i].step;
+        f->views[i].step = 0.5 * (before + after);
+        before = after;
+    }
+}
+
+/* Rises smoothly from 0 at a distance of 0 from an edge to 1 at `width`. */
+static double fade(double distance, double width) {
+    const double t = vd_clamp(distance / width, 0, 1);
+    return t * t * (3 - 2 * t);
+}
+
+static double trust(const fbp *f, double angle, double column) {
+    const double along = wrap(angle - f->arc_start), half = 0.5 * (double)f->call->geometry.columns;
+    return (f->arc < TURN ? fade(vd_min(along, f->arc - along), 0.35) : 1) *
+           fade(half - fabs(column), 0.1 * half);
+}
+
+/* A line that the scan crosses twice, once from each side, is shared between the two rays by how far each is
+   from the ends of the arc and of the detector. That covers full and short scans, and an offset axis. */
+static void share_rays(const fbp *f, const view *w) {
+    const rf_geometry *g = &f->call->geometry;
+    const double *v = g->vectors + 12 * w->number, axis = axis_offset(v);
+    for (int64_t c = 0; c < g->columns; c++) {
+        const double column = (double)c - 0.5 * (double)(g->columns - 1);
+        const v3 ray = ray_to(g, v, column, 0);
+        const double opposite =
+            g->beam == RF_CONE ? 2 * rf_atan2(ray.y, ray.x) - w->angle + RF_PI : w->angle + RF_PI;
+        const double own = vd_max(trust(f, w->angle, column), 1e-9);
+        f->shares[c] = w->step * own / (own + trust(f, opposite, 2 * axis - column));
+    }
+}
+
+/* Fills a row's gaps along straight lines. */
+static void bridge(const float *depth, int64_t columns, float air, float *row) {
+    for (int64_t c = 0, known = -1; c <= columns; c++) {
+        if (c < columns && isnan(depth[c]))
+            continue;
+        const float right = c < columns ? depth[c] - air
+                            : known < 0 ? 0
+                                        : row[known],
+                    left = known < 0 ? right : row[known];
+        for (int64_t i = known + 1; i < c; i++)
+            row[i] = left + (right - left) * (float)(i - known) / (float)(c - known);
+        if (c < columns)
+            row[c] = right;
+        known = c;
+    }
+}
+
+/* The weighted rows of one view, and its matrix, whose depth is 1 at the axis. */
+static void prepare_view(const fbp *f, const view *w, float *rows, float *matrix) {
+    const rf_geometry *g = &f->call->geometry;
+    const double *v = g->vectors + 12 * w->number, *affine = f->call->grid.affine;
+    const bool cone = g->beam == RF_CONE;
+    const v3 u = v3_set(v + 6), ray = ray_to(g, v, 0, 0), from = v3_set(cone ? v : v + 3);
+    const m3 inverse = m3_inverse(m3_transpose((m3){{u, v3_set(v + 9), ray}}));
+    const double shrink = cone ? -v3_dot(inverse.row[2], from) : 1,
+                 middle[2] = {0.5 * (double)(f->width - 1), 0.5 * (double)(g->rows - 1)};
+    for (long i = 0; i < 3; i++) {
+        const v3 row = v3_scale(1 / shrink, !cone   ? (i < 2 ? inverse.row[i] : (v3){0})
+                                            : i < 2 ? v3_fma(middle[i], inverse.row[2], inverse.row[i])
+                                                    : inverse.row[2]);
+        double scaled[3];
+        v3_store(scaled, m3_apply(m3_transpose(m3_set(affine, 4)), row));
+        for (int j = 0; j < 3; j++)
+            matrix[4 * i + j] = (float)scaled[j];
+        matrix[4 * i + 3] =
+            (float)(v3_dot(row, v3_sub((v3){affine[3], affine[7], affine[11]}, from)) + (cone    ? 0
+                                                                                         : i < 2 ? middle[i]
+                                                                                                 : 1));
+    }
+    const v3 central = v3_scale(1 / v3_norm(v3_set(v)), v3_set(v));
+    const double per_length = 1 / (shrink * v3_norm(v3_cross(u, central)));
+    share_rays(f, w);
+    for (int64_t r = 0; r < g->rows; r++) {
+        float *row = (float *)memset(rows + r * f->width, 0, (size_t)f->width * sizeof *rows) + f->margin;
+        bridge(f->call->depth + (w->number * g->rows + r) * g->columns, g->columns,
+               (float)f->call->survey.air, row);
+        const v3 first = ray_to(g, v, -0.5 * (double)(g->columns - 1), (double)r - middle[1]);
+        for (int64_t c = 0; c < g->columns; c++) {
+            const v3 d = {first.x + (double)c * u.x, first.y + (double)c * u.y, first.z + (double)c * u.z};
+            const double cosine = cone ? -(d.x * central.x + d.y * central.y + d.z * central.z) /
+                                             sqrt(d.x * d.x + d.y * d.y + d.z * d.z)
+                                       : 1;
+            row[c] = (float)(row[c] * f->shares[c] * cosine * per_length);
+        }
+        /* An object that runs past the detector is taken to fade out. */
+        for (int64_t i = 1, length = g->columns / 4; f->call->survey.wide && i < length; i++) {
+            row[-i] = row[0] * (float)fade((double)(length - i), (double)length);
+            row[g->columns - 1 + i] = row[g->columns - 1] * (float)fade((double)(length - i), (double)length);
+        }
+    }
+}
+
+static void run(fbp *f) {
+    const rf_context *context = f->call->context;
+    const rf_geometry *g = &f->call->geometry;
+    const int64_t *n = f->call->grid.shape, floats = g->rows * f->width;
+    float *filtered = (float *)f->on.filtered;
+    make_filter(f);
+    order_views(f);
+    rf_backend_zero(context, f->on.volume, rf_size_product(n, 3) * (int64_t)sizeof(float));
+    for (int64_t first = 0; first < g->views; first += f->batch) {
+        const int64_t count = rf_min(f->batch, g->views - first);
+        for (int64_t i = 0; i < count; i++)
+            prepare_view(f, &f->views[first + i], f->rows + i * floats, f->matrices + 12 * i);
+        rf_backend_copy(context, filtered, f->rows, count * floats * (int64_t)sizeof(float));
+        rf_backend_copy(context, (float *)f->on.matrices, f->matrices, count * (int64_t)sizeof(float[12]));
+        rf_filter_apply(context, &f->filter,
+                        (rf_filter_arguments){filtered, NULL, filtered, false, count * g->rows, 1, f->width,
+                                              0, 1, .length = (int32_t)f->width, .scratch = f->scratch});
+        f->on.views = (int32_t)count;
+        rf_map_run(context, RF_MAP_pair_rows, &f->on, count, g->rows, f->width);
+        rf_map_run(context, RF_MAP_backproject, &f->on, n[0], n[1], n[2]);
+    }
+}
+
+rf_status rf_fbp(const rf_fbp_call *call, rf_error *error) {
+    fbp f = {call};
+    rf_arena host = {0}, arena = {0};
+    lay_out(&f, &host, &arena);
+    if (call->geometry.rows * f.width > INT32_MAX / 2)
+        return RF_REFUSE(error, "fbp takes views of at most about 500 million pixels");
+    host = (rf_arena){rf_alloc(host.used, 1), 0};
+    arena = (rf_arena){rf_backend_alloc(call->context, arena.used), 0};
+    rf_array volume = rf_array_dense(call->volume, RF_F32, 3, call->grid.shape);
+    rf_staging staging = {call->context};
+    rf_stage_output(&staging, &volume);
+    const bool ready = host.base && arena.base && staging.status == RF_OK;
+    if (ready) {
+        lay_out(&f, &host, &arena);
+        f.on.volume = volume.data;
+        run(&f);
+    }
+    free(host.base);
+    rf_backend_free(call->context, arena.base);
+    return rf_staging_finish(&staging, ready ? RF_OK : RF_OUT_OF_MEMORY(error, "the filtered views"), error);
+}

@@ -1,0 +1,22 @@
+/* Filtered backprojection, and FDK for a cone beam, for views on a circle about z. */
+#pragma once
+
+#include "backend/memory.h"
+#include "fit/survey.h"
+
+typedef enum rf_window { RF_RAMP, RF_SHEPP_LOGAN, RF_COSINE, RF_HAMMING, RF_HANN } rf_window;
+
+typedef struct rf_fbp_call {
+    const rf_context *context;
+    rf_grid grid;
+    rf_geometry geometry;
+    rf_window window;
+    rf_survey survey;
+    const float *depth; /* on the host: the measured line integrals, with NaN where there is none */
+    float *volume;      /* out, on the host */
+} rf_fbp_call;
+
+/* Refuses views that are not on such a circle. */
+rf_status rf_fbp_check(const rf_geometry *geometry, rf_error *error);
+rf_footprint rf_fbp_bytes(const rf_fbp_call *call);
+rf_status rf_fbp(const rf_fbp_call *call, rf_error *error);

@@ -1,0 +1,50 @@
+/* The statistical reconstruction: stages of descent, down a pyramid. book/src/reconstruction.md has the
+ * method. */
+#pragma once
+
+#include "fit/descent.h"
+#include "fit/survey.h"
+
+enum { RF_STOP_WINDOW = 6 };
+
+typedef struct rf_reconstruction_state {
+    int64_t iterations, stage_iterations, stage_finished;
+    rf_stage stage;
+    rf_descent_state descent;
+    double totals[RF_STOP_WINDOW], moves[RF_STOP_WINDOW]; /* of the last iterations, in a ring */
+} rf_reconstruction_state;
+
+/* The caller sets the first group. All of a fit's state is the two blocks of bytes after it. */
+typedef struct rf_reconstruction {
+    rf_volume_problem problem; /* as rf_volume_problem_lay_out takes it */
+    rf_survey survey;
+    unsigned refine;
+    double smoothing;
+    int64_t wanted_voxels;
+
+    void *host_state, *backend_state;
+    int64_t host_state_bytes, backend_state_bytes;
+
+    rf_reconstruction_state *state;
+    rf_descent descent;
+    void *host_memory, *memory;
+} rf_reconstruction;
+
+/* The memory that rf_reconstruction_create takes. Reads no pixel. */
+rf_footprint rf_reconstruction_bytes(rf_reconstruction fit);
+
+/* The observations are in the back end's memory. Destroy it even if this fails. */
+rf_status rf_reconstruction_create(rf_reconstruction *fit, rf_error *error);
+void rf_reconstruction_destroy(rf_reconstruction *fit);
+
+/* After the state has been overwritten with one from this job. False if it cannot be one. */
+bool rf_reconstruction_resume(rf_reconstruction *fit);
+
+rf_status rf_reconstruction_iterate(rf_reconstruction *fit, rf_error *error);
+bool rf_reconstruction_finished(const rf_reconstruction *fit);
+double rf_reconstruction_progress(const rf_reconstruction *fit);
+
+/* Takes the volume to the full resolution, clears what is left below zero, and returns the loss. Afterwards
+   the problem holds the moved vectors and the motions' covariances, and the stage's noise is that of the
+   residuals. */
+double rf_reconstruction_conclude(rf_reconstruction *fit);
