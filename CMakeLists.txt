@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(rayfit VERSION 0.1.0 LANGUAGES C)
 
-option(RAYFIT_IO "Build jobs and file formats, which need HDF5, cJSON, nifti_clib and OpenSSL" ON)
+option(RAYFIT_IO "Build jobs and file formats, which need HDF5, cJSON and other libraries" ON)
 option(RAYFIT_CUDA "Build the CUDA back end, if there is an nvcc" ON)
 option(RAYFIT_TESTS "Build the C tests, which need cmocka, GSL and MPFR" OFF)
 option(RAYFIT_WERROR "Treat compiler warnings as errors" OFF)

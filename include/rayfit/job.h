@@ -1,6 +1,6 @@
 /* Job files and their results: what the command does. book/src/commands.md describes each call and the keys
-   of its report. A build with RAYFIT_IO=OFF has none of these. Make these calls from one thread at a time
-   unless HDF5 was built thread-safe, as Debian's is. */
+   of its report. A build with RAYFIT_IO=OFF has none of these. Make these calls from one thread at a time:
+   the file libraries' error handlers are global. */
 #ifndef RAYFIT_JOB_H
 #define RAYFIT_JOB_H
 

@@ -26,6 +26,9 @@ typedef struct rf_scene {
     rf_grid grid;
     rf_geometry geometry;
     rf_array volume; /* (z, y, x), not a flow */
+    /* For an aligned scan: interpolate between slices by a quadratic B-spline. Its blur is the same at any
+       offset, so a fit of vertical shifts is not drawn towards whole voxels, as it is by the linear one. */
+    bool even_blur;
 } rf_scene;
 
 typedef struct rf_project_call {

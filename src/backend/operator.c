@@ -56,7 +56,8 @@ static aligned_work lay_out_aligned(rf_arena *arena, const rf_scene *scene, int 
                        .columns = g->columns,
                        .pitch = 16 * (rf_ceil_div(g->columns, 16) | 1),
                        .depth = deep ? RF_MOST_DEPTH : THIN_DEPTH,
-                       .sums = sums}};
+                       .sums = sums,
+                       .even_blur = scene->even_blur}};
     w.a.chunks = (int32_t)rf_ceil_div(n[0], w.a.depth);
     const int64_t depth = (int64_t)w.a.chunks * w.a.depth, view_floats = depth * w.a.pitch;
     const int64_t room = rf_max(rf_max(BATCH_FLOATS, rf_size_product(n, 3) / 4) / view_floats, RF_SLICE_SUMS);

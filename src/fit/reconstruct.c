@@ -4,17 +4,15 @@
 #include "fit/scan_shape.h"
 
 #include <stdlib.h>
-#define TUNE(n, v) (getenv(#n) ? atof(getenv(#n)) : (v))
 
 /* Cells across the first level: few where views may be far off, so that they start within a cell or two. */
 static const double FIRST_CELLS = 24, FIRST_CELLS_MOVING = 12;
 /* A stage ends when its last iterations have together gained less than this for each unknown, in units of the
    noise: the volume has then moved by about a twentieth of its standard deviation. The motions must have
    moved by less than this many cells. */
-#define GAIN TUNE(GAIN, 1e-3)
-#define MOVE TUNE(MOVE, 0.004)
+static const double GAIN = 1e-3, MOVE = 0.006;
 /* The first stage only sketches the object, for the motions to hold on to. */
-enum { SKETCH_ITERATIONS = 6, COARSE_ITERATIONS = 30, MOVING_ITERATIONS = 120 };
+enum { SKETCH_ITERATIONS = 6, COARSE_ITERATIONS = 30, MOVING_ITERATIONS = 120, MOST_SLOTS = 4 };
 /* What a fit may take, in wanted volumes and in bytes. As many pairs are kept as fit in that, and at least
  * two. */
 static const int64_t VOLUMES = 16, SPARE_BYTES = 24 << 20;
@@ -40,7 +38,7 @@ static void lay_out(rf_reconstruction *fit, rf_arena *host, rf_arena *arena) {
     const int64_t slots =
         ((rf_size_mul(VOLUMES * (int64_t)sizeof(float), fit->wanted_voxels) + SPARE_BYTES) / volume - 7) / 2;
     *d = (rf_descent){p, fit->state ? &fit->state->stage : NULL, fit->state ? &fit->state->descent : NULL,
-                      (int)rf_min(rf_max(slots, 3), (int64_t)TUNE(SLOTS, 6))};
+                      (int)rf_min(rf_max(slots, 3), MOST_SLOTS)};
     d->at = take_unknowns(fit, host, arena);
     d->gradient = take_unknowns(fit, host, arena);
     for (int i = 0; i < d->slots; i++) {

@@ -1,17 +1,13 @@
 #include "fit/volume_problem.h"
 
 #include "numeric/trig.h"
-#include <stdlib.h>
-#define TUNE(n, v) (getenv(#n) ? atof(getenv(#n)) : (v))
 
-/* The prior's strength, in standard deviations of a voxel's gradient; its knee, in typical attenuations; and
-   the error of a line integral through voxels, in typical attenuations times their size. */
-#define STRENGTH TUNE(STRENGTH, 1.0)
-#define KNEE TUNE(KNEE, 0.02)
-#define SAMPLING_ERROR TUNE(SAMPLING, 0.1)
-/* Of the penalty on negative voxels, and the least that a voxel has, in a typical voxel's information. */
-#define STIFFNESS TUNE(STIFF, 4)
-static const double LEAST_INFORMATION = 0.2;
+/* The prior's knee, in typical attenuations; and the error of a line integral through voxels, in typical
+   attenuations times their size. */
+static const double KNEE = 0.01, SAMPLING_ERROR = 0.1;
+/* In a typical voxel's information: the stiffness of the penalty on negative voxels, and the least that a
+   voxel's scale allows for. */
+static const double STIFFNESS = 4, LEAST_INFORMATION = 0.2;
 
 enum { LEAST_BATCH = 1 << 18 };
 
@@ -82,6 +78,7 @@ static rf_scene moved_scene(const rf_volume_problem *p, const rf_stage *stage, c
     rf_scene scene = *rf_stage_scene(p, stage);
     rf_motion_apply(&p->motion, parameters, &scene.geometry, p->vectors);
     scene.geometry.vectors = p->vectors;
+    scene.even_blur = p->motion.free[1];
     scene.volume = rf_array_dense(voxels, RF_F32, 3, scene.grid.shape);
     return scene;
 }
@@ -169,7 +166,7 @@ void rf_stage_prepare(const rf_volume_problem *p, rf_stage *stage, rf_unknowns a
     stage->pixels = weights[1];
     stage->information = side * typical;
     stage->noise = noise + error * error * weights[0] / vd_max(weights[1], 1);
-    stage->strength = STRENGTH * smoothing * sqrt(stage->noise * stage->information);
+    stage->strength = smoothing * sqrt(stage->noise * stage->information);
     stage->knee = KNEE * attenuation;
     stage->stiffness = STIFFNESS * stage->information;
     if (stage->moves)
@@ -183,13 +180,13 @@ void rf_stage_enter(const rf_volume_problem *p, const rf_stage *stage) {
     const rf_scene *scene = rf_stage_scene(p, stage);
     const int64_t *n = scene->grid.shape;
     const double width = (double)rf_max(n[p->across[0]], n[p->across[1]]), side = voxel_side(p, &scene->grid);
-    const double prior = TUNE(PC, 0.25) * stage->strength / (stage->knee * stage->information);
+    const double prior = 0.25 * stage->strength / (stage->knee * stage->information);
     for (int i = 0; i < 2; i++) {
         const rf_filter *ramp = &p->ramps[i];
         for (int32_t j = 0; j <= ramp->size / 2; j++) {
             const double k = vd_max((double)j / ramp->size, 0.25 / width), sine = rf_sincos(RF_PI * k).sin;
-            const double curvature = 1 / (RF_PI * k) + TUNE(SP, 1) * width / (double)scene->geometry.views +
-                                     TUNE(FL, 2) + prior * 4 * sine * sine;
+            const double curvature = 1 / (RF_PI * k) + width / (double)scene->geometry.views +
+                                     0.5 * STIFFNESS + prior * 4 * sine * sine;
             ramp->response[j] = (float)(0.7 / (curvature * side));
         }
         rf_filter_send(p->context, ramp);

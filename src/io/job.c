@@ -1,5 +1,6 @@
 /* The job runner: run, check and verify. */
 #include "io/compare.h"
+#include "io/export.h"
 #include "io/memory.h"
 #include "io/task.h"
 
@@ -15,8 +16,8 @@ enum { PROCESS_BYTES = 20 << 20, THREAD_BYTES = 256 << 10 };
 typedef struct runner {
     rf_plan plan;
     const rf_task_kind *task;
-    const char *result, *record, *checkpoint; /* the files */
-    const char *job;                          /* the text for /job */
+    const char *result, *record, *checkpoint, *export; /* the files; the last may be NULL */
+    const char *job;                                   /* the text for /job */
     int64_t peak_bytes, device_bytes;
     rf_outcome outcome;
 } runner;
@@ -60,6 +61,13 @@ static rf_status open_job(rf_scope *scope, rf_context *context, const char *path
     RF_NEED(r->result = scope->options.result ? scope->options.result : rf_job_file(job, RF_KEY_OUTPUT));
     RF_NEED(r->record = rf_output_beside(scope, r->result, ".run.json"));
     RF_NEED(r->checkpoint = rf_output_beside(scope, r->result, ".checkpoint"));
+    if (rf_job_has(job, RF_KEY_EXPORT)) {
+        RF_NEED(r->export = rf_job_file(job, RF_KEY_EXPORT));
+        RF_TRY(rf_export_check(scope, r->export));
+        if (strcmp(r->export, r->result) == 0)
+            return RF_JOB_REFUSE(job, "\"export\" and the result are both %s; give them two names",
+                                 r->result);
+    }
     RF_NEED(r->outcome.summary = rf_json_root(scope));
 
     return plan_memory(r);
@@ -68,6 +76,7 @@ static rf_status open_job(rf_scope *scope, rf_context *context, const char *path
 static rf_status check_outputs(rf_scope *scope, const runner *r) {
     RF_TRY(rf_output_check(scope, r->result));
     RF_TRY(rf_output_check(scope, r->record));
+    RF_TRY(r->export ? rf_output_check(scope, r->export) : RF_OK);
     return rf_output_check(scope, r->checkpoint);
 }
 
@@ -136,12 +145,16 @@ static rf_status run(rf_scope *scope, runner *r) {
     RF_TRY(r->task->run(&r->plan, r->job, r->checkpoint, &r->outcome));
 
     rf_scope_clock(scope, RF_WRITING);
-    rf_output *result, *record;
+    rf_output *result, *record, *export = NULL;
     rf_digest digest;
     RF_TRY(rf_output_open(scope, r->result, &result));
     RF_TRY(rf_result_write(&r->outcome.result, result, &digest));
     rf_output_sync(result);
     RF_TRY(rf_output_status(scope, result));
+    if (r->export) {
+        RF_TRY(rf_output_open(scope, r->export, &export));
+        RF_TRY(rf_export_write(&r->outcome.result, export));
+    }
     summarise(r, digest.hex);
     RF_TRY(rf_output_open(scope, r->record, &record));
     RF_TRY(write_record(r, record));
@@ -159,6 +172,7 @@ static rf_status run(rf_scope *scope, runner *r) {
     rf_json_print(r->outcome.summary, false, &report->json);
     RF_TRY(rf_report_reserve(report, scope->error));
     RF_TRY(rf_scope_progress(scope, 1));
+    RF_TRY(export ? rf_output_commit(scope, export, true) : RF_OK);
     RF_TRY(rf_output_commit(scope, record, false));
     RF_TRY(rf_output_commit(scope, result, true));
     rf_output_remove(r->checkpoint);

@@ -300,7 +300,7 @@ rf_status rf_job_print(const rf_job *job, const char **text) {
     cJSON *sections[RF_KEYS + 1] = {[RF_KEYS] = rf_json_root(scope)};
     for (rf_key key = 0; key < RF_KEYS; key++) {
         const rf_key section = rf_key_section(key);
-        if (!job->value[key] || rf_keys[key].type == RF_SECTION || key == RF_KEY_OUTPUT)
+        if (!job->value[key] || rf_keys[key].type == RF_SECTION || key >= RF_KEY_OUTPUT)
             continue;
         if (section != RF_KEYS && !sections[section])
             sections[section] =

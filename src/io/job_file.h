@@ -47,7 +47,8 @@ static inline rf_status rf_job_set_choice(rf_job *job, rf_key key, int choice) {
     return rf_job_set_text(job, key, rf_keys[key].choices[choice]);
 }
 
-/* The job as a result stores it: in the table's order, without `output`. The scope owns the text. */
+/* The job as a result stores it: in the table's order, without the names of its outputs. The scope owns the
+ * text. */
 rf_status rf_job_print(const rf_job *job, const char **text);
 
 #define RF_JOB_REFUSE(job, ...) \

@@ -138,6 +138,10 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_SEED] = {"simulate.seed", RF_WHOLE, "Chooses the noise.", .high = 0x1p53 - 1, .fallback = "0"},
 
     [RF_KEY_OUTPUT] = {"output", RF_TEXT, "The result file.", .fallback = "\"result.h5\""},
+    [RF_KEY_EXPORT] =
+        {"export", RF_TEXT,
+         "To reconstruct: a second file for the volume, ending in .nii, .nii.gz, .tif or .tiff.",
+         .tasks = RECONSTRUCT},
 };
 
 rf_key rf_key_section(rf_key key) {

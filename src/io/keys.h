@@ -52,6 +52,7 @@ typedef enum rf_key {
     RF_KEY_SIMULATE_PHOTONS,
     RF_KEY_SEED,
     RF_KEY_OUTPUT,
+    RF_KEY_EXPORT,
     RF_KEYS
 } rf_key;
 

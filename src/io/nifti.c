@@ -1,6 +1,7 @@
 /* nifti_clib reads the header. The voxels come through zlib, piece by piece: the library's own reader holds a
    second copy, turns NaN into 0, and does not reach the checksum at the end of a compressed file. */
 #include "base/array.h"
+#include "io/names.h"
 #include "io/volume_file.h"
 
 #include <nifti2_io.h>
@@ -12,12 +13,8 @@ struct rf_nifti {
 };
 
 bool rf_nifti_is(const char *path) {
-    static const char *const endings[] = {".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz"};
-    for (int i = 0; i < RF_COUNT(endings); i++)
-        if (strlen(path) > strlen(endings[i]) &&
-            strcasecmp(path + strlen(path) - strlen(endings[i]), endings[i]) == 0)
-            return true;
-    return false;
+    return rf_ends_in_any(
+        path, (const char *const[]){".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz", NULL});
 }
 
 static void release_image(void *image) {

@@ -28,6 +28,8 @@ rf_status rf_scope_enter(rf_scope *scope, const rf_job_options *options, rf_erro
     scope->error = error ? error : &scope->own_error;
     H5Eget_auto2(H5E_DEFAULT, &scope->callers_handler, &scope->callers_handler_data);
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    scope->callers_tiff_handlers[0] = TIFFSetErrorHandler(NULL);
+    scope->callers_tiff_handlers[1] = TIFFSetWarningHandler(NULL);
     scope->locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!scope->locale)
         return RF_OUT_OF_MEMORY(scope->error, "the C locale");
@@ -55,6 +57,8 @@ rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report) 
         freelocale(scope->locale);
     }
     H5Eset_auto2(H5E_DEFAULT, scope->callers_handler, scope->callers_handler_data);
+    TIFFSetErrorHandler(scope->callers_tiff_handlers[0]);
+    TIFFSetWarningHandler(scope->callers_tiff_handlers[1]);
     rf_fp_leave(&scope->callers_mode);
     return status;
 }

@@ -1,5 +1,6 @@
 /* The lifetime of one public call. It owns all that the call acquires, so that code below may return at any
-   point, and it keeps the caller's floating-point mode, locale and HDF5 error handler out of the way. */
+   point, and it keeps the caller's floating-point mode, locale and the file libraries' error handlers out of
+   the way. */
 #pragma once
 
 #include "base/text.h"
@@ -10,6 +11,7 @@
 #include <hdf5.h>
 #include <locale.h>
 #include <sys/stat.h>
+#include <tiffio.h>
 
 typedef enum rf_activity { RF_READING, RF_COMPUTING, RF_WRITING, RF_ACTIVITIES } rf_activity;
 
@@ -28,6 +30,7 @@ typedef struct rf_scope {
     locale_t locale, callers_locale;
     H5E_auto2_t callers_handler;
     void *callers_handler_data;
+    TIFFErrorHandler callers_tiff_handlers[2];
     rf_error own_error;
 } rf_scope;
 

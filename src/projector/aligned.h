@@ -26,6 +26,7 @@ typedef struct rf_aligned_arguments {
     float *stack, *slices;
     int64_t size[3], first_view, view_count, rows, columns, pitch; /* `size` is (x, y, z) */
     int32_t depth, chunks, sums;
+    bool even_blur; /* see rf_scene */
 } rf_aligned_arguments;
 
 RF_KERNEL float *rf_stack_at(const rf_aligned_arguments *a, int64_t chunk, int64_t y, int64_t x) {
@@ -116,21 +117,39 @@ RF_KERNEL void rf_map_slice_sums(const rf_aligned_arguments *a, rf_site s, int w
         rf_slice_sums(a, s, width, 1);
 }
 
+/* The weight of a slice at this distance below a row, and its derivative: a linear or a quadratic B-spline.
+ */
+RF_KERNEL double rf_slice_weight(bool even_blur, double distance, double *slope) {
+    const double size = fabs(distance), sign = distance < 0 ? 1 : -1, left = (even_blur ? 1.5 : 1) - size;
+    if (!even_blur) {
+        *slope = distance >= -1 && distance < 1 ? sign : 0;
+        return left > 0 ? left : 0;
+    }
+    *slope = size < 0.5 ? -2 * distance : left > 0 ? sign * left : 0;
+    return size < 0.5 ? 0.75 - size * size : left > 0 ? 0.5 * left * left : 0;
+}
+
 /* Over (view, row, column): from slices to rows. The term counts pixels that are not finite. */
 RF_KERNEL void rf_map_slices_to_rows(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
     (void)width;
     const rf_aligned_view *view = &a->views[s.group];
     const double place = view->z_first + (double)s.row * view->z_step;
-    const bool meets = place >= -1 && place < (double)a->size[2];
-    const int64_t z = meets ? (int64_t)(place + 1) - 1 : -2,
-                  index = a->first_view * a->rows * a->columns + s.index;
+    const int64_t index = a->first_view * a->rows * a->columns + s.index;
+    const int64_t first =
+        place > -2 && place < (double)a->size[2] + 1 ? (int64_t)(place + (a->even_blur ? 2.5 : 3)) - 3 : -3;
     vd value[RF_SLICE_SUMS] = {vd_set(0)}, slope[RF_SLICE_SUMS] = {vd_set(0)};
-    for (int n = 0; n < RF_SLICE_SUMS && n < a->sums; n++) {
-        const int64_t at = ((s.group * a->sums + n) * a->size[2] + z) * a->pitch + s.column;
-        const vd low = vd_load_lanes(a->slices, at, 0, z >= 0 ? s.count : 0);
-        slope[n] =
-            vd_load_lanes(a->slices, at + a->pitch, 0, meets && z + 1 < a->size[2] ? s.count : 0) - low;
-        value[n] = vd_fma(vd_set(meets ? place - (double)z : 0), slope[n], low);
+    for (int64_t z = rf_max(first, 0); z < rf_min(first + 2 + a->even_blur, a->size[2]); z++) {
+        double rate;
+        const double weight = rf_slice_weight(a->even_blur, place - (double)z, &rate);
+        RF_UNROLL
+        for (int n = 0; n < RF_SLICE_SUMS; n++) {
+            if (n >= a->sums)
+                break;
+            const vd sum = vd_load_lanes(
+                a->slices, ((s.group * a->sums + n) * a->size[2] + z) * a->pitch + s.column, 0, s.count);
+            value[n] = vd_fma(vd_set(weight), sum, value[n]);
+            slope[n] = vd_fma(vd_set(rate), sum, slope[n]);
+        }
     }
     const vd integral = view->length * value[RF_SLICE_VALUE];
     rf_flow_store(&a->images, index, s.count, integral);
@@ -152,13 +171,15 @@ RF_KERNEL void rf_map_slices_to_rows(const rf_aligned_arguments *a, rf_site s, i
 RF_KERNEL void rf_map_rows_to_slices(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
     (void)terms;
     const rf_aligned_view *view = &a->views[s.group];
-    const double nearest = ((double)s.row - view->z_first) / view->z_step, reach = 1 / fabs(view->z_step),
+    const double nearest = ((double)s.row - view->z_first) / view->z_step, reach = 1.5 / fabs(view->z_step),
                  rows = (double)a->rows;
     const double low = nearest - reach, high = nearest + reach + 1;
     vd sum = vd_set(0);
     for (int64_t row = low > 0 ? low < rows ? (int64_t)low : a->rows : 0; (double)row < high && row < a->rows;
          row++) {
-        const double weight = 1 - fabs(view->z_first + (double)row * view->z_step - (double)s.row);
+        double slope;
+        const double weight =
+            rf_slice_weight(a->even_blur, view->z_first + (double)row * view->z_step - (double)s.row, &slope);
         if (weight > 0)
             sum = vd_fma(vd_set(weight),
                          rf_flow_load(&a->images,

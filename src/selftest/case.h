@@ -68,7 +68,8 @@ enum {
     RF_CASE_PARALLEL = 64,
     RF_CASE_DERIVATIVE = 128,
     RF_CASE_ADJOINT = 256,
-    RF_CASE_ALIGNED = 512
+    RF_CASE_ALIGNED = 512,
+    RF_CASE_FILTERED = 1024
 };
 
 rf_status rf_case_copy(rf_run *run);
@@ -79,3 +80,4 @@ rf_status rf_case_poses(rf_run *run);
 rf_status rf_case_project(rf_run *run);
 rf_status rf_case_pose_pass(rf_run *run);
 rf_status rf_case_register(rf_run *run);
+rf_status rf_case_reconstruct(rf_run *run);

@@ -7,36 +7,24 @@
 #include "rayfit/pose.h"
 #include "rayfit/projector.h"
 #include "rayfit/register.h"
-#include "selftest/case.h"
-
-typedef struct layout {
-    int64_t volume[3], images[3];
-    double source; /* its distance from the axis */
-} layout;
+#include "selftest/stand.h"
 
 /* The last has its source inside the volume. */
-static const layout AWKWARD[] = {{{50, 5, 7}, {67, 9, 4}, 400},    {{1, 1, 1}, {1, 1, 1}, 400},
-                                 {{2, 3, 1}, {2, 1, 19}, 400},     {{3, 257, 2}, {3, 2, 3}, 400},
-                                 {{33, 18, 41}, {5, 23, 29}, 400}, {{17, 16, 15}, {4, 18, 17}, 30}};
+static const rf_layout AWKWARD[] = {{{50, 5, 7}, {67, 9, 4}, 400},    {{1, 1, 1}, {1, 1, 1}, 400},
+                                    {{2, 3, 1}, {2, 1, 19}, 400},     {{3, 257, 2}, {3, 2, 3}, 400},
+                                    {{33, 18, 41}, {5, 23, 29}, 400}, {{17, 16, 15}, {4, 18, 17}, 30}};
 /* The work of the speed figures in book/src/performance.md. */
-static const layout LARGE[2] = {{{256, 256, 256}, {8, 256, 256}, 800},
-                                {{256, 256, 256}, {360, 512, 512}, 800}};
+static const rf_layout LARGE[2] = {{{256, 256, 256}, {8, 256, 256}, 800},
+                                   {{256, 256, 256}, {360, 512, 512}, 800}};
 
-static const layout ALIGNED = {{128, 128, 128}, {128, 128, 128}, 800};
+static const rf_layout ALIGNED = {{128, 128, 128}, {128, 128, 128}, 800};
 
-typedef struct stage {
-    rf_scene scene;
-    double pose[16];
-    rf_array images;
-    rf_observations observations;
-} stage;
-
-static rf_status make_stage(rf_run *run, const layout *l, bool phantom, stage *s) {
+rf_status rf_stand_make(rf_run *run, const rf_layout *l, bool phantom, rf_stand *s) {
     const int64_t views = l->images[0];
     const rf_array angles = rf_run_array(run, RF_F64, 1, &views),
                    vectors = rf_run_array(run, RF_F64, 2, (const int64_t[]){views, 12});
-    *s = (stage){.scene.volume = rf_run_array(run, RF_F32, 3, l->volume),
-                 .images = rf_run_array(run, RF_F32, 3, l->images)};
+    *s = (rf_stand){.scene.volume = rf_run_array(run, RF_F32, 3, l->volume),
+                    .images = rf_run_array(run, RF_F32, 3, l->images)};
     RF_TRY(run->status);
     rf_grid *grid = &s->scene.grid;
     const bool large = run->timed && !phantom;
@@ -65,7 +53,7 @@ static rf_status make_stage(rf_run *run, const layout *l, bool phantom, stage *s
     return RF_OK;
 }
 
-static rf_status project(rf_run *run, const stage *s, const double *pose, const rf_array *derivative,
+static rf_status project(rf_run *run, const rf_stand *s, const double *pose, const rf_array *derivative,
                          bool measured) {
     rf_projector *projector;
     RF_TRY(rf_projector_create(run->context, &s->scene.grid, &s->scene.geometry, &projector, run->error));
@@ -79,7 +67,7 @@ static rf_status project(rf_run *run, const stage *s, const double *pose, const 
 }
 
 /* Takes images of both signs back to a volume. */
-static rf_status backproject(rf_run *run, const stage *s, const double *pose) {
+static rf_status backproject(rf_run *run, const rf_stand *s, const double *pose) {
     const rf_array result = rf_run_array(run, RF_F32, 3, s->scene.grid.shape);
     rf_projector *projector;
     RF_TRY(run->status);
@@ -96,15 +84,15 @@ static rf_status backproject(rf_run *run, const stage *s, const double *pose) {
 
 rf_status rf_case_project(rf_run *run) {
     for (int n = 0; n < (run->timed ? 1 : RF_COUNT(AWKWARD)); n++) {
-        const layout *l = !run->timed                      ? &AWKWARD[n]
-                          : run->variant & RF_CASE_ALIGNED ? &ALIGNED
-                                                           : &LARGE[run->full];
-        stage s;
+        const rf_layout *l = !run->timed                      ? &AWKWARD[n]
+                             : run->variant & RF_CASE_ALIGNED ? &ALIGNED
+                                                              : &LARGE[run->full];
+        rf_stand s;
         rf_array derivative = {0};
         if (run->variant & RF_CASE_DERIVATIVE)
             derivative =
                 rf_run_array(run, RF_F64, 4, (const int64_t[]){l->images[0], l->images[1], l->images[2], 6});
-        RF_TRY(make_stage(run, l, false, &s));
+        RF_TRY(rf_stand_make(run, l, false, &s));
         /* Unturned, rays run along axes, faces and diagonals. */
         for (int turned = run->timed; turned < 2; turned++) {
             const double *pose = turned && l != &ALIGNED ? s.pose : NULL;
@@ -120,8 +108,8 @@ rf_status rf_case_project(rf_run *run) {
     return RF_OK;
 }
 
-/* Turns the projections at the stage's pose into noisy observations. */
-static rf_status observe(rf_run *run, stage *s) {
+/* Turns the projections at the stand's pose into noisy observations. */
+rf_status rf_stand_observe(rf_run *run, rf_stand *s) {
     const int64_t *shape = s->images.shape, count = rf_array_count(&s->images);
     rf_observations *o = &s->observations;
     *o = rf_observations_default();
@@ -161,16 +149,16 @@ static rf_status evaluate(const rf_pose_problem *problem, int level, int count, 
 }
 
 rf_status rf_case_pose_pass(rf_run *run) {
-    static const layout odd = {{45, 37, 43}, {2, 47, 51}, 400};
+    static const rf_layout odd = {{45, 37, 43}, {2, 47, 51}, 400};
     for (int n = run->timed ? RF_COUNT(AWKWARD) : 0; n <= RF_COUNT(AWKWARD); n++) {
-        const layout *l = run->timed ? &LARGE[run->full] : n < RF_COUNT(AWKWARD) ? &AWKWARD[n] : &odd;
-        stage s;
+        const rf_layout *l = run->timed ? &LARGE[run->full] : n < RF_COUNT(AWKWARD) ? &AWKWARD[n] : &odd;
+        rf_stand s;
         rf_model model;
         rf_observed observed;
         rf_se3 placements[2];
         rf_pose_problem problem;
-        RF_TRY(make_stage(run, l, false, &s));
-        RF_TRY(observe(run, &s));
+        RF_TRY(rf_stand_make(run, l, false, &s));
+        RF_TRY(rf_stand_observe(run, &s));
         RF_TRY(rf_observations_prepare(&s.observations, RF_FORM_DEPTH, &model, &observed, run->error));
         RF_TRY(rf_placement_read(&s.scene.grid, s.pose, &placements[0], run->error));
         placements[1] = rf_placement_step(placements[0], (const double[]){1, 2, -3, 0.3, -0.2, 0.4});
@@ -199,11 +187,11 @@ static int fold_iteration(void *user, const rf_iteration *iteration) {
 }
 
 rf_status rf_case_register(rf_run *run) {
-    static const layout small = {{25, 24, 27}, {2, 26, 29}, 800},
-                        large = {{128, 128, 128}, {2, 128, 128}, 800};
-    stage s;
-    RF_TRY(make_stage(run, run->timed ? &large : &small, true, &s));
-    RF_TRY(observe(run, &s));
+    static const rf_layout small = {{25, 24, 27}, {2, 26, 29}, 800},
+                           large = {{128, 128, 128}, {2, 128, 128}, 800};
+    rf_stand s;
+    RF_TRY(rf_stand_make(run, run->timed ? &large : &small, true, &s));
+    RF_TRY(rf_stand_observe(run, &s));
     rf_register_options options = rf_register_default();
     options.on_iteration = fold_iteration;
     options.user = run;

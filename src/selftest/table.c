@@ -18,7 +18,7 @@ const rf_case rf_cases[] = {
     {"counts", rf_case_counts, 0, "pixel", 0x26fcd53336568e4fU},
     {"poses", rf_case_poses, 0, NULL, 0xebc0d95a6793a9f8U},
     {"project", rf_case_project, 0, "view", 0x30f5b95ca9984f17U},
-    {"project_parallel", rf_case_project, RF_CASE_PARALLEL | RF_CASE_DERIVATIVE, NULL, 0x9a2b4a8f27c9eaa4U},
+    {"project_parallel", rf_case_project, RF_CASE_PARALLEL | RF_CASE_DERIVATIVE, NULL, 0x05caaee042624128U},
     {"project_derivative", rf_case_project, RF_CASE_DERIVATIVE, NULL, 0x98573f7b1b7e9abeU},
     {"project_aligned", rf_case_project, RF_CASE_PARALLEL | RF_CASE_ALIGNED, "view", 0xd355f8e248a6f530U},
     {"adjoint", rf_case_project, RF_CASE_ADJOINT, "view", 0xb4db270d216f48f4U},
@@ -31,6 +31,10 @@ const rf_case rf_cases[] = {
     {"register", rf_case_register, RF_POISSON, "fit", 0xb5db94ef480192a5U},
     {"register_log", rf_case_register, RF_GAUSSIAN | RF_CASE_LOG | RF_CASE_PARALLEL, NULL,
      0xe551726ff4c1601bU},
+    {"fdk", rf_case_reconstruct, RF_QUASI_POISSON | RF_CASE_DARK | RF_CASE_FILTERED, "volume",
+     0xf9fbe2f5ad0a0288U},
+    {"reconstruct_rigid", rf_case_reconstruct, RF_QUASI_POISSON | RF_CASE_DARK, NULL, 0xa95648405d23beffU},
+    {"reconstruct_shift", rf_case_reconstruct, RF_GAUSSIAN | RF_CASE_DARK | RF_CASE_PARALLEL, NULL,
+     0x690630e66e6fd294U},
 };
-
 const int rf_case_count = RF_COUNT(rf_cases);

@@ -60,6 +60,9 @@ static const char *const JOBS[][2] = {
      "\"pose\": {\"translation\": [3, 2, 1]}, \"simulate\": {\"photons\": 10000}}"},
     {"register.json", "{\"rayfit\": 1, \"task\": \"register\", \"volume\": {\"phantom\": 12},"
                       "\"observations\": {\"file\": \"views.h5\"}, \"fit\": {\"max_iterations\": 3}}"},
+    {"reconstruct.json", "{\"rayfit\": 1, \"task\": \"reconstruct\", \"observations\": {\"file\": "
+                         "\"views.h5\"}, \"export\": \"volume.tif\","
+                         "\"fit\": {\"max_iterations\": 1, \"method\": \"fbp\", \"refine\": [\"axis\"]}}"},
 };
 static const char OLD[] = "an earlier result";
 
@@ -129,8 +132,8 @@ static void fail_each(fault kind) {
             globfree(&parts);
             passed += status == RF_OK && plan.fired;
         } while (plan.fired);
-        /* Only the folder's sync, after the rename, may fail unreported. */
-        EXPECT(n > 8 && passed <= (kind == ALLOCATION ? 0 : 3), "%ld of %ld faults went unreported", passed,
+        /* Only a folder's sync, after a rename, may fail unreported. */
+        EXPECT(n > 8 && passed <= (kind == ALLOCATION ? 0 : 4), "%ld of %ld faults went unreported", passed,
                n);
     }
 }

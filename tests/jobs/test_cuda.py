@@ -26,7 +26,10 @@ def test_cuda_writes_the_cpus_file(fit, name):
     fit.write_job(
         "project", "again.json", volume={"phantom": 9}, geometry={"file": "views.h5"}, simulate={"photons": 50}
     )
-    for job in ("job.json", "again.json"):
+    fit.write_job(
+        "reconstruct", "volume.json", observations={"file": "views.h5"}, volume={"size": [9] * 3, "spacing": 5}
+    )
+    for job in ("job.json", "again.json", "volume.json"):
         fit.command = RAYFIT
         fit.call("run", job, "--backend", "scalar", "--out", "cpu.h5")
         fit.command = STAND_IN if name == "stand-in" else RAYFIT

@@ -12,7 +12,7 @@ import scenes
 from command import RAYFIT, ROOT
 
 BOOK = ROOT / "book" / "src"
-EXAMPLES = ["simulate.json", "register.json", "project_at_result.json"]
+EXAMPLES = ["simulate.json", "register.json", "project_at_result.json", "scan.json", "reconstruct.json"]
 
 
 def test_every_example_runs_and_fits_the_schema(folder, book_digest):
@@ -26,6 +26,7 @@ def test_every_example_runs_and_fits_the_schema(folder, book_digest):
     assert (
         scenes.corner_error(folder.read("pose/matrix", "pose.h5"), folder.read("pose/matrix", "radiographs.h5")) < 0.05
     )
+    assert abs(summary["axis_column"] - 34.25) < 0.05
     expected = 1e4 * np.exp(-folder.read("exchange/data", "predicted.h5"))
     assert abs(np.std((folder.read("exchange/data", "radiographs.h5") - expected) / np.sqrt(expected)) - 1) < 0.02
 

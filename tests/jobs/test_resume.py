@@ -7,14 +7,19 @@ import pytest
 from command import RAYFIT, backends
 
 
-@pytest.fixture
-def slow(folder):
+@pytest.fixture(params=["register", "reconstruct"])
+def slow(folder, request):
     """A fit that takes the scalar back end a second or more. `whole.h5` is from an unbroken run."""
     geometry = {"beam": "parallel", "rows": 160, "columns": 160, "pixel": 0.9, "angles_deg": [0, 60, 120]}
     keys = {"volume": {"phantom": 96}}
     folder.write_job("project", **keys, geometry=geometry, pose={"rotation_deg": [9, 5, -7]}, simulate={"photons": 1e4})
     folder.run("--out", "views.h5")
     folder.write_job("register", **keys, observations={"file": "views.h5"})
+    if request.param == "reconstruct":
+        geometry |= {"rows": 6, "columns": 32, "pixel": 4.5, "angles_deg": list(range(0, 180, 3))}
+        folder.write_job("project", **keys, geometry=geometry, simulate={"photons": 1e4})
+        folder.run("--out", "views.h5")
+        folder.write_job("reconstruct", observations={"file": "views.h5"}, fit={"refine": ["shift"]})
     folder.run("--out", "whole.h5")
     return folder
 

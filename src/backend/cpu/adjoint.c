@@ -119,16 +119,23 @@ static void add_to_volume(const job *j, const int64_t *sums, int32_t first_plane
     const int64_t u0 = slab->corner[0] - RF_BORDER, v0 = slab->corner[1] - RF_BORDER;
     const int64_t first = rf_max(-u0, 0), count = rf_min(j->columns, j->size[1] - u0) - first,
                   step = j->stride[1];
-    for (int64_t row = rf_max(-v0, 0); row < rf_min(j->rows + 1, j->size[2] - v0); row++)
-        for (int64_t n = 0; n < planes; n++) {
-            const int64_t *restrict from = sums + n * slab->plane_pitch + row * slab->row_pitch + 2 * first;
-            const int64_t *restrict above =
-                row ? from - slab->row_pitch : sums + j->rows * (int64_t)slab->row_pitch;
-            int64_t *restrict to = j->call->sums + (first_plane + n) * j->stride[0] + (u0 + first) * step +
-                                   (v0 + row) * j->stride[2];
+    const int64_t pitch = slab->plane_pitch, per_plane = j->stride[0];
+    for (int64_t row = rf_max(-v0, 0); row < rf_min(j->rows + 1, j->size[2] - v0); row++) {
+        const int64_t *restrict from = sums + row * slab->row_pitch + 2 * first;
+        const int64_t *restrict above =
+            row ? from - slab->row_pitch : sums + j->rows * (int64_t)slab->row_pitch;
+        int64_t *restrict to =
+            j->call->sums + first_plane * per_plane + (u0 + first) * step + (v0 + row) * j->stride[2];
+        for (int64_t n = 0; step == 1 && n < planes; n++)
             for (int64_t i = 0; i < count; i++)
-                to[i * step] += from[2 * i] + above[2 * i + 1];
+                to[n * per_plane + i] += from[n * pitch + 2 * i] + above[n * pitch + 2 * i + 1];
+        /* Across x, it is the planes that are neighbours in memory. */
+        for (int64_t i = 0; step != 1 && i < count; i++) {
+            __builtin_prefetch(to + rf_min(i + 12, count - 1) * step, 1);
+            for (int64_t n = 0; n < planes; n++)
+                to[n * per_plane + i * step] += from[n * pitch + 2 * i] + above[n * pitch + 2 * i + 1];
         }
+    }
 }
 
 static void spread_planes(void *argument, int64_t task) {

@@ -1,0 +1,123 @@
+#include "io/export.h"
+
+#include "base/size.h"
+#include "io/names.h"
+
+#include <errno.h>
+#include <nifti2_io.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tiffio.h>
+#include <unistd.h>
+#include <zlib.h>
+
+static const char *const TIFF_ENDINGS[] = {".tif", ".tiff", NULL}, *const NIFTI_ENDINGS[] = {".nii",
+                                                                                             ".nii.gz", NULL};
+
+rf_status rf_export_check(rf_scope *scope, const char *path) {
+    if (rf_ends_in_any(path, TIFF_ENDINGS) || rf_ends_in_any(path, NIFTI_ENDINGS))
+        return RF_OK;
+    return RF_REFUSE(scope->error, "%s: the name in \"export\" must end in .nii, .nii.gz, .tif or .tiff",
+                     path);
+}
+
+typedef struct exporter {
+    const rf_entry *volume;
+    const double *affine;
+    rf_output *output;
+    float *slice;
+} exporter;
+
+static void remember(const exporter *e, bool succeeded) {
+    if (!succeeded && !e->output->failure)
+        e->output->failure = errno ? errno : EIO;
+}
+
+static bool put_nifti_header(gzFile stream, const exporter *e) {
+    const int64_t *n = e->volume->set.shape;
+    nifti_1_header header = {.sizeof_hdr = sizeof header,
+                             .dim = {3, (short)n[2], (short)n[1], (short)n[0], 1, 1, 1, 1},
+                             .datatype = DT_FLOAT32,
+                             .bitpix = 32,
+                             .pixdim = {1, (float)e->affine[0], (float)e->affine[5], (float)e->affine[10]},
+                             .vox_offset = sizeof header + 4,
+                             .scl_slope = 1,
+                             .xyzt_units = NIFTI_UNITS_MM,
+                             .descrip = "attenuation per mm",
+                             .qform_code = NIFTI_XFORM_SCANNER_ANAT,
+                             .sform_code = NIFTI_XFORM_SCANNER_ANAT,
+                             .qoffset_x = (float)e->affine[3],
+                             .qoffset_y = (float)e->affine[7],
+                             .qoffset_z = (float)e->affine[11],
+                             .magic = "n+1"};
+    for (int i = 0; i < 4; i++) {
+        header.srow_x[i] = (float)e->affine[i];
+        header.srow_y[i] = (float)e->affine[4 + i];
+        header.srow_z[i] = (float)e->affine[8 + i];
+    }
+    return gzfwrite(&header, sizeof header, 1, stream) && gzfwrite((char[4]){0}, 4, 1, stream);
+}
+
+static rf_status write_nifti(rf_scope *scope, const exporter *e) {
+    const int64_t *n = e->volume->set.shape;
+    if (rf_max(n[0], rf_max(n[1], n[2])) > INT16_MAX)
+        return RF_REFUSE(scope->error, "%s: NIfTI holds at most %d voxels along an axis; export a TIFF",
+                         e->output->path, INT16_MAX);
+    gzFile stream = gzdopen(dup(e->output->descriptor), rf_ends_in(e->output->path, ".gz") ? "wb1" : "wT");
+    remember(e, stream && put_nifti_header(stream, e));
+    rf_status status = RF_OK;
+    for (int64_t z = 0; z < n[0] && status == RF_OK && !e->output->failure; z++) {
+        status = rf_entry_fetch(e->volume, z, 1, e->slice);
+        remember(e,
+                 status != RF_OK || gzfwrite(e->slice, (size_t)rf_entry_slice_bytes(e->volume), 1, stream));
+    }
+    remember(e, gzclose(stream) == Z_OK);
+    return status;
+}
+
+/* The description is the one from which ImageJ takes the spacing of the slices. */
+static bool put_page(TIFF *tiff, const exporter *e, int64_t z, const char *description) {
+    const uint32_t rows = (uint32_t)e->volume->set.shape[1], columns = (uint32_t)e->volume->set.shape[2];
+    return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, columns) && TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, rows) &&
+           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 32) &&
+           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_IEEEFP) &&
+           TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) &&
+           TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, rows) &&
+           TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_CENTIMETER) &&
+           TIFFSetField(tiff, TIFFTAG_XRESOLUTION, 10 / e->affine[0]) &&
+           TIFFSetField(tiff, TIFFTAG_YRESOLUTION, 10 / e->affine[5]) &&
+           (z > 0 || TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description)) &&
+           TIFFWriteEncodedStrip(tiff, 0, e->slice, rf_entry_slice_bytes(e->volume)) >= 0 &&
+           TIFFWriteDirectory(tiff);
+}
+
+static rf_status write_tiff(rf_scope *scope, const exporter *e) {
+    const int64_t slices = e->volume->set.shape[0];
+    const char *description = rf_scope_format(scope, "ImageJ=1.11a\nslices=%d\nunit=cm\nspacing=%.9g\n",
+                                              (int)slices, e->affine[10] / 10);
+    RF_NEED(description);
+    const int descriptor = dup(e->output->descriptor);
+    TIFF *tiff = TIFFFdOpen(descriptor, e->output->part,
+                            slices * (rf_entry_slice_bytes(e->volume) + 512) > UINT32_MAX ? "wl8" : "wl");
+    remember(e, tiff);
+    rf_status status = RF_OK;
+    for (int64_t z = 0; z < slices && status == RF_OK && !e->output->failure; z++) {
+        status = rf_entry_fetch(e->volume, z, 1, e->slice);
+        remember(e, status != RF_OK || put_page(tiff, e, z, description));
+    }
+    if (tiff)
+        TIFFClose(tiff);
+    else
+        close(descriptor);
+    return status;
+}
+
+rf_status rf_export_write(const rf_result *result, rf_output *output) {
+    rf_scope *scope = result->scope;
+    exporter e = {rf_result_find(result, "/volume/data", NULL),
+                  rf_result_find(result, "/volume/data", "affine")->values, output};
+    RF_NEED(e.slice = rf_scope_alloc(scope, rf_entry_slice_bytes(e.volume), 1, "a slice"));
+    RF_TRY(rf_ends_in_any(output->path, TIFF_ENDINGS) ? write_tiff(scope, &e) : write_nifti(scope, &e));
+    rf_output_sync(output);
+    return rf_output_status(scope, output);
+}
