@@ -61,7 +61,9 @@ def run_peer(folder: Path, angle: float) -> tuple[float, Image]:
 
 def run_own(backend: str, threads: int) -> dict[str, float]:
     runs = json.loads(output(RAYFIT, "bench", "--json", "--backend", backend, "--threads", threads))["runs"]
-    return {f"{run['case']}/{threads}": run["nanoseconds"] / run["items"] / 1e9 for run in runs}
+    return {
+        f"{run['case']}/{threads}": run["nanoseconds"] / run["items"] / 1e9 for run in runs
+    }  # the fastest back end comes last
 
 
 def main(folder: Path, rounds: int) -> None:

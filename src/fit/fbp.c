@@ -147,10 +147,10 @@ static double fade(double distance, double width) {
     return t * t * (3 - 2 * t);
 }
 
-static double trust(const fbp *f, double angle, double column) {
+static double trust(const fbp *f, double angle, double column, double axis) {
     const double along = wrap(angle - f->arc_start), half = 0.5 * (double)f->call->geometry.columns;
     return (f->arc < TURN ? fade(vd_min(along, f->arc - along), 0.35) : 1) *
-           fade(half - fabs(column), 0.1 * half);
+           fade(half - fabs(column), vd_max(0.1 * half, 2 * vd_min(fabs(axis), half - fabs(axis))));
 }
 
 /* A line that the scan crosses twice, once from each side, is shared between the two rays by how far each is
@@ -163,8 +163,8 @@ static void share_rays(const fbp *f, const view *w) {
         const v3 ray = ray_to(g, v, column, 0);
         const double opposite =
             g->beam == RF_CONE ? 2 * rf_atan2(ray.y, ray.x) - w->angle + RF_PI : w->angle + RF_PI;
-        const double own = vd_max(trust(f, w->angle, column), 1e-9);
-        f->shares[c] = w->step * own / (own + trust(f, opposite, 2 * axis - column));
+        const double own = vd_max(trust(f, w->angle, column, axis), 1e-9);
+        f->shares[c] = w->step * own / (own + trust(f, opposite, 2 * axis - column, axis));
     }
 }
 

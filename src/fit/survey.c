@@ -64,8 +64,9 @@ static void drop(const scan *s, int64_t index, int64_t *count) {
 }
 
 /* A stray photon in the camera makes a pixel far brighter than its neighbours, across, up and down, and in
- * the views before and after it. A narrow gap in the object runs on in one of those. */
-static void mask_bright_spots(const scan *s, double typical) {
+ * the views before and after it. A narrow gap in the object runs on in one of those, and is no brighter than
+ * air. */
+static void mask_bright_spots(const scan *s, double typical, double lowest) {
     const int64_t pixels = s->rows * s->columns;
     for (int64_t line = 0; line < s->views * s->rows; line++)
         for (int64_t column = 0, i = line * s->columns; column < s->columns && s->columns >= 4;
@@ -85,7 +86,7 @@ static void mask_bright_spots(const scan *s, double typical) {
                 (row > 1 && t[-down] < *t + 0.7 * dip) || (row + 2 < s->rows && t[down] < *t + 0.7 * dip);
             const bool sharp =
                 t[column ? -1 : 1] > *t + 0.7 * dip || t[column + 1 < s->columns ? 1 : -1] > *t + 0.7 * dip;
-            if (dip > least && sharp && !runs && !lasts && s->views > 1)
+            if (dip > least && ((sharp && !runs && !lasts && s->views > 1) || *t < lowest - 0.2 * typical))
                 drop(s, i, &s->found->bright);
         }
 }
@@ -192,7 +193,7 @@ bool rf_survey_scan(const rf_context *host, const rf_geometry *g, rf_model model
         s.room[i] = depth[sample_index(&s, i)];
     const double range = most - quantile(s.room, SAMPLES, 0.01);
     mask_stripes(&s, range);
-    mask_bright_spots(&s, range);
+    mask_bright_spots(&s, range, most - range);
     find_air(&s, most);
     weigh_object(&s);
     free(s.room);

@@ -123,7 +123,7 @@ RF_KERNEL double rf_slice_weight(bool even_blur, double distance, double *slope)
     const double size = fabs(distance), sign = distance < 0 ? 1 : -1, left = (even_blur ? 1.5 : 1) - size;
     if (!even_blur) {
         *slope = distance >= -1 && distance < 1 ? sign : 0;
-        return left > 0 ? left : 0;
+        return 0.5 * (left + fabs(left));
     }
     *slope = size < 0.5 ? -2 * distance : left > 0 ? sign * left : 0;
     return size < 0.5 ? 0.75 - size * size : left > 0 ? 0.5 * left * left : 0;

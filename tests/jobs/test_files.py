@@ -95,3 +95,15 @@ def test_peak_memory_is_small_and_as_planned(folder, side, pixels):
     assert (folder / "result.run.json").exists()
     assert peak < 2.5 * 4 * (side**3 + 2 * pixels**2) + 50e6
     assert 0.6 * planned < peak < 1.1 * planned
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("fit", [{"max_iterations": 2000}, {"method": "fbp"}], ids=str)
+def test_a_reconstruction_takes_the_memory_that_was_planned(folder, fit):
+    geometry = {"beam": "parallel", "rows": 128, "columns": 128, "pixel": 1, "angles_deg": list(range(0, 180, 3))}
+    folder.write_job("project", volume={"phantom": 64}, geometry=geometry, simulate={"photons": 1e4})
+    folder.run("--out", "views.h5")
+    folder.write_job("reconstruct", observations={"file": "views.h5"}, fit=fit)
+    peak, planned = peak_bytes(folder), folder.summary("check", "job.json", "--threads", 2)["peak_bytes"]
+    assert (folder / "result.run.json").exists()
+    assert peak < 4 * 128**2 * (16 * 128 + 3 * 60) + 50e6 and abs(peak / planned - 1) < 0.2

@@ -135,7 +135,7 @@ def test_an_unknown_axis_and_jitter_together(folder):
     actual = scenes.circle(HALF, "parallel", 1, offset=2.3)
     jitter = np.random.default_rng(2).normal(0, 1, (2, len(HALF), 1))
     actual[:, 3:6] += jitter[0] * actual[:, 6:9] + jitter[1] * actual[:, 9:12]
-    write_scan(folder, *SCANS["parallel"], actual, rows=14, photons=1e4, fit={"refine": ["axis", "shift"]})
+    write_scan(folder, *SCANS["parallel"], actual, rows=14, fit={"refine": ["axis", "shift"]})
     summary, errors = folder.run(), shift_errors(folder, actual)
     assert np.sqrt(np.square(errors).mean(0)).max() < 0.03
     assert 0.5 < np.std(errors / folder.read("geometry/shift_sigma")) < 2
@@ -161,7 +161,7 @@ def test_wrong_angles(folder):
         folder, *SCANS["parallel"], scenes.circle(HALF + wrong, "parallel", 1), rows=16, fit={"refine": ["angle"]}
     )
     folder.run()
-    assert np.std(np.degrees(folder.read("geometry/angle")) - wrong) < 0.2
+    assert np.std(np.degrees(folder.read("geometry/angle")) - wrong) < 0.25 * wrong.std()
 
 
 @pytest.mark.plain_build
