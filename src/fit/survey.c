@@ -192,8 +192,8 @@ bool rf_survey_scan(const rf_context *host, const rf_geometry *g, rf_model model
     for (int64_t i = 0; i < SAMPLES; i++)
         s.room[i] = depth[sample_index(&s, i)];
     const double range = most - quantile(s.room, SAMPLES, 0.01);
-    mask_stripes(&s, range);
     mask_bright_spots(&s, range, most - range);
+    mask_stripes(&s, range);
     find_air(&s, most);
     weigh_object(&s);
     free(s.room);
