@@ -100,6 +100,29 @@ static double mean_of(const float *first, int64_t count, int64_t stride, int64_t
     return sum / used;
 }
 
+/* Whether a value lies far from its window's median, beside the window's scatter. On an edge it is the
+ * median. */
+static bool off_level(const double near[WINDOW], double value, double least) {
+    double list[WINDOW];
+    const double middle = quantile(memcpy(list, near, sizeof list), WINDOW, 0.5);
+    for (int i = 0; i < WINDOW; i++)
+        list[i] = fabs(near[i] - middle);
+    return fabs(value - middle) > vd_max(STRIPE * quantile(list, WINDOW, 0.5), least);
+}
+
+/* The same on a steep profile: whether both sides run smoothly towards the middle, and miss it the same way.
+ */
+static bool off_curve(const double near[WINDOW], double least) {
+    const double *middle = near + WINDOW / 2;
+    double miss[2];
+    for (int side = -1; side <= 1; side += 2) {
+        const double a = middle[side], b = middle[2L * side], c = middle[3L * side], d = middle[4L * side];
+        miss[side > 0] = *middle - (2 * a - b);
+        least = vd_max(least, STRIPE * vd_max(fabs(a - 2 * b + c), fabs(b - 2 * c + d)));
+    }
+    return miss[0] * miss[1] > 0 && vd_min(fabs(miss[0]), fabs(miss[1])) > 2 * least;
+}
+
 /* A pixel that is off in every view stands out, in the mean of all views, from a profile that is otherwise
  * smooth. */
 static void mask_stripes(const scan *s, double typical) {
@@ -116,15 +139,11 @@ static void mask_stripes(const scan *s, double typical) {
             const double *near = mean + rf_min(rf_max(c - WINDOW / 2, 0), s->columns - WINDOW);
             if (!(fabs(mean[c] - 0.5 * (near[0] + near[WINDOW - 1])) > 0.01 * typical))
                 continue;
-            double window[WINDOW];
-            const double middle = quantile(memcpy(window, near, sizeof window), WINDOW, 0.5),
-                         gap = fabs(mean[c] - middle);
-            for (int i = 0; i < WINDOW; i++)
-                window[i] = fabs(near[i] - middle);
-            const double noise =
-                sqrt(s->found->noise / (used[c] * information(s, row * s->columns + c, middle)));
+            const double noise = sqrt(s->found->noise /
+                                      (used[c] * information(s, row * s->columns + c, mean[c]))),
+                         least = vd_max(STRIPE * noise, 0.01 * typical);
             const bool striped =
-                gap > STRIPE * vd_max(quantile(window, WINDOW, 0.5), noise) && gap > 0.01 * typical;
+                off_level(near, mean[c], least) || (near + WINDOW / 2 == mean + c && off_curve(near, least));
             for (int64_t view = 0; striped && view < s->views; view++)
                 drop(s, view * pixels + row * s->columns + c, &s->found->striped);
         }
