@@ -14,6 +14,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH $ORIGIN) # for the DICOM module
 
 find_package(Threads REQUIRED)
 include(cmake/flags.cmake)
@@ -36,7 +37,7 @@ rayfit_part(rayfit_core base numeric pose projector backend fit selftest)
 target_sources(rayfit_core PRIVATE src/backend/cuda/drivers.c)
 target_link_libraries(rayfit PRIVATE rayfit_device)
 target_link_libraries(rayfit_static PUBLIC rayfit_device)
-target_link_options(rayfit PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
+target_link_options(rayfit PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,--as-needed)
 foreach(lane IN LISTS RAYFIT_LANES)
   rayfit_part(rayfit_cpu_${lane} backend/cpu)
   rayfit_use_lane(rayfit_cpu_${lane} ${lane})
@@ -45,13 +46,14 @@ endforeach()
 if(RAYFIT_IO)
   include(cmake/io.cmake)
   rayfit_part(rayfit_io io)
+  add_dependencies(rayfit_io rayfit_dicom)
   target_link_libraries(rayfit_io PUBLIC rayfit_io_libraries)
 endif()
 
 target_include_directories(rayfit INTERFACE ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(rayfit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-# The command uses only the public API, but holds its own copy of the library, so that it can be moved alone.
+# The command uses only the public API, but holds its own copy of the library, which starts faster.
 add_library(rayfit_cli OBJECT src/cli/main.c src/cli/arguments.c src/cli/console.c
             "$<$<BOOL:${RAYFIT_IO}>:src/cli/files.c;src/cli/junit.c>")
 target_compile_definitions(rayfit_cli PRIVATE RAYFIT_IO=$<BOOL:${RAYFIT_IO}>)

@@ -8,12 +8,28 @@ find_package(OpenSSL 3 COMPONENTS Crypto)
 find_package(ZLIB)
 find_path(NIFTI_INCLUDE nifti2_io.h PATH_SUFFIXES nifti)
 find_library(NIFTI_LIBRARY nifti2)
-if(NOT (HDF5_FOUND AND TIFF_FOUND AND CJSON_FOUND AND OPENSSL_FOUND AND ZLIB_FOUND AND NIFTI_INCLUDE AND NIFTI_LIBRARY))
-  message(FATAL_ERROR "Jobs and files need HDF5, cJSON, libtiff, OpenSSL, zlib and nifti_clib. On Debian or Ubuntu, "
+find_path(GDCM_INCLUDE gdcmImageReader.h PATH_SUFFIXES gdcm-3.2 gdcm-3.0 gdcm)
+foreach(part IN ITEMS MSFF DSED Common)
+  find_library(GDCM_${part} gdcm${part})
+endforeach()
+if(NOT (GDCM_INCLUDE AND GDCM_MSFF AND
+        HDF5_FOUND AND TIFF_FOUND AND CJSON_FOUND AND OPENSSL_FOUND AND ZLIB_FOUND AND NIFTI_INCLUDE AND NIFTI_LIBRARY))
+  message(FATAL_ERROR "Jobs and files need HDF5, cJSON, libtiff, GDCM, OpenSSL, zlib and nifti_clib. On Debian or Ubuntu, "
                       "scripts/install-packages installs them. -DRAYFIT_IO=OFF builds the core without them.")
 endif()
 
+enable_language(CXX)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+add_library(rayfit_dicom MODULE src/io/gdcm.cpp)
+set_target_properties(rayfit_dicom PROPERTIES OUTPUT_NAME rayfit_dicom-${PROJECT_VERSION})
+target_include_directories(rayfit_dicom PRIVATE src)
+target_include_directories(rayfit_dicom SYSTEM PRIVATE ${GDCM_INCLUDE})
+target_compile_options(rayfit_dicom PRIVATE -Wall -Wextra -ffp-contract=off $<$<BOOL:${RAYFIT_WERROR}>:-Werror>)
+target_link_libraries(rayfit_dicom PRIVATE ${GDCM_MSFF} ${GDCM_DSED} ${GDCM_Common})
+
 add_library(rayfit_io_libraries INTERFACE)
 target_include_directories(rayfit_io_libraries SYSTEM INTERFACE ${NIFTI_INCLUDE})
+target_compile_definitions(rayfit_io_libraries INTERFACE RF_DICOM_MODULE="librayfit_dicom-${PROJECT_VERSION}.so")
 target_link_libraries(rayfit_io_libraries INTERFACE
-    PkgConfig::HDF5 PkgConfig::CJSON PkgConfig::TIFF OpenSSL::Crypto ZLIB::ZLIB ${NIFTI_LIBRARY})
+    PkgConfig::HDF5 PkgConfig::CJSON PkgConfig::TIFF OpenSSL::Crypto ZLIB::ZLIB ${NIFTI_LIBRARY} ${CMAKE_DL_LIBS})

@@ -12,7 +12,7 @@ def values(node: dict[str, Any]) -> str:
         return ", ".join(f"`{choice}`" for choice in node["enum"])
     if "items" in node:
         items = node["items"]
-        each = f"rows of {items['maxItems']}" if items.get("type") == "array" else "numbers"
+        each = f"lists of {values(items)}" if "items" in items else "numbers"
         return f"{node.get('maxItems', 'any number of')} {values(items) if 'enum' in items else each}"
     if node["type"] in ("number", "integer"):
         low = f"above {node['exclusiveMinimum']:g}" if "exclusiveMinimum" in node else f"{node['minimum']:g}"

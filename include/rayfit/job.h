@@ -44,6 +44,11 @@ RF_API rf_status rf_results_diff(const char *first, const char *second, const rf
 /* What a volume, observation or result file holds, and how a job would read it. */
 RF_API rf_status rf_file_inspect(const char *file, rf_report **report, rf_error *error);
 
+/* Writes a first job for some files, under the name `result` (default job.json), and reports what it lacks.
+ */
+RF_API rf_status rf_job_init(const char *const *files, int count, const rf_job_options *options,
+                             rf_report **report, rf_error *error);
+
 /* The JSON Schema of job files, as both the report's text and its JSON. */
 RF_API rf_status rf_job_schema(rf_report **report, rf_error *error);
 

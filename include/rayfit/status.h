@@ -19,7 +19,7 @@ typedef enum rf_status {
     RF_BAD_RESULT = 2,  /* the inputs were valid, but the answer is not finite */
     RF_NO_MEMORY = 3,   /* an allocation failed, or would have */
     RF_SYSTEM = 4,      /* the disk or the operating system failed */
-    RF_UNAVAILABLE = 5, /* the named back end cannot run here */
+    RF_UNAVAILABLE = 5, /* the named back end, or the DICOM module, cannot run here */
     RF_CANCELLED = 6    /* a progress callback asked to stop */
 } rf_status;
 

@@ -22,6 +22,7 @@ static const struct {
                 "run again and compare with the stored result, bit for bit"},
     [DIFF] = {"diff", "RESULT RESULT", 2, 2, "e", "compare two results, and say why they differ"},
     [INSPECT] = {"inspect", "FILE", 1, 1, "", "say what a file holds and how it would be read"},
+    [INIT] = {"init", "FILE...", 1, MANY, "o", "write a job for those files, and say what they lack"},
     [SCHEMA] = {"schema", "", 0, 0, "", "print the JSON Schema of job files"},
     [SELFTEST] = {"selftest", "", 0, 0, "", "check every back end against stored digests"},
     [BENCH] = {"bench", "", 0, 0, "", "time every back end"},
@@ -102,7 +103,7 @@ static void check_command(const char *name, const char *given, arguments *a, rf_
         if (strchr(given, option->val) && strchr("orxe", option->val) &&
             !strchr(commands[a->command].options, option->val))
             COMPLAIN(error, "\"%s\" takes no --%s", name, option->name);
-    if (a->out && a->file_count > 1)
+    if (a->out && a->file_count > 1 && a->command == VERIFY)
         COMPLAIN(error, "--out names the result of one job; for several, put each result after its job");
 }
 

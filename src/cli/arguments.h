@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-typedef enum command { RUN, CHECK, VERIFY, DIFF, INSPECT, SCHEMA, SELFTEST, BENCH, COMMANDS } command;
+typedef enum command { RUN, CHECK, VERIFY, DIFF, INSPECT, INIT, SCHEMA, SELFTEST, BENCH, COMMANDS } command;
 
 typedef struct arguments {
     command command;

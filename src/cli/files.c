@@ -94,6 +94,9 @@ static void call(const arguments *a, rf_context *context, const rf_job_options *
     case CHECK: o->status = rf_job_check(context, a->files[0], options, &o->report, &o->error); break;
     case DIFF: o->status = rf_results_diff(a->files[0], a->files[1], options, &o->report, &o->error); break;
     case INSPECT: o->status = rf_file_inspect(a->files[0], &o->report, &o->error); break;
+    case INIT:
+        o->status = rf_job_init((const char *const *)a->files, a->file_count, options, &o->report, &o->error);
+        break;
     default: o->status = rf_job_schema(&o->report, &o->error); break;
     }
 }

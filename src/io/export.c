@@ -14,7 +14,11 @@
 static const char *const TIFF_ENDINGS[] = {".tif", ".tiff", NULL}, *const NIFTI_ENDINGS[] = {".nii",
                                                                                              ".nii.gz", NULL};
 
-rf_status rf_export_check(rf_scope *scope, const char *path) {
+rf_status rf_export_check(rf_scope *scope, const char *path, bool volume) {
+    if (!volume)
+        return rf_ends_in(path, ".tfm")
+                   ? RF_OK
+                   : RF_REFUSE(scope->error, "%s: the name in \"export\" must end in .tfm", path);
     if (rf_ends_in_any(path, TIFF_ENDINGS) || rf_ends_in_any(path, NIFTI_ENDINGS))
         return RF_OK;
     return RF_REFUSE(scope->error, "%s: the name in \"export\" must end in .nii, .nii.gz, .tif or .tiff",
@@ -112,7 +116,26 @@ static rf_status write_tiff(rf_scope *scope, const exporter *e) {
     return status;
 }
 
-rf_status rf_export_write(const rf_result *result, rf_output *output) {
+/* ITK's transforms resample: they lead from the world back to the object, in LPS. */
+static rf_status write_transform(rf_scope *scope, const double pose[16], bool lps, rf_output *output) {
+    const double sign[3] = {lps ? 1 : -1, lps ? 1 : -1, 1};
+    rf_error text = {
+        "#Insight Transform File V1.0\n#Transform 0\nTransform: AffineTransform_double_3_3\nParameters:"};
+    for (int i = 0; i < 9; i++)
+        rf_error_append(&text, " %.17g", sign[i / 3] * sign[i % 3] * pose[i % 3 * 4 + i / 3]);
+    for (int i = 0; i < 3; i++)
+        rf_error_append(&text, " %.17g",
+                        -sign[i] * (pose[i] * pose[3] + pose[4 + i] * pose[7] + pose[8 + i] * pose[11]));
+    rf_error_append(&text, "\nFixedParameters: 0 0 0\n");
+    rf_output_write(output, text.message, strlen(text.message), 0);
+    rf_output_sync(output);
+    return rf_output_status(scope, output);
+}
+
+rf_status rf_export_write(const rf_result *result, bool lps, rf_output *output) {
+    if (rf_ends_in(output->path, ".tfm"))
+        return write_transform(result->scope, rf_result_find(result, "/pose/matrix", NULL)->values, lps,
+                               output);
     rf_scope *scope = result->scope;
     exporter e = {rf_result_find(result, "/volume/data", NULL),
                   rf_result_find(result, "/volume/data", "affine")->values, output};

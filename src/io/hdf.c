@@ -107,19 +107,29 @@ rf_status rf_hdf_find(rf_scope *scope, rf_hdf_file file, const char *path, rf_se
     return RF_OK;
 }
 
+bool rf_hdf_same(hid_t first, hid_t second) {
+#if H5_VERSION_GE(1, 12, 0)
+    H5O_info1_t a, b;
+#else
+    H5O_info_t a, b;
+#endif
+    return H5Oget_info2(first, &a, H5O_INFO_BASIC) >= 0 && H5Oget_info2(second, &b, H5O_INFO_BASIC) >= 0 &&
+           a.fileno == b.fileno && a.addr == b.addr;
+}
+
 typedef struct listing {
     rf_scope *scope;
     const char **paths;
     int count;
     rf_status status;
+    bool links;
 } listing;
 
 static herr_t list_link(hid_t group, const char *name, const H5L_info_t *link, void *argument) {
     listing *l = argument;
-    if (link->type != H5L_TYPE_HARD)
-        return 0;
-    RF_HANDLE object = H5Oopen(group, name, H5P_DEFAULT);
-    if (object < 0 || H5Iget_type(object) != H5I_DATASET)
+    const bool hard = link->type == H5L_TYPE_HARD;
+    RF_HANDLE object = hard ? H5Oopen(group, name, H5P_DEFAULT) : 0;
+    if (hard ? object < 0 || H5Iget_type(object) != H5I_DATASET : !l->links)
         return object < 0 ? -1 : 0;
     if (l->count == MOST_LISTED)
         l->status =
@@ -133,8 +143,9 @@ static int by_name(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-rf_status rf_hdf_list(rf_scope *scope, rf_hdf_file file, const char ***paths, int *count) {
-    listing l = {scope, rf_scope_alloc(scope, MOST_LISTED, sizeof(char *), "a file's contents"), 0, RF_OK};
+rf_status rf_hdf_list(rf_scope *scope, rf_hdf_file file, bool links, const char ***paths, int *count) {
+    listing l = {scope, rf_scope_alloc(scope, MOST_LISTED, sizeof(char *), "a file's contents"), 0, RF_OK,
+                 links};
     RF_NEED(l.paths);
     if (H5Lvisit(file.id, H5_INDEX_NAME, H5_ITER_NATIVE, list_link, &l) < 0)
         return rf_hdf_unreadable(scope, file.path);

@@ -36,8 +36,10 @@ rf_status rf_hdf_find(rf_scope *scope, rf_hdf_file file, const char *path, rf_se
 /* Fills the rank, shape, kind and bytes. False if the rank is too high, or the space null. */
 bool rf_hdf_describe(hid_t type, hid_t space, rf_set *set);
 
-/* The paths of all data sets that hard links lead to, sorted. */
-rf_status rf_hdf_list(rf_scope *scope, rf_hdf_file file, const char ***paths, int *count);
+bool rf_hdf_same(hid_t first, hid_t second);
+
+/* The paths of all data sets that hard links lead to, sorted; with `links`, of all other links too. */
+rf_status rf_hdf_list(rf_scope *scope, rf_hdf_file file, bool links, const char ***paths, int *count);
 
 /* An attribute of fixed or variable length, without trailing blanks; NULL if it is not there. With no
    `attribute`, the data set's own value. */

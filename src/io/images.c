@@ -2,6 +2,7 @@
 
 #include "backend/backend.h"
 #include "io/json.h"
+#include "io/selection.h"
 
 #include "base/array.h"
 
@@ -35,7 +36,7 @@ static rf_status settle_kind(rf_plan *plan) {
         return flats || photons ? RF_OK
                                 : RF_JOB_REFUSE(job,
                                                 "the key \"observations.photons\" is missing: %s holds "
-                                                "counts, but no flats in /exchange/data_white",
+                                                "counts, but no flats",
                                                 scan->path);
     }
     if (photons)
@@ -76,9 +77,11 @@ static rf_status describe_observations(rf_plan *plan, const uint8_t *mask) {
     o->photons = frames_of(&stacks[RF_FLATS], 1);
     o->dark = frames_of(&stacks[RF_DARKS], 1);
     if (o->domain == RF_COUNTS && !rf_array_given(&o->photons)) {
+        const int64_t bin = rf_max(stacks[RF_DATA].bin, 1);
         double *photons = rf_scope_alloc(plan->scope, 1, sizeof *photons, "the photons");
         RF_NEED(photons);
-        *photons = kind == RF_KIND_COUNTS ? rf_job_number(&plan->job, RF_KEY_PHOTONS) : 1;
+        *photons =
+            kind == RF_KIND_COUNTS ? rf_job_number(&plan->job, RF_KEY_PHOTONS) * (double)(bin * bin) : 1;
         o->photons = rf_array_dense(photons, RF_F64, 0, NULL);
     }
     return RF_OK;
@@ -88,16 +91,32 @@ rf_status rf_images_open(rf_plan *plan) {
     rf_job *job = &plan->job;
     const char *path = rf_job_file(job, RF_KEY_OBSERVATIONS_FILE);
     RF_NEED(path);
-    RF_TRY(rf_job_fill(job, RF_KEY_DATASET));
     RF_TRY(rf_job_fill(job, RF_KEY_LOSS));
-    RF_TRY(rf_scan_open(plan->scope, path, rf_job_text(job, RF_KEY_DATASET), &plan->scan));
-    const rf_stack *stacks = plan->scan.stacks;
+    /* Flats and darks come first, so that a folder that holds them too does not give them as images. */
+    rf_stack own[2] = {0}, *stacks = plan->scan.stacks;
+    for (int i = 0; i < 2; i++)
+        if (rf_job_has(job, RF_KEY_FLATS + i)) {
+            const char *name = rf_job_file(job, RF_KEY_FLATS + i);
+            RF_NEED(name);
+            RF_TRY(rf_scan_open_frames(plan->scope, name, &own[i]));
+        }
+    const char *dataset = rf_job_text(job, RF_KEY_DATASET);
+    RF_TRY(rf_scan_open(plan->scope, path, dataset, &plan->scan));
     if (!rf_stack_given(&stacks[RF_DATA]))
         return RF_REFUSE(plan->scope->error,
                          "%s: there is no %s; \"rayfit inspect\" shows what it holds, and "
                          "\"observations.dataset\" says where the images are",
-                         path, rf_job_text(job, RF_KEY_DATASET));
-    RF_TRY(settle_kind(plan));
+                         path, dataset ? dataset : "/exchange/data, and no NeXus image_key");
+    for (int i = 0; i < 2; i++) {
+        stacks[RF_FLATS + i] = rf_stack_given(&own[i]) ? own[i] : stacks[RF_FLATS + i];
+        RF_TRY(rf_scan_check_shape(plan->scope, &plan->scan, RF_FLATS + i));
+    }
+    return settle_kind(plan);
+}
+
+rf_status rf_images_plan(rf_plan *plan) {
+    RF_TRY(rf_selection_apply(plan));
+    const rf_stack *stacks = plan->scan.stacks;
     int64_t bytes = rf_stack_count(&stacks[RF_DATA]); /* the mask */
     for (int i = 0; i < RF_SCAN_STACKS; i++)
         bytes = rf_size_add(rf_size_add(bytes, rf_stack_reading_bytes(&stacks[i])),
@@ -125,18 +144,17 @@ static rf_screened screen(rf_plan *plan, uint8_t *mask) {
             rf_mean_frames(stacks[i].values, stacks[i].shape[0], pixels);
     if (dark)
         rf_subtract_dark(flat, dark, pixels);
-    const int bits = 8 * data->set.bytes - (data->set.kind == 'i');
-    const rf_screening images = {
-        .values = data->values,
-        .views = data->shape[0],
-        .rows = data->shape[1],
-        .columns = data->shape[2],
-        .counts = rf_job_choice(&plan->job, RF_KEY_KIND) == RF_KIND_COUNTS,
-        .photons = flat,
-        .dark = dark,
-        .saturation = data->set.kind == 'f' || bits > 32 ? INFINITY : (double)((INT64_C(1) << bits) - 1),
-        .user_mask = stacks[RF_MASK].values,
-        .user_mask_views = stacks[RF_MASK].shape[0]};
+
+    const rf_screening images = {.values = data->values,
+                                 .views = data->shape[0],
+                                 .rows = data->shape[1],
+                                 .columns = data->shape[2],
+                                 .counts = rf_job_choice(&plan->job, RF_KEY_KIND) == RF_KIND_COUNTS,
+                                 .photons = flat,
+                                 .dark = dark,
+                                 .saturation = data->bin > 1 ? INFINITY : rf_stack_saturation(data),
+                                 .user_mask = stacks[RF_MASK].values,
+                                 .user_mask_views = stacks[RF_MASK].shape[0]};
     return rf_screen(&images, mask);
 }
 

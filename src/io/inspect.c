@@ -1,5 +1,6 @@
 /* What a file holds, and how a job would read it. */
 #include "base/array.h"
+#include "io/image_files.h"
 #include "io/json.h"
 #include "io/result.h"
 #include "io/scan_file.h"
@@ -27,7 +28,7 @@ static cJSON *put_section(const inspection *in, cJSON *parent, const char *key, 
 static rf_status describe_volume(const inspection *in) {
     rf_scope *scope = in->scope;
     rf_volume_file volume;
-    RF_TRY(rf_volume_open(scope, in->path, &volume));
+    RF_TRY(rf_volume_open(scope, in->path, NULL, &volume));
     RF_TRY(rf_volume_read(scope, &volume));
     double range[2] = {INFINITY, -INFINITY}, spacing[3], centre[3];
     int64_t bad = 0;
@@ -49,7 +50,7 @@ static rf_status describe_volume(const inspection *in) {
                 centre[2], m3_determinant(steps) < 0 ? ", mirrored" : "", volume.placed_by);
     rf_text_add(in->text, "  values from %g to %g: %s\n", range[0], range[1],
                 range[0] < -500 ? "they look like \"units\": \"hounsfield\""
-                : volume.nifti  ? "a job must give their \"units\""
+                : volume.units  ? "a job must give their \"units\""
                                 : "read as attenuation per mm, unless the job gives \"units\"");
     if (bad)
         rf_text_add(in->text, "  %s voxels are not finite, so a job would refuse it\n",
@@ -63,7 +64,9 @@ static rf_status describe_volume(const inspection *in) {
 
 static rf_status describe_observations(const inspection *in) {
     rf_scan_file scan;
-    RF_TRY(rf_scan_open(in->scope, in->path, "/exchange/data", &scan));
+    RF_TRY(rf_scan_open(in->scope, in->path, NULL, &scan));
+    if (!rf_stack_given(&scan.stacks[RF_DATA]))
+        return RF_OK;
     const rf_stack *data = &scan.stacks[RF_DATA];
     const int kind = scan.kind < 0 && rf_stack_given(&scan.stacks[RF_FLATS]) ? RF_KIND_COUNTS : scan.kind;
     const char *kind_name = kind < 0 ? NULL : rf_keys[RF_KEY_KIND].choices[kind],
@@ -78,7 +81,7 @@ static rf_status describe_observations(const inspection *in) {
     rf_json_put_text(in->scope, section, "beam", beam);
     for (int i = 0; i < RF_SCAN_STACKS; i++)
         if (rf_stack_given(&scan.stacks[i])) {
-            RF_TRY(rf_hdf_check_values(in->scope, &scan.stacks[i].set));
+            RF_TRY(scan.stacks[i].read_frame ? RF_OK : rf_hdf_check_values(in->scope, &scan.stacks[i].set));
             if (i != RF_DATA)
                 rf_text_add(in->text, "  with %s, frames: %" PRId64 "\n", rf_scan_stack_names[i],
                             scan.stacks[i].shape[0]);
@@ -127,7 +130,7 @@ static rf_status describe_hdf(const inspection *in) {
     const char **paths;
     int count;
     RF_TRY(rf_hdf_open(in->scope, in->path, &file));
-    RF_TRY(rf_hdf_list(in->scope, file, &paths, &count));
+    RF_TRY(rf_hdf_list(in->scope, file, false, &paths, &count));
     rf_text_add(in->text, "%s: HDF5, with %d data sets\n", in->path, count);
     cJSON *sets = rf_json_put(in->scope, in->summary, "data_sets", cJSON_CreateObject());
     for (int i = 0; i < count; i++) {
@@ -149,32 +152,38 @@ static rf_status describe_hdf(const inspection *in) {
         rf_text_add(in->text, "  %-24s %-8s %s\n", paths[i], type, rf_shape_label(set.shape, set.rank).text);
         rf_json_put_text(in->scope, put_section(in, sets, paths[i], set.shape, set.rank), "type", type);
     }
-    rf_set volume, images;
+    rf_set volume;
     RF_TRY(rf_hdf_find(in->scope, file, "/volume/data", &volume));
-    RF_TRY(rf_hdf_find(in->scope, file, "/exchange/data", &images));
+
     const bool result = H5Aexists(file.id, "numerics") > 0;
-    if (!volume.id && !images.id && !result)
+    RF_TRY(describe_observations(in));
+    if (!volume.id && !result && !cJSON_GetObjectItem(in->summary, "observations"))
         rf_text_add(in->text, "It has no /volume/data and no /exchange/data. To read images from it, name "
                               "their data set in \"observations.dataset\".\n");
     RF_TRY(volume.id ? describe_volume(in) : RF_OK);
-    RF_TRY(images.id ? describe_observations(in) : RF_OK);
+
     return result ? describe_result(in) : RF_OK;
 }
 
 static rf_status inspect(rf_scope *scope, const char *path) {
     const inspection in = {scope, path, &scope->report.text, rf_json_root(scope)};
-    RF_TRY(rf_scope_add_source(scope, path));
-    const bool nifti = rf_nifti_is(path);
-    if (!nifti && !rf_hdf_is(path))
-        return RF_REFUSE(
-            scope->error,
-            "%s: neither HDF5 nor NIfTI (.nii, .nii.gz, .hdr), or cut short; for a job, use \"rayfit check\"",
-            path);
+    if (!path)
+        return RF_REFUSE(scope->error, "a file's name is a null pointer");
+    const bool hdf = rf_hdf_is(path), nifti = rf_nifti_is(path);
+    bool volume = false;
+    RF_TRY(hdf ? RF_OK : rf_file_is_volume(scope, path, &volume));
     rf_json_put_text(scope, in.summary, "file", path);
-    rf_json_put_text(scope, in.summary, "format", nifti ? "nifti" : "hdf5");
-    if (nifti)
-        rf_text_add(in.text, "%s: NIfTI\n", path);
-    RF_TRY(nifti ? describe_volume(&in) : describe_hdf(&in));
+    rf_json_put_text(scope, in.summary, "format",
+                     hdf      ? "hdf5"
+                     : nifti  ? "nifti"
+                     : volume ? "dicom"
+                              : "images");
+    if (!hdf)
+        rf_text_add(in.text, "%s: %s\n", path,
+                    nifti    ? "NIfTI"
+                    : volume ? "a DICOM series"
+                             : "images; as a volume they would need \"spacing\" and \"units\"");
+    RF_TRY(hdf ? describe_hdf(&in) : volume ? describe_volume(&in) : describe_observations(&in));
     rf_json_print(in.summary, false, &scope->report.json);
     scope->report.passed = true;
     return RF_OK;

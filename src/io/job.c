@@ -63,7 +63,7 @@ static rf_status open_job(rf_scope *scope, rf_context *context, const char *path
     RF_NEED(r->checkpoint = rf_output_beside(scope, r->result, ".checkpoint"));
     if (rf_job_has(job, RF_KEY_EXPORT)) {
         RF_NEED(r->export = rf_job_file(job, RF_KEY_EXPORT));
-        RF_TRY(rf_export_check(scope, r->export));
+        RF_TRY(rf_export_check(scope, r->export, rf_plan_reconstructs(&r->plan)));
         if (strcmp(r->export, r->result) == 0)
             return RF_JOB_REFUSE(job, "\"export\" and the result are both %s; give them two names",
                                  r->result);
@@ -130,14 +130,7 @@ static rf_status write_record(const runner *r, rf_output *output) {
     (void)strftime(finished, sizeof finished, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &(struct tm){0}));
     rf_json_put_text(scope, r->outcome.summary, "host", host);
     rf_json_put_text(scope, r->outcome.summary, "finished", finished);
-    rf_text text = {0};
-    rf_json_print(r->outcome.summary, true, &text);
-    rf_text_add(&text, "\n");
-    rf_output_write(output, text.data, text.length, 0);
-    free(text.data);
-    rf_output_sync(output);
-    return text.failed || scope->starved ? RF_OUT_OF_MEMORY(scope->error, output->path)
-                                         : rf_output_status(scope, output);
+    return rf_json_write(scope, r->outcome.summary, output);
 }
 
 static rf_status run(rf_scope *scope, runner *r) {
@@ -153,7 +146,7 @@ static rf_status run(rf_scope *scope, runner *r) {
     RF_TRY(rf_output_status(scope, result));
     if (r->export) {
         RF_TRY(rf_output_open(scope, r->export, &export));
-        RF_TRY(rf_export_write(&r->outcome.result, export));
+        RF_TRY(rf_export_write(&r->outcome.result, r->plan.volume.lps, export));
     }
     summarise(r, digest.hex);
     RF_TRY(rf_output_open(scope, r->record, &record));

@@ -146,17 +146,26 @@ static rf_status check_list(rf_error *error, const rf_key_facts *facts, long row
     return RF_OK;
 }
 
+static rf_status check_rows(rf_error *error, const rf_key_facts *facts, const cJSON *table) {
+    long row = 0;
+    for (const cJSON *list = table->child; list; list = list->next)
+        RF_TRY(check_list(error, facts, row++, list));
+    return RF_OK;
+}
+
 static rf_status check_value(rf_error *error, rf_key key, const cJSON *item) {
     const rf_key_facts *facts = &rf_keys[key];
     if (facts->type == RF_NUMBER || facts->type == RF_WHOLE || (facts->or_one && !cJSON_IsArray(item)))
         return check_number(error, facts, -1, -1, item);
     if (facts->type == RF_LIST)
         return check_list(error, facts, -1, item);
-    if (facts->type == RF_TABLE && is_list(item, facts->rows)) {
-        long row = 0;
-        for (const cJSON *list = item->child; list; list = list->next)
-            RF_TRY(check_list(error, facts, row++, list));
-        return RF_OK;
+    if (facts->type == RF_TABLE && is_list(item, facts->rows))
+        return check_rows(error, facts, item);
+    if (facts->type == RF_TABLES && is_list(item, 0)) {
+        for (item = item->child; item && is_list(item, facts->rows); item = item->next)
+            RF_TRY(check_rows(error, facts, item));
+        if (!item)
+            return RF_OK;
     }
     long place = -1;
     if (facts->type == RF_CHOICES && cJSON_IsArray(item)) {
@@ -178,7 +187,9 @@ static rf_status check_value(rf_error *error, rf_key key, const cJSON *item) {
         rf_error_append(error, "an object, such as {\"%s\": ...}", rf_key_name(key + 1));
     if (facts->type == RF_TEXT)
         rf_error_append(error, "a string that is not empty");
-    if (facts->type == RF_TABLE)
+    if (facts->type == RF_TABLES)
+        rf_error_append(error, "a list with a matrix for each view: ");
+    if (facts->type >= RF_TABLE)
         rf_error_append(error, "a list of %s rows of %d numbers",
                         facts->rows ? rf_digits_of(facts->rows).text : "one or more", facts->columns);
     for (int i = 0; facts->choices[i]; i++)
@@ -258,15 +269,18 @@ unsigned rf_job_choices(const rf_job *job, rf_key key) {
     return chosen;
 }
 
+static double *flatten(const cJSON *item, double *numbers) {
+    if (cJSON_IsNumber(item))
+        *numbers++ = item->valuedouble;
+    for (item = item->child; item; item = item->next)
+        numbers = flatten(item, numbers);
+    return numbers;
+}
+
 void rf_job_numbers(const rf_job *job, rf_key key, double *numbers) {
     for (int i = 0; cJSON_IsNumber(job->value[key]) && i < rf_keys[key].columns; i++)
         numbers[i] = job->value[key]->valuedouble;
-    for (const cJSON *item = job->value[key]->child; item; item = item->next) {
-        if (cJSON_IsNumber(item))
-            *numbers++ = item->valuedouble;
-        for (const cJSON *inner = item->child; inner; inner = inner->next)
-            *numbers++ = inner->valuedouble;
-    }
+    flatten(job->value[key], numbers);
 }
 
 const char *rf_job_file(const rf_job *job, rf_key key) {

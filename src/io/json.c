@@ -137,3 +137,14 @@ void rf_json_print(const cJSON *item, bool indented, rf_text *text) {
     cJSON_free(printed);
     cJSON_Delete(copy);
 }
+
+rf_status rf_json_write(rf_scope *scope, const cJSON *item, rf_output *output) {
+    rf_text text = {0};
+    rf_json_print(item, true, &text);
+    rf_text_add(&text, "\n");
+    rf_output_write(output, text.data, text.length, 0);
+    free(text.data);
+    rf_output_sync(output);
+    return text.failed || scope->starved ? RF_OUT_OF_MEMORY(scope->error, output->path)
+                                         : rf_output_status(scope, output);
+}

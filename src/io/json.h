@@ -1,7 +1,7 @@
 /* cJSON, made strict in reading and exact in writing. */
 #pragma once
 
-#include "io/scope.h"
+#include "io/output.h"
 
 /* The scope owns the tree. `text` ends in a NUL, after `length` bytes. Errors give the line and the column.
  */
@@ -21,6 +21,9 @@ cJSON *rf_json_numbers(rf_scope *scope, const double *numbers, int64_t rows, int
 
 /* Adds the tree to a text, with numbers that read back to the same bits. */
 void rf_json_print(const cJSON *item, bool indented, rf_text *text);
+
+/* Writes and syncs a whole file. The caller commits. */
+rf_status rf_json_write(rf_scope *scope, const cJSON *item, rf_output *output);
 
 /* The shortest of 15 to 17 digits that reads back the same. */
 typedef struct rf_digits {

@@ -29,33 +29,46 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_VOLUME] = {"volume", RF_SECTION,
                        "The CT: a file, or the built-in object. To reconstruct: the grid.",
                        .required = POSING},
-    [RF_KEY_VOLUME_FILE] = {"volume.file", RF_TEXT, "An HDF5 or NIfTI volume.", .tasks = POSING},
+    [RF_KEY_VOLUME_FILE] =
+        {"volume.file", RF_TEXT,
+         "An HDF5, NIfTI, MRC or TIFF file; or a folder or pattern of DICOM or TIFF slices.",
+         .tasks = POSING},
     [RF_KEY_PHANTOM] =
         {"volume.phantom", RF_WHOLE,
          "In place of a file: the built-in object, 128 mm wide, with this many voxels along each axis.",
          .low = 1, .high = 2048, .tasks = POSING},
-    [RF_KEY_UNITS] = {"volume.units", RF_CHOICE,
-                      "What the voxels hold. HDF5 defaults to per_mm; NIfTI must say.",
-                      .choices = {"per_mm", "hounsfield"}, .tasks = POSING},
+    [RF_KEY_UNITS] =
+        {"volume.units", RF_CHOICE,
+         "What the voxels hold. HDF5 defaults to per_mm and DICOM to hounsfield; other formats must say.",
+         .choices = {"per_mm", "hounsfield"}, .tasks = POSING},
     [RF_KEY_WATER] = {"volume.water", RF_NUMBER,
                       "For hounsfield: water's attenuation per mm. Values below -1000 are air.", POSITIVE,
                       .fallback = "0.02", .tasks = POSING},
+    [RF_KEY_SERIES] = {"volume.series", RF_TEXT,
+                       "Where a DICOM folder has several: the series' UID, or its number in quotes.",
+                       .tasks = POSING},
     [RF_KEY_VOLUME_DIGEST] = {"volume.digest", DIGEST, .tasks = POSING},
     [RF_KEY_SIZE] = {"volume.size", RF_LIST,
                      "To reconstruct: the voxels along x, y and z, centred on the origin. Default: columns, "
                      "columns, rows.",
                      .tasks = RECONSTRUCT, .low = 1, .high = RF_MAX_SIDE, .columns = 3, .whole = true},
-    [RF_KEY_SPACING] =
-        {"volume.spacing", RF_LIST,
-         "To reconstruct: a voxel's sides in mm, or one number for all. Default: a pixel at the axis.",
-         .tasks = RECONSTRUCT, POSITIVE, .columns = 3, .or_one = true},
+    [RF_KEY_SPACING] = {"volume.spacing", RF_LIST,
+                        "A voxel's sides in mm, or one number for all: for TIFF and MRC, and to reconstruct "
+                        "(default: a pixel at the axis).",
+                        POSITIVE, .columns = 3, .or_one = true},
 
     [RF_KEY_OBSERVATIONS] = {"observations", RF_SECTION, "The radiographs.", .tasks = FITTING,
                              .required = FITTING},
-    [RF_KEY_OBSERVATIONS_FILE] = {"observations.file", RF_TEXT, "An HDF5 observation file.",
-                                  .required = EVERY},
-    [RF_KEY_DATASET] = {"observations.dataset", RF_TEXT, "Where in the file the images are.",
-                        .fallback = "\"/exchange/data\""},
+    [RF_KEY_OBSERVATIONS_FILE] =
+        {"observations.file", RF_TEXT,
+         "A Data Exchange, NeXus, TIFF, MRC or DICOM file; or a folder or pattern of images.",
+         .required = EVERY},
+    [RF_KEY_DATASET] =
+        {"observations.dataset", RF_TEXT,
+         "Where in the file the images are. Default: /exchange/data, or beside a NeXus image_key."},
+    [RF_KEY_FLATS] = {"observations.flats", RF_TEXT,
+                      "Images with nothing in the beam: a file, folder or pattern."},
+    [RF_KEY_DARKS] = {"observations.darks", RF_TEXT, "Images with no beam."},
     [RF_KEY_KIND] =
         {"observations.kind", RF_CHOICE,
          "What the images hold. Default: their attribute kind, or counts where there are flats or photons.",
@@ -64,6 +77,18 @@ const rf_key_facts rf_keys[RF_KEYS] = {
         {"observations.photons", RF_NUMBER,
          "Where there are no flats: the count in a pixel with nothing in the beam, above the dark.",
          POSITIVE},
+    [RF_KEY_VIEWS] = {"observations.views", RF_LIST,
+                      "Read only these views, in rising order, counted from 0.", .high = RF_MAX_VIEWS,
+                      .whole = true},
+    [RF_KEY_EVERY] = {"observations.every", RF_WHOLE, "Read only every so-manyth view.", .low = 1,
+                      .high = RF_MAX_VIEWS},
+    [RF_KEY_CROP] = {"observations.crop", RF_LIST,
+                     "Read only this window: first row, rows, first column, columns.", .high = RF_MAX_SIDE,
+                     .columns = 4, .whole = true},
+    [RF_KEY_BIN] = {"observations.bin", RF_WHOLE,
+                    "Merge squares of this many pixels a side. The geometry keys and photons still describe "
+                    "the whole detector.",
+                    .low = 1, .high = 256},
     [RF_KEY_OBSERVATIONS_DIGEST] = {"observations.digest", DIGEST},
 
     [RF_KEY_GEOMETRY] = {"geometry", RF_SECTION,
@@ -76,11 +101,27 @@ const rf_key_facts rf_keys[RF_KEYS] = {
                         .high = RF_MAX_SIDE},
     [RF_KEY_VECTORS] = {"geometry.vectors", RF_TABLE,
                         "For each view: the source or the ray direction, the detector's centre, u and v. In "
-                        "place of the five circular keys below.",
+                        "place of the circular keys below.",
                         SIGNED, .columns = 12},
+    [RF_KEY_MATRICES] =
+        {"geometry.matrices", RF_TABLES,
+         "For each view, from world space to (column, row, 1). The origin must be in front of the source.",
+         SIGNED, .rows = 3, .columns = 4},
+    [RF_KEY_INTRINSICS] = {"geometry.intrinsics", RF_TABLES,
+                           "For each view, K of the camera K (R x + t), in pixels.", SIGNED, .rows = 3,
+                           .columns = 3},
+    [RF_KEY_ROTATIONS] = {"geometry.rotations", RF_TABLES, "For each view, its R.", SIGNED, .rows = 3,
+                          .columns = 3},
+    [RF_KEY_TRANSLATIONS] = {"geometry.translations", RF_TABLE, "For each view, its t, in mm.", SIGNED,
+                             .columns = 3},
     [RF_KEY_PIXEL] = {"geometry.pixel", RF_NUMBER, "The side of a pixel on the detector, in mm.", POSITIVE},
     [RF_KEY_ANGLES] = {"geometry.angles_deg", RF_LIST,
                        "Each view's angle about z. Default: the file's /exchange/theta.", SIGNED},
+    [RF_KEY_ANGLES_FILE] = {"geometry.angles_file", RF_TEXT, "A text file with one angle in degrees a line."},
+    [RF_KEY_ANGLES_LINE] = {"geometry.angles_line", RF_WHOLE,
+                            "The line, from 1, of the first image's angle, where that file has more angles "
+                            "than there are images.",
+                            .low = 1, .high = 1e9},
     [RF_KEY_SOURCE_TO_AXIS] = {"geometry.source_to_axis", RF_NUMBER, "For a cone beam, in mm.", POSITIVE},
     [RF_KEY_SOURCE_TO_DETECTOR] = {"geometry.source_to_detector", RF_NUMBER, "For a cone beam, in mm.",
                                    POSITIVE},
@@ -138,10 +179,10 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_SEED] = {"simulate.seed", RF_WHOLE, "Chooses the noise.", .high = 0x1p53 - 1, .fallback = "0"},
 
     [RF_KEY_OUTPUT] = {"output", RF_TEXT, "The result file.", .fallback = "\"result.h5\""},
-    [RF_KEY_EXPORT] =
-        {"export", RF_TEXT,
-         "To reconstruct: a second file for the volume, ending in .nii, .nii.gz, .tif or .tiff.",
-         .tasks = RECONSTRUCT},
+    [RF_KEY_EXPORT] = {"export", RF_TEXT,
+                       "To reconstruct: a second file for the volume, ending in .nii, .nii.gz, .tif or "
+                       ".tiff. To register: the pose as an ITK transform, ending in .tfm.",
+                       .tasks = FITTING},
 };
 
 rf_key rf_key_section(rf_key key) {

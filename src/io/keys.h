@@ -12,14 +12,21 @@ typedef enum rf_key {
     RF_KEY_PHANTOM,
     RF_KEY_UNITS,
     RF_KEY_WATER,
+    RF_KEY_SERIES,
     RF_KEY_VOLUME_DIGEST,
     RF_KEY_SIZE,
     RF_KEY_SPACING,
     RF_KEY_OBSERVATIONS,
     RF_KEY_OBSERVATIONS_FILE,
     RF_KEY_DATASET,
+    RF_KEY_FLATS,
+    RF_KEY_DARKS,
     RF_KEY_KIND,
     RF_KEY_PHOTONS,
+    RF_KEY_VIEWS,
+    RF_KEY_EVERY,
+    RF_KEY_CROP,
+    RF_KEY_BIN,
     RF_KEY_OBSERVATIONS_DIGEST,
     RF_KEY_GEOMETRY,
     RF_KEY_GEOMETRY_FILE,
@@ -27,8 +34,14 @@ typedef enum rf_key {
     RF_KEY_ROWS,
     RF_KEY_COLUMNS,
     RF_KEY_VECTORS,
+    RF_KEY_MATRICES,
+    RF_KEY_INTRINSICS,
+    RF_KEY_ROTATIONS,
+    RF_KEY_TRANSLATIONS,
     RF_KEY_PIXEL, /* the circular keys run from here */
     RF_KEY_ANGLES,
+    RF_KEY_ANGLES_FILE,
+    RF_KEY_ANGLES_LINE,
     RF_KEY_SOURCE_TO_AXIS,
     RF_KEY_SOURCE_TO_DETECTOR,
     RF_KEY_AXIS_COLUMN, /* to here */
@@ -72,7 +85,8 @@ typedef enum rf_key_type {
     RF_NUMBER,
     RF_WHOLE,
     RF_LIST,
-    RF_TABLE
+    RF_TABLE,
+    RF_TABLES /* a list of tables */
 } rf_key_type;
 
 typedef struct rf_key_facts {

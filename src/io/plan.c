@@ -37,11 +37,11 @@ static rf_status refuse_orphan(rf_job *job, rf_key key, rf_key needed) {
 
 static rf_status settle_units(rf_plan *plan) {
     rf_job *job = &plan->job;
-    if (!rf_job_has(job, RF_KEY_UNITS) && plan->volume.nifti)
-        return RF_JOB_REFUSE(job, "the key \"volume.units\" is missing, and a NIfTI file does not say what "
+    if (!rf_job_has(job, RF_KEY_UNITS) && plan->volume.units < 0)
+        return RF_JOB_REFUSE(job, "the key \"volume.units\" is missing, and this format does not say what "
                                   "its voxels hold; it is \"hounsfield\" for a clinical CT, or \"per_mm\"");
     if (!rf_job_has(job, RF_KEY_UNITS))
-        RF_TRY(rf_job_set_choice(job, RF_KEY_UNITS, RF_PER_MM));
+        RF_TRY(rf_job_set_choice(job, RF_KEY_UNITS, plan->volume.units));
     if (rf_job_choice(job, RF_KEY_UNITS) == RF_HOUNSFIELD)
         return rf_job_fill(job, RF_KEY_WATER);
     return rf_job_has(job, RF_KEY_WATER)
@@ -50,12 +50,30 @@ static rf_status settle_units(rf_plan *plan) {
                : RF_OK;
 }
 
+static rf_status settle_spacing(rf_plan *plan) {
+    rf_job *job = &plan->job;
+    rf_volume_file *volume = &plan->volume;
+    if (!rf_job_has(job, RF_KEY_SPACING))
+        return volume->placed_by
+                   ? RF_OK
+                   : RF_JOB_REFUSE(
+                         job, "the key \"volume.spacing\" is missing, and %s does not give its voxels' size",
+                         volume->path);
+    if (!volume->plain)
+        return RF_JOB_REFUSE(job, "%s is placed by %s, so \"volume.spacing\" has no meaning; remove it",
+                             volume->path, volume->placed_by);
+    double spacing[3];
+    rf_job_numbers(job, RF_KEY_SPACING, spacing);
+    rf_grid_centred(volume->voxels.shape, spacing, &volume->grid);
+    return rf_scope_blame(plan->scope, rf_grid_check(&volume->grid, plan->scope->error), job->path);
+}
+
 static rf_status open_volume(rf_plan *plan) {
     rf_job *job = &plan->job;
     rf_volume_file *volume = &plan->volume;
     RF_TRY(refuse_pair(job, RF_KEY_VOLUME_FILE, RF_KEY_PHANTOM));
     if (rf_job_has(job, RF_KEY_PHANTOM)) {
-        for (rf_key key = RF_KEY_UNITS; key <= RF_KEY_VOLUME_DIGEST; key++)
+        for (rf_key key = RF_KEY_UNITS; key <= RF_KEY_SPACING; key++)
             RF_TRY(refuse_orphan(job, key, RF_KEY_VOLUME_FILE));
         const int64_t side = (int64_t)rf_job_number(job, RF_KEY_PHANTOM);
         rf_phantom_grid((const int64_t[]){side, side, side}, &volume->grid);
@@ -64,7 +82,8 @@ static rf_status open_volume(rf_plan *plan) {
             return RF_JOB_REFUSE(job, "the key \"volume.file\" is missing");
         const char *path = rf_job_file(job, RF_KEY_VOLUME_FILE);
         RF_NEED(path);
-        RF_TRY(rf_volume_open(plan->scope, path, volume));
+        RF_TRY(rf_volume_open(plan->scope, path, rf_job_text(job, RF_KEY_SERIES), volume));
+        RF_TRY(settle_spacing(plan));
         RF_TRY(settle_units(plan));
     }
     rf_grid_centre(&volume->grid, plan->centre);
@@ -128,7 +147,7 @@ static rf_status resolve_views(rf_plan *plan) {
     const char *path = rf_job_file(job, RF_KEY_GEOMETRY_FILE);
     RF_NEED(path);
     rf_scan_file file;
-    RF_TRY(rf_scan_open(plan->scope, path, "/exchange/data", &file));
+    RF_TRY(rf_scan_open(plan->scope, path, NULL, &file));
     RF_TRY(rf_views_resolve(job, &file, images, &plan->views));
     rf_sha sha = rf_sha_start(plan->scope);
     rf_scan_digest(&sha, &file);
@@ -163,6 +182,7 @@ rf_status rf_plan_open(rf_scope *scope, rf_context *context, const char *job, rf
     if (rf_job_has(&plan->job, RF_KEY_OBSERVATIONS))
         RF_TRY(rf_images_open(plan));
     RF_TRY(resolve_views(plan));
+    RF_TRY(plan->scan.path ? rf_images_plan(plan) : RF_OK);
     return rf_plan_reconstructs(plan) ? choose_grid(plan) : resolve_pose(plan);
 }
 

@@ -186,7 +186,7 @@ rf_status rf_result_open(rf_scope *scope, const char *path, rf_result *result) {
                        path, format, RF_RESULT_FORMAT);
     const char **paths;
     int count;
-    RF_TRY(rf_hdf_list(scope, file, &paths, &count));
+    RF_TRY(rf_hdf_list(scope, file, false, &paths, &count));
     for (int i = 0; i < count; i++)
         RF_TRY(add_set(result, file, paths[i]));
     return rf_result_text(result, "/job", NULL)

@@ -1,5 +1,9 @@
 #include "io/scan_file.h"
 
+#include "io/image_files.h"
+
+#include "io/nexus.h"
+
 #include "base/array.h"
 #include "numeric/trig.h"
 #include "rayfit/geometry.h"
@@ -27,6 +31,25 @@ static rf_status read_choice(rf_scope *scope, const rf_set *set, rf_key key, int
     return RF_BAD_INPUT;
 }
 
+rf_status rf_scan_check_shape(rf_scope *scope, const rf_scan_file *scan, int i) {
+    const rf_stack *data = &scan->stacks[RF_DATA], *stack = &scan->stacks[i];
+    const bool any_count = i == RF_FLATS || i == RF_DARKS || stack->shape[0] == 1;
+    if (rf_stack_given(stack) && (stack->shape[1] != data->shape[1] || stack->shape[2] != data->shape[2] ||
+                                  (!any_count && stack->shape[0] != data->shape[0])))
+        return RF_REFUSE(scope->error, "%s has the shape %s, which does not fit the images' %s",
+                         stack->set.name, rf_shape_label(stack->shape, 3).text,
+                         rf_shape_label(data->shape, 3).text);
+    return RF_OK;
+}
+
+/* Data Exchange may number its groups: the images' companions are then those in their own. */
+static rf_status find_beside(rf_scope *scope, const char *dataset, const char *name, const char **path) {
+    const bool numbered = strncmp(dataset, "/exchange_", 10) == 0;
+    RF_NEED(*path = rf_scope_format(scope, "%.*s/%s", numbered ? 1 + (int)strcspn(dataset + 1, "/") : 9,
+                                    numbered ? dataset : "/exchange", name));
+    return RF_OK;
+}
+
 static rf_status find_stacks(rf_scope *scope, rf_hdf_file file, const char *dataset, rf_scan_file *scan) {
     const rf_stack *data = &scan->stacks[RF_DATA];
     RF_TRY(rf_stack_find(scope, file, dataset, &scan->stacks[RF_DATA]));
@@ -34,35 +57,25 @@ static rf_status find_stacks(rf_scope *scope, rf_hdf_file file, const char *data
         return RF_OK;
     RF_TRY(read_choice(scope, &data->set, RF_KEY_KIND, &scan->kind));
     for (int i = RF_FLATS; i < RF_SCAN_STACKS; i++) {
-        rf_stack *stack = &scan->stacks[i];
-        const char *path = rf_scope_format(scope, "/exchange/%s", rf_scan_stack_names[i]);
-        RF_NEED(path);
-        RF_TRY(rf_stack_find(scope, file, path, stack));
-        const bool any_count = i == RF_FLATS || i == RF_DARKS || stack->shape[0] == 1;
-        if (rf_stack_given(stack) &&
-            (stack->shape[1] != data->shape[1] || stack->shape[2] != data->shape[2] ||
-             (!any_count && stack->shape[0] != data->shape[0])))
-            return RF_REFUSE(scope->error, "%s has the shape %s, which does not fit the images' %s",
-                             stack->set.name, rf_shape_label(stack->shape, 3).text,
-                             rf_shape_label(data->shape, 3).text);
+        const char *path;
+        RF_TRY(find_beside(scope, dataset, rf_scan_stack_names[i], &path));
+        RF_TRY(rf_stack_find(scope, file, path, &scan->stacks[i]));
+        RF_TRY(rf_scan_check_shape(scope, scan, i));
     }
     return RF_OK;
 }
 
-static rf_status read_theta(rf_scope *scope, rf_hdf_file file, rf_scan_file *scan) {
-    rf_set set;
-    RF_TRY(rf_hdf_find(scope, file, "/exchange/theta", &set));
-    if (!set.id)
-        return RF_OK;
-    scan->theta_count = rf_size_product(set.shape, set.rank);
+rf_status rf_scan_read_theta(rf_scope *scope, const rf_set *set, rf_scan_file *scan) {
+    scan->theta_name = set->name;
+    scan->theta_count = rf_size_product(set->shape, set->rank);
     int long_axes = 0;
-    for (int i = 0; i < set.rank; i++)
-        long_axes += set.shape[i] > 1;
+    for (int i = 0; i < set->rank; i++)
+        long_axes += set->shape[i] > 1;
     if (long_axes > 1 || scan->theta_count > RF_MAX_VIEWS)
         return RF_REFUSE(scope->error, "%s has the shape %s, but must be a list of at most %d angles",
-                         set.name, rf_shape_label(set.shape, set.rank).text, RF_MAX_VIEWS);
-    RF_TRY(rf_hdf_text(scope, &set, "units", &scan->theta_units));
-    return rf_hdf_doubles(scope, &set, &scan->theta);
+                         set->name, rf_shape_label(set->shape, set->rank).text, RF_MAX_VIEWS);
+    RF_TRY(rf_hdf_text(scope, set, "units", &scan->theta_units));
+    return rf_hdf_doubles(scope, set, &scan->theta);
 }
 
 static rf_status read_vectors(rf_scope *scope, rf_hdf_file file, rf_scan_file *scan) {
@@ -78,13 +91,28 @@ static rf_status read_vectors(rf_scope *scope, rf_hdf_file file, rf_scan_file *s
     return rf_hdf_doubles(scope, &set, &scan->vectors);
 }
 
+rf_status rf_scan_open_frames(rf_scope *scope, const char *path, rf_stack *stack) {
+    rf_files files;
+    RF_TRY(rf_files_find(scope, path, &files));
+    return rf_files_stack(scope, &files, stack);
+}
+
 rf_status rf_scan_open(rf_scope *scope, const char *path, const char *dataset, rf_scan_file *scan) {
     *scan = (rf_scan_file){.path = path, .kind = -1, .beam = -1};
+    if (!rf_hdf_is(path))
+        return rf_scan_open_frames(scope, path, &scan->stacks[RF_DATA]);
     rf_hdf_file file;
+    rf_set theta;
+    const char *images = dataset ? dataset : "/exchange/data", *angles;
     RF_TRY(rf_hdf_open(scope, path, &file));
-    RF_TRY(find_stacks(scope, file, dataset, scan));
-    RF_TRY(read_theta(scope, file, scan));
-    return read_vectors(scope, file, scan);
+    RF_TRY(find_stacks(scope, file, images, scan));
+    RF_TRY(find_beside(scope, images, "theta", &angles));
+    RF_TRY(rf_hdf_find(scope, file, angles, &theta));
+    RF_TRY(theta.id ? rf_scan_read_theta(scope, &theta, scan) : RF_OK);
+    RF_TRY(read_vectors(scope, file, scan));
+    const bool exchange =
+        strncmp(images, "/exchange", 9) == 0 && (dataset || rf_stack_given(&scan->stacks[RF_DATA]));
+    return exchange ? RF_OK : rf_nexus_complete(scope, file, dataset, scan);
 }
 
 static bool in_radians(const rf_scan_file *scan) {
@@ -94,17 +122,16 @@ static bool in_radians(const rf_scan_file *scan) {
 rf_status rf_scan_angles(rf_scope *scope, const rf_scan_file *scan, double **degrees) {
     const char *units = scan->theta_units;
     if (units && !in_radians(scan) && strncasecmp(units, "deg", 3) != 0 && strcmp(units, "\u00B0") != 0)
-        return RF_REFUSE(
-            scope->error,
-            "%s: /exchange/theta: the attribute units is \"%.100s\", but must be degrees or radians",
-            scan->path, units);
+        return RF_REFUSE(scope->error,
+                         "%s: the attribute units is \"%.100s\", but must be degrees or radians",
+                         scan->theta_name, units);
     RF_NEED(*degrees = rf_scope_alloc(scope, scan->theta_count, sizeof(double), "the angles"));
     double least = DBL_MAX, most = -DBL_MAX;
     for (int64_t i = 0; i < scan->theta_count; i++) {
         const double angle = scan->theta[i];
         if (!(fabs(angle) <= 1e12))
-            return RF_REFUSE(scope->error, "%s: /exchange/theta[%" PRId64 "] is %g, which is no angle",
-                             scan->path, i, angle);
+            return RF_REFUSE(scope->error, "%s[%" PRId64 "] is %g, which is no angle", scan->theta_name, i,
+                             angle);
         (*degrees)[i] = in_radians(scan) ? angle / RF_PI * 180 : angle;
         least = vd_min(least, angle);
         most = vd_max(most, angle);
@@ -112,10 +139,10 @@ rf_status rf_scan_angles(rf_scope *scope, const rf_scan_file *scan, double **deg
     /* One angle alone is clear if it is 0, or more than a turn in radians. */
     if (!units && most - least < 7 && (most > least || (most != 0 && fabs(most) < 7)))
         return RF_REFUSE(scope->error,
-                         "%s: /exchange/theta runs from %g to %g, which may be radians or degrees; give it "
+                         "%s runs from %g to %g, which may be radians or degrees; give it "
                          "the attribute units "
                          "(\"radians\" or \"degrees\"), or give \"geometry.angles_deg\"",
-                         scan->path, least, most);
+                         scan->theta_name, least, most);
     return RF_OK;
 }
 

@@ -1,4 +1,4 @@
-/* An observation file, in the layout of Data Exchange. */
+/* Observations in files: Data Exchange, NeXus, or images. */
 #pragma once
 
 #include "io/keys.h"
@@ -13,13 +13,22 @@ typedef struct rf_scan_file {
     double *theta, *vectors; /* as stored, or NULL */
     int64_t theta_count, vector_count;
     const char *theta_units; /* as stored, or NULL */
+    double pixel;            /* in mm, or 0 */
+    const char *theta_name;
 } rf_scan_file;
 
 /* "data", "data_white", ... */
 extern const char *const rf_scan_stack_names[RF_SCAN_STACKS];
 
-/* Reads and checks all but the stacks' values. The images themselves may be absent. */
+/* Reads and checks all but the stacks' values. The images themselves may be absent. With no `dataset`, they
+ * are looked for. */
 rf_status rf_scan_open(rf_scope *scope, const char *path, const char *dataset, rf_scan_file *scan);
+
+rf_status rf_scan_read_theta(rf_scope *scope, const rf_set *set, rf_scan_file *scan);
+
+/* Takes flats or darks from files of their own. */
+rf_status rf_scan_open_frames(rf_scope *scope, const char *path, rf_stack *stack);
+rf_status rf_scan_check_shape(rf_scope *scope, const rf_scan_file *scan, int stack);
 
 /* Theta in degrees, in memory of its own. */
 rf_status rf_scan_angles(rf_scope *scope, const rf_scan_file *scan, double **degrees);

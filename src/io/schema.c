@@ -42,8 +42,9 @@ static void describe(rf_scope *scope, cJSON *node, const rf_key_facts *facts) {
             rf_json_put_text(scope, choices, NULL, facts->choices[i]);
     } else {
         cJSON *whole = node;
-        node = facts->type == RF_TABLE ? describe_list(scope, node, facts->rows) : node;
-        node = facts->type == RF_TABLE || facts->type == RF_LIST ? describe_list(scope, node, facts->columns)
+        node = facts->type == RF_TABLES ? describe_list(scope, node, 0) : node;
+        node = facts->type >= RF_TABLE ? describe_list(scope, node, facts->rows) : node;
+        node = facts->type >= RF_TABLE || facts->type == RF_LIST ? describe_list(scope, node, facts->columns)
                                                                  : node;
         describe_number(scope, node, facts);
         if (facts->or_one) {

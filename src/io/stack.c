@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/array.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -77,20 +78,42 @@ static bool reads_in_place(const rf_stack *stack) {
     return exact && stack->place[0] == 0 && stack->place[1] == 1;
 }
 
+/* A stack for as many of the file's whole frames as are best read together. */
+static rf_stack piece_of(const rf_stack *stack) {
+    const int64_t *stored = stack->bin ? stack->stored : stack->shape;
+    rf_stack piece = {
+        stack->set, {1, stored[1], stored[2]}, {stack->place[0], stack->place[1], stack->place[2]}};
+    hsize_t chunk[3];
+    for (int i = 0; !stack->read_frame && i < 3; i++)
+        if (stack->place[i] == 0 && chunk_of(stack, chunk))
+            piece.shape[0] = rf_min((int64_t)chunk[i], stored[0]);
+    return piece;
+}
+
 int64_t rf_stack_reading_bytes(const rf_stack *stack) {
     if (!rf_stack_given(stack))
         return 0;
+    rf_stack piece = piece_of(stack);
+    const int64_t piece_bytes =
+        rf_size_mul(rf_stack_count(&piece), sizeof(float) + (stack->read_frame ? 8 : 0));
+    if (stack->read_frame)
+        return piece_bytes;
     hsize_t sides[3];
     const int64_t chunk_bytes = 2 * chunk_of(stack, sides) * stack->set.bytes; /* packed and unpacked */
+    if (stack->bin)
+        return rf_size_add(piece_bytes, chunk_bytes + block_of(&piece, sides) * (int64_t)sizeof(double));
     return chunk_bytes + (reads_in_place(stack) ? 0 : block_of(stack, sides) * (int64_t)sizeof(double));
 }
 
-static bool read_box(rf_stack *stack, const box *b, double *buffer) {
+/* The stack starts at the file's frame `first`. */
+static bool read_box(rf_stack *stack, int64_t first, const box *b, double *buffer) {
+    hsize_t start[3];
+    for (int i = 0; i < 3; i++)
+        start[i] = b->start[i] + (hsize_t)(stack->place[i] == 0 ? first : 0);
     const int skipped = 3 - stack->set.rank;
     RF_HANDLE in_file = H5Dget_space(stack->set.id),
               in_memory = H5Screate_simple(stack->set.rank, b->count + skipped, NULL);
-    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, b->start + skipped, NULL, b->count + skipped, NULL) <
-            0 ||
+    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start + skipped, NULL, b->count + skipped, NULL) < 0 ||
         H5Dread(stack->set.id, H5T_NATIVE_DOUBLE, in_memory, in_file, H5P_DEFAULT, buffer) < 0)
         return false;
     const int64_t strides[3] = {stack->shape[1] * stack->shape[2], stack->shape[2], 1};
@@ -102,7 +125,7 @@ static bool read_box(rf_stack *stack, const box *b, double *buffer) {
     return true;
 }
 
-static rf_status read_blocks(rf_scope *scope, rf_stack *stack) {
+static rf_status read_blocks(rf_scope *scope, rf_stack *stack, int64_t first) {
     hsize_t block[3];
     double *buffer = rf_alloc(block_of(stack, block), sizeof *buffer);
     if (!buffer)
@@ -119,7 +142,7 @@ static rf_status read_blocks(rf_scope *scope, rf_stack *stack) {
             b.count[i] =
                 (hsize_t)rf_min((int64_t)block[i], stack->shape[stack->place[i]] - (int64_t)b.start[i]);
         }
-        read = read_box(stack, &b, buffer);
+        read = read_box(stack, first, &b, buffer);
     }
     free(buffer);
     return read ? RF_OK
@@ -127,13 +150,58 @@ static rf_status read_blocks(rf_scope *scope, rf_stack *stack) {
                             stack->set.name);
 }
 
+/* A bin with a saturated pixel in it becomes NaN, and so is masked. */
+static void bin_frame(const rf_stack *stack, const float *frame, float *to) {
+    const int64_t bin = stack->bin, pitch = stack->stored[2];
+    const double saturation = bin > 1 && stack->binning == RF_BIN_SUM ? rf_stack_saturation(stack) : INFINITY;
+    for (int64_t row = 0; row < stack->shape[1]; row++)
+        for (int64_t column = 0; column < stack->shape[2]; column++) {
+            const float *first =
+                frame + (stack->corner[0] + row * bin) * pitch + stack->corner[1] + column * bin;
+            double sum = 0, least = *first;
+            for (int64_t down = 0; down < bin; down++)
+                for (const float *x = first + down * pitch; x < first + down * pitch + bin; x++) {
+                    sum += *x < saturation ? *x : NAN;
+                    least = *x < least ? *x : least;
+                }
+            *to++ = (float)(stack->binning == RF_BIN_LEAST  ? least
+                            : stack->binning == RF_BIN_MEAN ? sum / (double)(bin * bin)
+                                                            : sum);
+        }
+}
+
+static rf_status read_frames(rf_scope *scope, rf_stack *stack) {
+    rf_stack piece = piece_of(stack);
+    const int64_t group = piece.shape[0], pixels = stack->shape[1] * stack->shape[2];
+    float *buffer = stack->bin ? rf_alloc(rf_stack_count(&piece), sizeof *buffer) : NULL;
+    rf_status status = buffer || !stack->bin ? RF_OK : RF_OUT_OF_MEMORY(scope->error, "a file's frames");
+    for (int64_t i = 0, loaded = -1; status == RF_OK && i < stack->shape[0]; i++) {
+        const int64_t frame = stack->frames ? stack->frames[i] : i, first = frame / group * group;
+        piece.values = buffer ? buffer : stack->values + i * pixels;
+        piece.shape[0] = buffer ? rf_min(group, stack->stored[0] - first) : 1;
+        piece.origin = first * piece.shape[1] * piece.shape[2];
+        if (first != loaded)
+            status = stack->read_frame ? stack->read_frame(scope, stack, frame, &piece)
+                                       : read_blocks(scope, &piece, first);
+        loaded = first;
+        if (buffer && status == RF_OK)
+            bin_frame(stack, buffer + (frame - first) * piece.shape[1] * piece.shape[2],
+                      stack->values + i * pixels);
+    }
+    stack->residue = piece.residue;
+    free(buffer);
+    return status;
+}
+
 rf_status rf_stack_read(rf_scope *scope, rf_stack *stack) {
     if (!rf_stack_given(stack))
         return RF_OK;
-    RF_TRY(rf_hdf_check_values(scope, &stack->set));
+    RF_TRY(stack->read_frame ? RF_OK : rf_hdf_check_values(scope, &stack->set));
     RF_NEED(stack->values = rf_scope_alloc(scope, rf_stack_count(stack), sizeof(float), stack->set.name));
+    if (stack->read_frame || stack->bin)
+        return read_frames(scope, stack);
     if (!reads_in_place(stack))
-        return read_blocks(scope, stack);
+        return read_blocks(scope, stack, 0);
     if (H5Dread(stack->set.id, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, stack->values) < 0)
         return rf_hdf_unreadable(scope, stack->set.name);
     return RF_OK;
@@ -145,4 +213,64 @@ void rf_stack_digest(rf_sha *sha, const char *name, const rf_stack *stack) {
     rf_sha_heading(sha, name, 'f', sizeof(float), 3, stack->shape);
     rf_sha_add(sha, stack->values, (size_t)rf_stack_count(stack) * sizeof(float));
     rf_sha_add(sha, &stack->residue, sizeof stack->residue);
+}
+
+static void start_narrowing(rf_stack *stack) {
+    if (!stack->bin)
+        memcpy(stack->stored, stack->shape, sizeof stack->stored);
+    stack->bin = rf_max(stack->bin, 1);
+}
+
+void rf_stack_choose(rf_stack *stack, const int64_t *frames, int64_t count) {
+    start_narrowing(stack);
+    stack->frames = frames;
+    stack->shape[0] = count;
+}
+
+void rf_stack_crop(rf_stack *stack, const int64_t window[4], int64_t bin, rf_binning binning) {
+    start_narrowing(stack);
+    for (long i = 0; i < 2; i++) {
+        stack->corner[i] = window[2 * i];
+        stack->shape[1 + i] = window[2 * i + 1] / bin;
+    }
+    stack->bin = bin;
+    stack->binning = binning;
+}
+
+double rf_stack_saturation(const rf_stack *stack) {
+    const int bits = 8 * stack->set.bytes - (stack->set.kind == 'i');
+    return stack->set.kind == 'f' || bits > 32 ? INFINITY : (double)((INT64_C(1) << bits) - 1);
+}
+
+static double from_half(uint16_t half) {
+    const int exponent = half >> 10 & 31, fraction = half & 1023;
+    const double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                        : exponent     ? (1024 + fraction) * 0x1p-25 * (1U << exponent)
+                                       : fraction * 0x1p-24;
+    return half >> 15 ? -size : size;
+}
+
+void rf_stack_put_run(rf_stack *stack, int64_t index, const void *numbers, int64_t count) {
+#define PUT(own_kind, type, value)                                               \
+    if (stack->set.kind == (own_kind) && stack->set.bytes == sizeof(type))       \
+        for (int64_t i = 0; i < count; i++) {                                    \
+            type x;                                                              \
+            memcpy(&x, (const char *)numbers + i * (int64_t)sizeof x, sizeof x); \
+            if (sizeof x <= ((own_kind) == 'f' ? 4 : 2))                         \
+                values[i] = (float)(value);                                      \
+            else                                                                 \
+                rf_stack_put(stack, index + i, (double)(value));                 \
+        }
+    float *values = stack->values + index;
+    PUT('u', uint8_t, x)
+    PUT('u', uint16_t, x)
+    PUT('u', uint32_t, x)
+    PUT('u', uint64_t, x)
+    PUT('i', int8_t, x)
+    PUT('i', int16_t, x)
+    PUT('i', int32_t, x)
+    PUT('i', int64_t, x)
+    PUT('f', uint16_t, from_half(x))
+    PUT('f', float, x)
+    PUT('f', double, x)
 }

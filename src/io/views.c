@@ -1,5 +1,6 @@
 #include "io/views.h"
 
+#include "io/cameras.h"
 #include "numeric/trig.h"
 #include "projector/geometry.h"
 
@@ -7,14 +8,15 @@
 
 static rf_status resolve_detector(rf_job *job, const rf_scan_file *file, const int64_t *images,
                                   rf_geometry *g) {
-    if (!rf_job_has(job, RF_KEY_BEAM) && (!file->path || file->beam < 0))
+    const bool unsaid = !rf_job_has(job, RF_KEY_BEAM) && !rf_job_has_cameras(job);
+    if (unsaid && (!file->path || file->beam < 0))
         return RF_JOB_REFUSE(job, "the key \"geometry.beam\" is missing%s%s; it is \"cone\" or \"parallel\"",
                              file->path ? ", and there is no /geometry/vectors with the attribute beam in "
                                         : "",
                              file->path ? file->path : "");
-    if (!rf_job_has(job, RF_KEY_BEAM))
+    if (unsaid)
         RF_TRY(rf_job_set_choice(job, RF_KEY_BEAM, file->beam));
-    g->beam = (rf_beam)rf_job_choice(job, RF_KEY_BEAM);
+    g->beam = rf_job_has(job, RF_KEY_BEAM) ? (rf_beam)rf_job_choice(job, RF_KEY_BEAM) : RF_CONE;
 
     const int64_t *known = images                                   ? images
                            : rf_stack_given(&file->stacks[RF_DATA]) ? file->stacks[RF_DATA].shape
@@ -78,6 +80,12 @@ static rf_status recognise_circle(rf_scope *scope, const rf_scan_file *file, con
 }
 
 static rf_status take_angles(rf_job *job, const rf_scan_file *file, circle *c) {
+    if (rf_job_has(job, RF_KEY_ANGLES_FILE) ? rf_job_has(job, RF_KEY_ANGLES)
+                                            : rf_job_has(job, RF_KEY_ANGLES_LINE))
+        return RF_JOB_REFUSE(job, "give either \"geometry.angles_deg\", or \"geometry.angles_file\" with or "
+                                  "without \"angles_line\"");
+    if (rf_job_has(job, RF_KEY_ANGLES_FILE))
+        return rf_angles_read(job, file->stacks[RF_DATA].shape[0], &c->angles, &c->views);
     if (rf_job_has(job, RF_KEY_ANGLES)) {
         c->views = rf_job_length(job, RF_KEY_ANGLES);
         RF_NEED(c->angles = rf_scope_alloc(job->scope, c->views, sizeof(double), "the angles"));
@@ -102,7 +110,7 @@ static rf_status refuse_incomplete(rf_job *job, const rf_scan_file *file, rf_key
 
 static rf_status resolve_circle(rf_job *job, const rf_scan_file *file, rf_views *views) {
     rf_geometry *g = &views->geometry;
-    circle c = {NAN, NAN, NAN, 0.5 * (double)(g->columns - 1), NULL, 0};
+    circle c = {file->pixel > 0 ? file->pixel : NAN, NAN, NAN, 0.5 * (double)(g->columns - 1), NULL, 0};
     if (file->vectors && file->vector_count)
         RF_TRY(recognise_circle(job->scope, file, g, &c));
     RF_TRY(take_angles(job, file, &c));
@@ -151,7 +159,9 @@ rf_status rf_views_resolve(rf_job *job, const rf_scan_file *file, const int64_t 
     const bool other_beam = file->vectors && file->beam >= 0 && file->beam != (int)g->beam;
 
     const char *origin = job->path;
-    if (rf_job_has(job, RF_KEY_VECTORS)) {
+    if (rf_job_has_cameras(job)) {
+        RF_TRY(rf_cameras_resolve(job, g));
+    } else if (rf_job_has(job, RF_KEY_VECTORS)) {
         if (circular <= RF_KEY_AXIS_COLUMN)
             return RF_JOB_REFUSE(job, "\"geometry.vectors\" and \"%s\" both describe the views; keep one",
                                  rf_keys[circular].path);

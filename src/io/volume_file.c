@@ -1,5 +1,7 @@
 #include "io/volume_file.h"
 
+#include "io/image_files.h"
+#include "io/keys.h"
 #include "projector/geometry.h"
 
 static rf_status read_placement(rf_scope *scope, rf_volume_file *volume) {
@@ -46,9 +48,48 @@ static rf_status open_hdf(rf_scope *scope, rf_volume_file *volume) {
     return read_placement(scope, volume);
 }
 
-rf_status rf_volume_open(rf_scope *scope, const char *path, rf_volume_file *volume) {
-    *volume = (rf_volume_file){.path = path};
-    RF_TRY(rf_nifti_is(path) ? rf_nifti_open(scope, volume) : open_hdf(scope, volume));
+static rf_status open_images(rf_scope *scope, const char *series, rf_volume_file *volume) {
+    rf_files files;
+    RF_TRY(rf_files_find(scope, volume->path, &files));
+    if (files.format == RF_DICOM) {
+        *volume = (rf_volume_file){volume->path, "its slices' positions", RF_HOUNSFIELD, .lps = true};
+        return rf_dicom_volume(scope, &files, series, &volume->voxels, &volume->grid);
+    }
+    double spacing[3] = {0};
+    RF_TRY(files.format == RF_MRC && files.count == 1
+               ? rf_mrc_stack(scope, files.paths[0], &volume->voxels, spacing)
+               : rf_files_stack(scope, &files, &volume->voxels));
+    volume->plain = true;
+    volume->placed_by = spacing[0] * spacing[1] * spacing[2] > 0 ? "its cell's size" : NULL;
+    rf_grid_centred(volume->voxels.shape, volume->placed_by ? spacing : (const double[]){1, 1, 1},
+                    &volume->grid);
+    return RF_OK;
+}
+
+rf_status rf_file_is_volume(rf_scope *scope, const char *path, bool *volume) {
+    *volume = rf_nifti_is(path);
+    if (*volume)
+        return RF_OK;
+    /* Looking must not count as reading, or a folder would then seem empty. */
+    struct rf_source *const sources = scope->sources;
+    rf_hdf_file file;
+    rf_files files = {0};
+    rf_set set = {0};
+    RF_TRY(rf_hdf_is(path) ? rf_hdf_open(scope, path, &file) : rf_files_find(scope, path, &files));
+    RF_TRY(files.format ? RF_OK : rf_hdf_find(scope, file, "/volume/data", &set));
+    scope->sources = sources;
+    *volume = set.id != 0;
+    if (files.format == RF_DICOM && files.count > 1)
+        return rf_dicom_is_slice(scope, files.paths[files.count / 2], volume);
+    return RF_OK;
+}
+
+rf_status rf_volume_open(rf_scope *scope, const char *path, const char *series, rf_volume_file *volume) {
+    const bool hdf = rf_hdf_is(path);
+    *volume = (rf_volume_file){.path = path, .units = hdf ? RF_PER_MM : -1};
+    RF_TRY(hdf                 ? open_hdf(scope, volume)
+           : rf_nifti_is(path) ? rf_nifti_open(scope, volume)
+                               : open_images(scope, series, volume));
     return rf_scope_blame(scope, rf_grid_check(&volume->grid, scope->error), path);
 }
 
