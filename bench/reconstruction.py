@@ -1,4 +1,4 @@
-"""Times the operators and a joint alignment beside ASTRA's CPU projector, on one thread, and prints the book's table."""
+"""Times the operators and a joint alignment beside ASTRA's CPU projector, and prints the book's table."""
 
 import json
 import tempfile
