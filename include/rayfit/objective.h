@@ -7,7 +7,9 @@
 
 #include <stddef.h>
 
-typedef enum rf_loss { RF_GAUSSIAN = 0, RF_POISSON, RF_QUASI_POISSON } rf_loss;
+/* The last two are 1 - correlation, summed over images, which are the last two axes. They are for
+   rf_objective and rf_register. */
+typedef enum rf_loss { RF_GAUSSIAN = 0, RF_POISSON, RF_QUASI_POISSON, RF_NCC, RF_GRADIENT_NCC } rf_loss;
 
 /* How an optical depth t becomes a prediction p. */
 typedef enum rf_domain {

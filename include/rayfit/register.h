@@ -19,14 +19,27 @@ typedef struct rf_iteration {
 
 typedef enum rf_robust {
     RF_ROBUST_AUTO = 0, /* ends with Cauchy's loss, if the residuals have far heavier tails than noise has */
-    RF_ROBUST_OFF
+    RF_ROBUST_OFF,
+    RF_ROBUST_ON /* tolerates what the volume lacks from the start, as auto does with a nuisance or a
+                    correlation */
 } rf_robust;
+
+/* What is fitted for each view: the images are photons (gain exp(-t) + offset) + dark, or in the log domain
+   -(gain t + offset). */
+enum { RF_NUISANCE_GAIN = 1, RF_NUISANCE_OFFSET = 2 };
 
 typedef struct rf_register_options {
     size_t size;            /* sizeof(rf_register_options) */
     const double *start;    /* a pose, or NULL for the identity */
     int64_t max_iterations; /* over all levels together */
     rf_robust robust;
+    uint32_t nuisance;
+    double (*gain_and_offset)[2]; /* optional, out: one row a view */
+    /* How far from the start the pose may be, in radians (pi for any orientation) and mm. 0 is the usual
+     * search. */
+    double search_turn, search_shift;
+    /* A Gaussian prior about the start: standard deviations in the covariance's coordinates. 0 is none. */
+    double prior[6];
     /* Optional. Called on the caller's thread; returning other than 0 ends the fit with RF_CANCELLED. */
     int (*on_iteration)(void *user, const rf_iteration *iteration);
     void *user;
@@ -36,7 +49,10 @@ typedef struct rf_register_options {
 } rf_register_options;
 
 static inline rf_register_options rf_register_default(void) {
-    const rf_register_options options = {sizeof options, NULL, 200, RF_ROBUST_AUTO, NULL, NULL, NULL, 0};
+    static rf_register_options zero;
+    rf_register_options options = zero;
+    options.size = sizeof options;
+    options.max_iterations = 200;
     return options;
 }
 
@@ -54,6 +70,8 @@ typedef struct rf_registration {
     rf_stop stop;
     int32_t undetermined_count;
     int64_t iterations;
+    int64_t
+        from_residuals; /* 1 if the covariance comes from the residuals, and 0 if from the Poisson model */
     double loss, pose[16];
     /* Over (tx, ty, tz, rx, ry, rz) in mm and radians, in world axes, turning about the posed centre. A free
        direction has the standard deviation of 1,000 times the volume's radius. */

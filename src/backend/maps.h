@@ -5,6 +5,8 @@
 #include "numeric/fft.h"
 #include "numeric/tree.h"
 #include "numeric/vector.h"
+#include "objectives/correlation.h"
+#include "objectives/match.h"
 #include "objectives/prior.h"
 #include "projector/aligned.h"
 #include "projector/resample.h"
@@ -34,7 +36,13 @@
     DO(weigh, weigh, rf_scan_arguments, RF_D_LANES, 2)                                       \
     DO(seed, seed, rf_scan_arguments, RF_D_LANES, 1)                                         \
     DO(seed_motion, seed_motion, rf_scan_arguments, RF_D_LANES, 1 + RF_MOTIONS)              \
-    DO(inform_motion, inform_motion, rf_scan_arguments, RF_D_LANES, RF_MOTION_PAIRS)
+    DO(inform_motion, inform_motion, rf_scan_arguments, RF_D_LANES, RF_MOTION_PAIRS)         \
+    DO(logarithm, logarithm, rf_logarithm_arguments, RF_D_LANES, 0)                          \
+    DO(match_line, match_line, rf_match_arguments, RF_D_LANES, RF_MATCH_ROW(RF_MATCH_POSE))  \
+    DO(match_pose, match_pose, rf_match_arguments, RF_D_LANES, RF_MATCH_TERMS)               \
+    DO(correlate, correlate, rf_correlation_arguments, RF_D_LANES, RF_CORRELATION_TERMS)     \
+    DO(correlation_seed, correlation_seed, rf_correlation_arguments, RF_D_LANES, 0)          \
+    DO(correlation_store, correlation_store, rf_correlation_arguments, RF_D_LANES, 1)
 // clang-format on
 
 #define RF_MAP_NUMBER(name, function, type, width, terms) RF_MAP_##name,

@@ -1,6 +1,7 @@
 /* The public objective calls: check the arguments, run the back end, and put its flags into words. */
 #include "backend/objective.h"
 
+#include "backend/correlation.h"
 #include "backend/memory.h"
 #include "base/error.h"
 #include "base/fpmode.h"
@@ -16,14 +17,14 @@ static rf_status prepare_optional(const rf_array *array, const char *name, unsig
 static rf_status check_model(const rf_observations *o, rf_form form, rf_error *error) {
     if (!o || o->size != sizeof *o)
         return RF_REFUSE(error, "the observations must start from rf_observations_default()");
-    if (o->loss != RF_GAUSSIAN && o->loss != RF_POISSON && o->loss != RF_QUASI_POISSON)
-        return RF_REFUSE(error, "the loss must be RF_GAUSSIAN, RF_POISSON or RF_QUASI_POISSON");
+    if ((unsigned)o->loss > RF_GRADIENT_NCC)
+        return RF_REFUSE(error, "the loss must be one of rf_loss");
     if (o->domain != RF_COUNTS && o->domain != RF_LOG)
         return RF_REFUSE(error, "the domain must be RF_COUNTS or RF_LOG");
     if (!(o->normalisation >= 0 && o->normalisation <= DBL_MAX))
         return RF_REFUSE(error, "the normalisation is %g, but must be finite and not negative",
                          o->normalisation);
-    if (o->domain == RF_LOG && o->loss != RF_GAUSSIAN)
+    if (o->domain == RF_LOG && (o->loss == RF_POISSON || o->loss == RF_QUASI_POISSON))
         return RF_REFUSE(error, "the Poisson losses need counts; in the log domain use the Gaussian loss");
     if (o->domain == RF_LOG && (rf_array_given(&o->photons) || rf_array_given(&o->dark)))
         return RF_REFUSE(error, "the log domain takes no photons and no dark");
@@ -38,7 +39,8 @@ rf_status rf_observations_prepare(const rf_observations *observations, rf_form f
     RF_TRY(check_model(o, form, error));
     const rf_array *like = &o->values;
     RF_TRY(rf_array_check(like, "the observation", RF_TYPES(RF_F32), RF_INPUT, like, error));
-    *model = (rf_model){o->loss, o->domain, o->normalisation, 0};
+    /* A correlation is least squares at heart, and has its rules for input. */
+    *model = (rf_model){rf_loss_correlates(o->loss) ? RF_GAUSSIAN : o->loss, o->domain, o->normalisation, 0};
     *observed = (rf_observed){.values = rf_array_flow(like, like)};
     RF_TRY(prepare_optional(&o->weights, "the weights", RF_TYPES(RF_F32), RF_BROADCAST, like,
                             &observed->weights, error));
@@ -127,6 +129,16 @@ rf_status rf_observed_validate(const rf_context *context, rf_model model, const 
     return run(context, &call, like, &(rf_objective_result){0}, error);
 }
 
+static rf_status correlate(const rf_context *context, rf_loss loss, const rf_objective_call *call,
+                           const rf_array *like, rf_objective_result *result, rf_error *error) {
+    rf_objective_call check = {call->how, .observed = call->observed, .input = call->input};
+    RF_TRY(run(context, &check, like, result, error));
+    const rf_status status = rf_correlate(context, loss, call, like, &result->loss, error);
+    result->flags = status == RF_BAD_RESULT ? RF_FLAG_BAD_RESULT : 0;
+    result->loss = status == RF_OK ? result->loss : NAN;
+    return status;
+}
+
 typedef struct arrays {
     const rf_array *input, *prediction, *seed;
 } arrays;
@@ -138,6 +150,10 @@ static rf_status evaluate(rf_context *context, const rf_observations *observatio
     rf_objective_call call = {.how.form = form};
     RF_TRY(rf_observations_prepare(observations, form, &call.how.model, &call.observed, error));
     const rf_array *like = &observations->values;
+    const bool correlates = form != RF_FORM_OBSERVATIONS && rf_loss_correlates(observations->loss);
+    if (correlates && form == RF_FORM_DEPTH)
+        return RF_REFUSE(error,
+                         "a correlation has no depth form; correlate the depth itself, with rf_objective");
     if (form == RF_FORM_PLAIN)
         RF_TRY(rf_array_check(given.input, "the prediction", RF_REAL_TYPES, RF_INPUT, like, error));
     if (form == RF_FORM_DEPTH)
@@ -152,8 +168,11 @@ static rf_status evaluate(rf_context *context, const rf_observations *observatio
     rf_stage_input(&staging, &call.input);
     rf_stage_output(&staging, &call.prediction);
     rf_stage_output(&staging, &call.seed);
-    return rf_staging_finish(
-        &staging, staging.status == RF_OK ? run(context, &call, like, result, error) : RF_OK, error);
+    return rf_staging_finish(&staging,
+                             staging.status != RF_OK ? RF_OK
+                             : correlates ? correlate(context, observations->loss, &call, like, result, error)
+                                          : run(context, &call, like, result, error),
+                             error);
 }
 
 static rf_status guarded(rf_context *context, const rf_observations *observations, rf_form form, arrays given,

@@ -9,13 +9,14 @@ enum { ROWS_FOR_RISE = 4, ROWS_FOR_TILT = 16 };
 /* The prior's standard deviation, in widths of the detector. */
 static const double LEEWAY = 0.125;
 
-void rf_motion_lay_out(rf_motion *m, const rf_geometry *g, unsigned refine, double pixel, rf_arena *host) {
+void rf_motion_lay_out(rf_motion *m, const rf_geometry *geometry, unsigned refine, double pixel,
+                       rf_arena *host) {
     const bool rigid = refine & RF_REFINE_RIGID, shift = refine & RF_REFINE_SHIFT && !rigid;
-    const bool rises = g->rows >= ROWS_FOR_RISE, tilts = g->rows >= ROWS_FOR_TILT;
-    const double turn = 2.0 / (double)g->columns;
+    const bool rises = geometry->rows >= ROWS_FOR_RISE, tilts = geometry->rows >= ROWS_FOR_TILT;
+    const double turn = 2.0 / (double)geometry->columns;
     /* The shifts' mean is the axis's column, so it is kept apart from them. */
-    *m = (rf_motion){*g,
-                     refine ? g->views * RF_MOTIONS + RF_AXIS_PARAMETERS : 0,
+    *m = (rf_motion){*geometry,
+                     refine ? geometry->views * RF_MOTIONS + RF_AXIS_PARAMETERS : 0,
                      {shift, shift && rises, rigid, rigid, rigid && rises, rigid && tilts, rigid && tilts,
                       rigid || refine & RF_REFINE_ANGLE},
                      shift || refine & RF_REFINE_AXIS,

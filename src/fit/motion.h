@@ -25,7 +25,7 @@ typedef struct rf_motion {
 } rf_motion;
 
 /* `pixel` is a pixel's width at the axis. */
-void rf_motion_lay_out(rf_motion *motion, const rf_geometry *nominal, unsigned refine, double pixel,
+void rf_motion_lay_out(rf_motion *motion, const rf_geometry *geometry, unsigned refine, double pixel,
                        rf_arena *host);
 void rf_motion_start(rf_motion *motion);
 

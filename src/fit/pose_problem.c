@@ -1,7 +1,9 @@
 #include "fit/pose_problem.h"
 
+#include "backend/operator.h"
 #include "backend/projector.h"
 #include "base/error.h"
+#include "fit/match.h"
 
 #include <stdlib.h>
 
@@ -11,13 +13,43 @@ static const double JUDGING_CELLS = 40;
 /* Enough to weigh the object. */
 static const double WEIGHING_CELLS = 20;
 
+/* A matching keeps seven images, and slopes drown in noise, so it merges pixels up to this share of a voxel.
+ */
+static const double MATCHED_PIXEL = 0.8;
+
+static void take_logarithm(rf_pose_problem *p, rf_arena *arena) {
+    rf_level *full = p->pyramid.levels;
+    const rf_geometry *g = &full->scene.geometry;
+    const int64_t pixels = rf_geometry_pixels(g);
+    const rf_logarithm_arguments a = {
+        {p->pyramid.model, full->observed, .images = rf_arena_take(arena, pixels, sizeof(float))},
+        rf_array_dense(rf_arena_take(arena, pixels, 1), RF_U8, 1, &pixels)};
+    if (arena->base)
+        rf_map_run(p->context, RF_MAP_logarithm, &a, g->views, g->rows, g->columns);
+    full->observed =
+        (rf_observed){rf_array_dense(a.scan.images, RF_F32, 1, &pixels), full->observed.weights, a.mask};
+    p->pyramid.model.domain = RF_LOG;
+}
+
+/* With arenas that have memory, this also fills the pyramid. */
 static void lay_out(rf_pose_problem *p, const rf_scene *scene, rf_model model, const rf_observed *observed,
                     v3 expected_centre, rf_arena *host, rf_arena *arena) {
+    rf_level *levels = p->pyramid.levels;
     p->pyramid.model = model;
-    p->pyramid.levels[0] = (rf_level){.scene = *scene, .observed = *observed};
+    levels[0] = (rf_level){.scene = *scene, .observed = *observed};
+    if (p->matching.correlation && model.domain == RF_COUNTS)
+        take_logarithm(p, arena);
     double centre[3];
     v3_store(centre, expected_centre);
     rf_pyramid_lay_out(&p->pyramid, centre, host, arena);
+    if (arena->base)
+        rf_pyramid_fill(&p->pyramid, p->context);
+    const bool matched = rf_matching_any(p->matching);
+    while (matched && p->pyramid.count > 1 && levels[1].voxel == levels[0].voxel &&
+           levels[1].pixel <= MATCHED_PIXEL * levels[0].voxel)
+        memmove(levels, levels + 1, (size_t)--p->pyramid.count * sizeof *levels);
+    if (matched)
+        rf_match_lay_out(p, arena);
 
     p->judging_level = rf_pyramid_level(&p->pyramid, p->pyramid.extent, JUDGING_CELLS);
     const rf_scene *judged = &p->pyramid.levels[p->judging_level].scene;
@@ -37,8 +69,8 @@ static void lay_out(rf_pose_problem *p, const rf_scene *scene, rf_model model, c
 }
 
 rf_footprint rf_pose_problem_bytes(const rf_context *context, const rf_scene *scene, rf_model model,
-                                   const rf_observed *observed, v3 expected_centre) {
-    rf_pose_problem problem = {.context = context};
+                                   rf_matching matching, const rf_observed *observed, v3 expected_centre) {
+    rf_pose_problem problem = {context, matching};
     rf_arena host = {0}, arena = {0};
     lay_out(&problem, scene, model, observed, expected_centre, &host, &arena);
     return (rf_footprint){host.used, arena.used};
@@ -92,18 +124,17 @@ static void weigh_object(rf_pose_problem *p) {
 }
 
 rf_status rf_pose_problem_create(const rf_context *context, const rf_scene *scene, rf_model model,
-                                 const rf_observed *observed, v3 expected_centre, rf_pose_problem *problem,
-                                 rf_error *error) {
-    *problem =
-        (rf_pose_problem){.context = context, .radius = box_radius(&scene->grid), .staging = {context}};
-    const rf_footprint bytes = rf_pose_problem_bytes(context, scene, model, observed, expected_centre);
+                                 rf_matching matching, const rf_observed *observed, v3 expected_centre,
+                                 rf_pose_problem *problem, rf_error *error) {
+    *problem = (rf_pose_problem){context, matching, .radius = box_radius(&scene->grid), .staging = {context}};
+    const rf_footprint bytes =
+        rf_pose_problem_bytes(context, scene, model, matching, observed, expected_centre);
     problem->host_memory = rf_alloc(bytes.host, 1);
     problem->memory = rf_backend_alloc(context, bytes.backend);
     if (!problem->host_memory || !problem->memory)
         return RF_OUT_OF_MEMORY(error, "the fit's pyramid and work space");
     lay_out(problem, scene, model, observed, expected_centre, &(rf_arena){problem->host_memory, 0},
             &(rf_arena){problem->memory, 0});
-    rf_pyramid_fill(&problem->pyramid, context);
     weigh_object(problem);
     problem->judged = problem->pyramid.levels[problem->judging_level].observed;
     rf_stage_observed(&problem->staging, &problem->judged, rf_stage_for_host);
@@ -140,12 +171,13 @@ static void unpack(const double *terms, v3 arm, rf_pose_sums *sums) {
     sums->loss = terms[RF_POSE_LOSS];
     sums->plain_loss = terms[RF_POSE_PLAIN_LOSS];
     sums->pixels = terms[RF_POSE_PIXELS];
-    sums->scatter = terms[RF_POSE_SCATTER];
     for (int i = 0, next = RF_POSE_INFORMATION; i < 6; i++) {
         sums->gradient[i] = terms[RF_POSE_GRADIENT + i];
         for (int j = i; j < 6; j++)
             sums->information[6 * i + j] = sums->information[6 * j + i] = terms[next++];
     }
+    const double trace = sums->information[0] + sums->information[7] + sums->information[14];
+    sums->dispersion = trace > 0 ? terms[RF_POSE_SCATTER] / trace : 1;
     move_pivot(arm, sums->gradient, 1);
     for (long i = 0; i < 6; i++)
         move_pivot(arm, sums->information + 6 * i, 1);
@@ -153,17 +185,38 @@ static void unpack(const double *terms, v3 arm, rf_pose_sums *sums) {
         move_pivot(arm, sums->information + i, 6);
 }
 
-void rf_pose_evaluate(const rf_pose_problem *problem, int level, double robust_scale, int count,
+rf_trial rf_pose_trial(const rf_pose_problem *problem, int level, rf_se3 placement, rf_se3 anchor) {
+    const rf_level *at = &problem->pyramid.levels[level];
+    return (rf_trial){stance_at(at, placement), stance_at(at, anchor)};
+}
+
+double rf_pose_overlap(const rf_pose_problem *problem, int level, rf_se3 placement) {
+    const rf_level *at = &problem->pyramid.levels[level];
+    const rf_trial trial = rf_pose_trial(problem, level, placement, placement);
+    double terms[1][RF_POSE_TERMS], overlap = 0;
+    problem->context->backend->pose_pass(
+        problem->context, problem->work,
+        &(rf_pose_call){&at->scene, problem->pyramid.model, &at->observed, &trial, 1, terms});
+    for (int n = 0; n < RF_POSE_TERMS; n++)
+        overlap += (n >= RF_POSE_INFORMATION && n < RF_POSE_SCATTER) * fabs(terms[0][n]);
+    return overlap;
+}
+
+void rf_pose_evaluate(const rf_pose_problem *problem, int level, const rf_weighing *weighing, int count,
                       const rf_se3 *placements, const rf_se3 *anchors, rf_pose_sums *sums) {
     const rf_level *at = &problem->pyramid.levels[level];
     rf_trial trials[RF_MOST_CANDIDATES];
-    double terms[RF_MOST_CANDIDATES][RF_POSE_TERMS];
+    double terms[RF_MOST_CANDIDATES][RF_POSE_TERMS] = {0};
     for (int i = 0; i < count; i++)
-        trials[i] = (rf_trial){stance_at(at, placements[i]), stance_at(at, anchors[i])};
+        trials[i] = rf_pose_trial(problem, level, placements[i], anchors[i]);
     rf_pose_call call = {&at->scene, problem->pyramid.model, &at->observed, trials, count, terms};
-    call.model.robust_scale = robust_scale;
-    problem->context->backend->pose_pass(problem->context, problem->work, &call);
+    call.model.robust_scale = weighing->robust_scale;
+    const bool matched = rf_matching_any(problem->matching);
+    if (!matched)
+        problem->context->backend->pose_pass(problem->context, problem->work, &call);
     for (int i = 0; i < count; i++) {
+        if (matched)
+            rf_match_evaluate(problem, level, weighing, trials[i], terms[i]);
         bool finite = true;
         for (int n = 0; n < RF_POSE_TERMS; n++)
             finite = finite && isfinite(terms[i][n]);

@@ -121,7 +121,8 @@ void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *h
     scales s = measure(&full->scene, centre);
     pyramid->extent = common_extent(&full->scene, &s);
     pyramid->count = 1;
-    full->cell = vd_max(finest_voxel(&s), finest_pixel(&s));
+    full->pixel = finest_pixel(&s), full->voxel = finest_voxel(&s);
+    full->cell = vd_max(full->voxel, full->pixel);
     double cell = vd_min(finest_voxel(&s), finest_pixel(&s));
     while (pyramid->count < RF_MOST_LEVELS && pyramid->extent >= COARSEST_CELLS * 2 * cell) {
         cell *= 2;
@@ -134,6 +135,7 @@ void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *h
         if (halved == 1)
             continue;
         next.cell = vd_max(cell, full->cell);
+        next.pixel = finest_pixel(&s), next.voxel = finest_voxel(&s);
         lay_out_volume(&next, full, arena);
         lay_out_views(&next, pyramid->model, host, arena);
         pyramid->levels[pyramid->count++] = next;

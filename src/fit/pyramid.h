@@ -10,8 +10,9 @@ enum { RF_MOST_LEVELS = 16 };
 typedef struct rf_level {
     rf_scene scene;
     rf_observed observed;
-    double cell;      /* the finest detail that both the voxels and the pixels hold, at the object */
-    double offset[3]; /* of this grid's centre from the full grid's, in object space */
+    double cell;         /* the finest detail that both the voxels and the pixels hold, at the object */
+    double pixel, voxel; /* their shortest sides, at the object */
+    double offset[3];    /* of this grid's centre from the full grid's, in object space */
     int voxel_factor[3], pixel_factor[2]; /* from the level before */
 } rf_level;
 

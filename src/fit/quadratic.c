@@ -21,8 +21,7 @@ rf_quadratic rf_quadratic_of(const rf_pose_problem *problem, const rf_pose_sums 
         for (int i = 0; i < 6; i++)
             model.slope[n] += model.direction[n][i] * sums->gradient[i] * per_length(model.radius, i);
     }
-    const double trace = sums->information[0] + sums->information[7] + sums->information[14];
-    model.dispersion = trace > 0 ? sums->scatter / trace : 1;
+    model.dispersion = sums->dispersion;
     model.noise = problem->pyramid.model.loss == RF_POISSON ? vd_max(model.dispersion, 1) : model.dispersion;
     return model;
 }

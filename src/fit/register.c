@@ -6,12 +6,12 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/fpmode.h"
-#include "fit/quadratic.h"
+#include "fit/match.h"
 #include "fit/structure.h"
 #include "fit/uncertainty.h"
 
 /* The share of a view's structure that a right pose may leave. book/src/registration.md has the evidence. */
-static const double POOR_FIT = 0.15;
+static const double POOR_FIT = 0.15, POOR_MATCH = 0.5;
 
 typedef struct fit {
     const rf_register_options *options;
@@ -59,15 +59,14 @@ static rf_status report(const fit *f, rf_error *error) {
 static rf_status look_at_start(const fit *f, rf_stop *stop, rf_error *error) {
     const rf_pose_problem *problem = &f->problem;
     const rf_se3 start = f->search.start;
-    rf_pose_sums sums;
-    rf_pose_evaluate(problem, (int)f->search.top_level, 0, 1, &start, &start, &sums);
-    if (!isfinite(sums.loss))
+    const double overlap = rf_pose_overlap(problem, (int)f->search.top_level, start);
+    if (!isfinite(overlap))
         return RF_FAIL(error, RF_BAD_RESULT,
                        "the loss at the start is not finite; the volume must hold finite attenuation per mm, "
                        "not Hounsfield units");
-    *stop = rf_structure_at(problem, start).blank       ? RF_BLANK_IMAGES
-            : rf_quadratic_of(problem, &sums).flat == 6 ? RF_NO_OVERLAP
-                                                        : RF_CONVERGED;
+    *stop = rf_structure_at(problem, start).blank ? RF_BLANK_IMAGES
+            : overlap == 0 && !f->search.scouting ? RF_NO_OVERLAP
+                                                  : RF_CONVERGED;
     return RF_OK;
 }
 
@@ -80,12 +79,25 @@ static rf_status resume(fit *f, rf_error *error) {
     return RF_REFUSE(error, "the state to go on from does not come from this fit");
 }
 
+static void give_lines(const fit *f, const rf_candidate *best) {
+    const rf_pose_problem *problem = &f->problem;
+    double(*out)[2] = f->options->gain_and_offset;
+    for (int64_t view = 0; out && view < problem->pyramid.levels->scene.geometry.views; view++) {
+        double line[2] = {[RF_MATCH_GAIN] = 1};
+        if (problem->matching.gain || problem->matching.offset)
+            rf_match_line(problem, 0, rf_pose_trial(problem, 0, best->placement, best->anchor), view, line);
+        out[view][0] = line[RF_MATCH_GAIN];
+        out[view][1] = 0 + (problem->pyramid.model.domain == RF_LOG ? -1 : 1) * line[RF_MATCH_OFFSET];
+    }
+}
+
 static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, rf_error *error) {
     const rf_pose_problem *problem = &f->problem;
     rf_candidate best = f->search.candidates[0];
     if (f->search.level > 0 || best.phase == RF_FRESH) {
         best.anchor = best.placement;
-        rf_pose_evaluate(problem, 0, 0, 1, &best.placement, &best.anchor, &best.sums);
+        rf_pose_evaluate(problem, 0, &f->search.weighing, 1, &best.placement, &best.anchor, &best.sums);
+        rf_search_add_prior(&f->search, f->search.prior_weight, best.placement, &best.sums);
     }
     if (!isfinite(best.sums.loss))
         return RF_FAIL(error, RF_BAD_RESULT,
@@ -93,23 +105,26 @@ static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, r
     *result = (rf_registration){.size = sizeof *result,
                                 .iterations = f->search.iterations,
                                 .loss = best.sums.plain_loss,
-                                .robust_scale = f->search.robust_scale};
+                                .robust_scale = f->search.weighing.robust_scale};
     rf_placement_to_pose(best.placement, f->centre, result->pose);
-    rf_pose_uncertainty(problem, &best, result);
+    rf_pose_uncertainty(problem, &f->search, &best, result);
+    give_lines(f, &best);
     result->unexplained = rf_structure_at(problem, best.placement).unexplained;
 
     const bool finished = rf_search_finished(&f->search);
-    result->stop = stop != RF_CONVERGED                                     ? stop
-                   : f->search.level == 0 && result->unexplained > POOR_FIT ? RF_POOR_FIT
-                   : !finished                                              ? RF_MAX_ITERATIONS
-                   : result->undetermined_count                             ? RF_UNDETERMINED
-                                                                            : RF_CONVERGED;
+    result->stop = stop != RF_CONVERGED ? stop
+                   : f->search.level == 0 &&
+                           result->unexplained > (rf_matching_any(problem->matching) ? POOR_MATCH : POOR_FIT)
+                       ? RF_POOR_FIT
+                   : !finished                  ? RF_MAX_ITERATIONS
+                   : result->undetermined_count ? RF_UNDETERMINED
+                                                : RF_CONVERGED;
     return RF_OK;
 }
 
 static rf_status solve(fit *f, rf_se3 start, rf_registration *result, rf_error *error) {
     rf_stop stop = RF_CONVERGED;
-    rf_search_start(&f->search, &f->problem, start, f->options->robust != RF_ROBUST_OFF);
+    rf_search_start(&f->search, &f->problem, start, f->options);
     RF_TRY(f->options->state ? resume(f, error) : look_at_start(f, &stop, error));
     while (stop == RF_CONVERGED && !rf_search_finished(&f->search) &&
            f->search.iterations < f->options->max_iterations) {
@@ -129,8 +144,17 @@ static rf_status check_arguments(rf_context *context, const rf_grid *grid, const
         return RF_REFUSE(error, "the options must start from rf_register_default()");
     if (options->max_iterations < 1)
         return RF_REFUSE(error, "max_iterations must be at least 1");
-    if (options->robust != RF_ROBUST_AUTO && options->robust != RF_ROBUST_OFF)
-        return RF_REFUSE(error, "robust must be RF_ROBUST_AUTO or RF_ROBUST_OFF");
+    if ((unsigned)options->robust > RF_ROBUST_ON ||
+        options->nuisance > (RF_NUISANCE_GAIN | RF_NUISANCE_OFFSET))
+        return RF_REFUSE(
+            error,
+            "robust must be one of rf_robust, and nuisance made of RF_NUISANCE_GAIN and RF_NUISANCE_OFFSET");
+    for (int i = 0; i < 8; i++) {
+        const double x = i < 6 ? options->prior[i] : i == 6 ? options->search_turn : options->search_shift;
+        if (x != 0 && !(x >= 1e-15 && x <= 1e15))
+            return RF_REFUSE(error, "the prior and the search range must be 0, or from 1e-15 to 1e15, not %g",
+                             x);
+    }
     if (!result || result->size != sizeof *result)
         return RF_REFUSE(error, "the result's size must be set to sizeof(rf_registration)");
     RF_TRY(rf_grid_check(grid, error));
@@ -160,7 +184,8 @@ static rf_status run(fit *f, rf_context *context, rf_scene *scene, const rf_obse
     rf_status status = staging.status == RF_OK ? rf_observed_validate(context, model, &observed, &like, error)
                                                : staging.status;
     if (status == RF_OK) {
-        status = rf_pose_problem_create(context, scene, model, &observed, start.t, &f->problem, error);
+        status = rf_pose_problem_create(context, scene, model, rf_matching_of(observations->loss, f->options),
+                                        &observed, start.t, &f->problem, error);
         status = rf_pose_problem_destroy(&f->problem,
                                          status == RF_OK ? solve(f, start, result, error) : status, error);
     }

@@ -2,8 +2,6 @@
 
 #include "fit/quadratic.h"
 
-/* Starts lie this far from the user's: in radians, and in radii of the object. */
-static const double START_TURN = 0.45, START_SHIFT = 0.6;
 /* The search begins where the object, taken as four radii wide, is at least this many cells. */
 static const double FIRST_CELLS = 10;
 static const double FIRST_DAMPING = 1e-2, LATER_DAMPING = 1e-4;
@@ -22,6 +20,9 @@ static const double CAUCHY = 2.85, CAUCHY_MEAN = 0.142;
 static const double HEAVY_COUNTS = 2, HEAVY_GAUSSIAN = 8;
 
 enum { COARSE_ITERATIONS = 25, CARRIED = 3, RESCALINGS = 8 };
+/* A wide search tries its starts in rounds, which keep the best so far, and takes at most so many iterations.
+ */
+enum { SCOUTS_KEPT = 5, SCOUTING_STEPS = 12, SCOUTING_ITERATIONS = 20 };
 
 static void add_candidate(rf_search *search, rf_se3 placement, double damping) {
     search->candidates[search->count++] = (rf_candidate){.placement = placement,
@@ -31,25 +32,47 @@ static void add_candidate(rf_search *search, rf_se3 placement, double damping) {
                                                          .phase = RF_FRESH};
 }
 
-/* The start, turned about the object's centroid and shifted. */
-static void add_start(rf_search *search, const rf_pose_problem *problem, v3 shift, v3 turn) {
-    const rf_se3 pivot = {rf_se3_act(search->start, problem->centroid), {.w = 1}};
-    const rf_se3 motion = {shift, rf_so3_exp(turn)};
-    add_candidate(search, rf_se3_mul(pivot, rf_se3_mul(motion, rf_se3_mul(rf_se3_inv(pivot), search->start))),
-                  FIRST_DAMPING);
+static void add_starts(rf_search *search, const rf_pose_problem *problem) {
+    while (search->count < RF_MOST_CANDIDATES && search->starts < rf_start_count(problem, search->range))
+        add_candidate(search, rf_start_at(problem, search->start, search->range, search->starts++),
+                      FIRST_DAMPING);
+    search->scouting = search->starts < rf_start_count(problem, search->range);
+    search->level_iterations = 0;
 }
 
-void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start, bool may_be_robust) {
-    const int top = rf_pyramid_level(&problem->pyramid, 4 * problem->object_radius, FIRST_CELLS);
-    *search = (rf_search){
-        .level = top, .top_level = top, .rescalings = may_be_robust ? RESCALINGS : 0, .start = start};
-    add_candidate(search, start, FIRST_DAMPING);
-    for (int i = 0; i < 6; i++) {
-        double axis[3] = {0};
-        axis[i / 2] = i % 2 ? -1 : 1;
-        add_start(search, problem, (v3){0}, v3_scale(START_TURN, v3_set(axis)));
-        add_start(search, problem, v3_scale(START_SHIFT * problem->object_radius, v3_set(axis)), (v3){0});
+static bool has_prior(const rf_search *search) {
+    return v3_norm(v3_set(search->prior)) + v3_norm(v3_set(search->prior + 3)) > 0;
+}
+
+void rf_search_add_prior(const rf_search *search, double weight, rf_se3 placement, rf_pose_sums *sums) {
+    double gap[6];
+    v3_store(gap, v3_sub(placement.t, search->start.t));
+    v3_store(gap + 3, rf_so3_log(rf_so3_mul(placement.q, rf_so3_inv(search->start.q))));
+    for (long i = 0; i < 6 && isfinite(sums->loss); i++) {
+        const double stiffness = search->prior[i] > 0 ? weight / (search->prior[i] * search->prior[i]) : 0;
+        sums->loss += 0.5 * stiffness * gap[i] * gap[i];
+        sums->gradient[i] += stiffness * gap[i];
+        sums->information[7 * i] += stiffness;
     }
+}
+
+void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start,
+                     const rf_register_options *options) {
+    const int top = rf_pyramid_level(&problem->pyramid, 4 * problem->object_radius, FIRST_CELLS);
+    *search = (rf_search){.level = top,
+                          .top_level = top,
+                          .rescalings = options->robust == RF_ROBUST_OFF ? 0 : RESCALINGS,
+                          .values_untried = problem->matching.slopes && !problem->matching.correlation,
+                          .weighing.slopes = problem->matching.slopes,
+                          .range = {options->search_turn, options->search_shift},
+                          .start = start};
+    memcpy(search->prior, options->prior, sizeof search->prior);
+    if (has_prior(search)) {
+        rf_pose_sums sums;
+        rf_pose_evaluate(problem, top, &search->weighing, 1, &start, &start, &sums);
+        search->prior_weight = rf_quadratic_of(problem, &sums).noise;
+    }
+    add_starts(search, problem);
 }
 
 static double distance(const rf_pose_problem *problem, rf_se3 a, rf_se3 b) {
@@ -74,9 +97,10 @@ static rf_se3 nearest_to_start(const rf_search *search, const rf_pose_problem *p
 
 static void descend(rf_search *search, const rf_pose_problem *problem) {
     const double cell = problem->pyramid.levels[search->level].cell, best = search->candidates[0].sums.loss;
-    rf_se3 kept[CARRIED];
+    rf_se3 kept[SCOUTS_KEPT];
+    const int carried = search->starts > RF_NEAR_STARTS ? SCOUTS_KEPT : CARRIED;
     int count = 0;
-    for (int i = 0; i < search->count && count < CARRIED; i++) {
+    for (int i = 0; i < search->count && count < carried; i++) {
         const rf_candidate *c = &search->candidates[i];
         const rf_se3 placement = nearest_to_start(search, problem, c);
         bool wanted = i == 0 || c->sums.loss <= RIVAL * best;
@@ -85,6 +109,7 @@ static void descend(rf_search *search, const rf_pose_problem *problem) {
         if (wanted)
             kept[count++] = placement;
     }
+    search->prior_weight = rf_quadratic_of(problem, &search->candidates[0].sums).noise;
     search->level--;
     search->level_iterations = search->count = 0;
     /* Rivals that the judging level could not part are not worth the cost of finer ones. */
@@ -171,30 +196,7 @@ static bool has_heavy_tails(const rf_pose_problem *problem, const rf_pose_sums *
            overall * (problem->pyramid.model.loss == RF_GAUSSIAN ? HEAVY_GAUSSIAN : HEAVY_COUNTS);
 }
 
-/* Where the CT has a sharper edge than its voxels hold, such as the face at which a scan cuts the body, a few
-   pixels are wrong by far more than noise, and they would decide the pose. So a fit that settles with heavy
-   tails takes reweighted steps while the robust scale falls, and then settles again. */
-static void temper(rf_search *search, const rf_pose_problem *problem) {
-    rf_candidate *best = &search->candidates[0];
-    const double scale =
-        vd_max(best->sums.loss / (CAUCHY_MEAN * best->sums.pixels), CAUCHY * least_noise(problem));
-    if (!(scale > 0) || (search->robust_scale > 0 && scale > 0.7 * search->robust_scale)) {
-        search->rescalings = level_finished(search) ? 0 : search->rescalings;
-        return;
-    }
-    search->rescalings--;
-    search->robust_scale = scale;
-    search->count = search->level_iterations = 0;
-    const rf_se3 anchor = best->anchor;
-    add_candidate(search, best->phase == RF_MOVING ? best->trial : best->placement, LATER_DAMPING);
-    best->anchor = anchor;
-}
-
-void rf_search_iterate(rf_search *search, const rf_pose_problem *problem) {
-    if (search->level > 0 && level_finished(search))
-        descend(search, problem);
-    else if (search->rescalings > 0 && (search->robust_scale > 0 || level_finished(search)))
-        temper(search, problem);
+static void step_all(rf_search *search, const rf_pose_problem *problem) {
     rf_candidate *live[RF_MOST_CANDIDATES];
     rf_se3 trials[RF_MOST_CANDIDATES], anchors[RF_MOST_CANDIDATES];
     rf_pose_sums sums[RF_MOST_CANDIDATES];
@@ -207,24 +209,103 @@ void rf_search_iterate(rf_search *search, const rf_pose_problem *problem) {
             count++;
         }
     if (count)
-        rf_pose_evaluate(problem, (int)search->level, search->robust_scale, count, trials, anchors, sums);
-    for (int i = 0; i < count; i++)
+        rf_pose_evaluate(problem, (int)search->level, &search->weighing, count, trials, anchors, sums);
+    for (int i = 0; i < count; i++) {
+        rf_search_add_prior(search, search->prior_weight, trials[i], &sums[i]);
         advance(search, problem, live[i], &sums[i]);
+    }
     sort_candidates(search);
     drop_followers(search, problem);
-    if (search->level == 0 && search->robust_scale == 0 && level_finished(search) &&
-        !has_heavy_tails(problem, &search->candidates[0].sums))
-        search->rescalings = 0;
-    search->iterations++;
     search->level_iterations++;
 }
 
+static void scout(rf_search *search, const rf_pose_problem *problem) {
+    const int64_t all = rf_start_count(problem, search->range),
+                  goal = rf_min(search->starts + all / SCOUTING_ITERATIONS + 1, all);
+    while (search->starts < goal) {
+        while (search->level_iterations < SCOUTING_STEPS && !level_finished(search))
+            step_all(search, problem);
+        search->count = rf_min(search->count, SCOUTS_KEPT);
+        add_starts(search, problem);
+    }
+}
+
+/* Settles the best candidate anew, under a loss that has changed. */
+static void restart(rf_search *search) {
+    const rf_candidate best = search->candidates[0];
+    search->count = search->level_iterations = 0;
+    add_candidate(search, best.phase == RF_MOVING ? best.trial : best.placement, LATER_DAMPING);
+    search->candidates[0].anchor = best.anchor;
+}
+
+/* Where the CT has a sharper edge than its voxels hold, such as the face at which a scan cuts the body, a few
+   pixels are wrong by far more than noise, and they would decide the pose. So a fit that settles with heavy
+   tails takes reweighted steps while the robust scale falls, and then settles again. */
+static void temper(rf_search *search, const rf_pose_problem *problem) {
+    rf_candidate *best = &search->candidates[0];
+    const double scale =
+        vd_max(best->sums.loss / (CAUCHY_MEAN * best->sums.pixels), CAUCHY * least_noise(problem));
+    if (!(scale > 0) || (search->weighing.robust_scale > 0 && scale > 0.7 * search->weighing.robust_scale)) {
+        search->rescalings = level_finished(search) ? 0 : search->rescalings;
+        return;
+    }
+    search->rescalings--;
+    search->weighing.robust_scale = scale;
+    restart(search);
+}
+
+/* Slopes forgive scatter, but waste part of the data. So where a gain and an offset do explain the values as
+ * well as they do the slopes, the values end the fit. */
+static void try_values(rf_search *search, const rf_pose_problem *problem) {
+    const rf_candidate *best = &search->candidates[0];
+    const rf_weighing values = {0};
+    rf_pose_sums sums;
+    rf_pose_evaluate(problem, 0, &values, 1, &best->placement, &best->anchor, &sums);
+    const rf_quadratic model = rf_quadratic_of(problem, &sums);
+    const double left = (sums.plain_loss - rf_quadratic_step(&model, 0, INFINITY).fall) / sums.pixels;
+    search->values_untried = 0;
+    if (left <= (1 + 10 / sqrt(sums.pixels)) * best->sums.plain_loss / best->sums.pixels) {
+        search->weighing = values;
+        restart(search);
+    }
+}
+
+/* What follows when the last level has settled. */
+static void review(rf_search *search, const rf_pose_problem *problem) {
+    const rf_pose_sums *sums = &search->candidates[0].sums;
+    const double noise = rf_quadratic_of(problem, sums).noise;
+    if (search->weighing.robust_scale == 0 && !has_heavy_tails(problem, sums))
+        search->rescalings = 0;
+    search->unweighed = has_prior(search) && fabs(noise - search->prior_weight) > 0.2 * noise;
+}
+
+void rf_search_iterate(rf_search *search, const rf_pose_problem *problem) {
+    if (search->scouting) {
+        scout(search, problem);
+    } else if (search->level > 0 && level_finished(search)) {
+        descend(search, problem);
+    } else if (search->values_untried && level_finished(search)) {
+        try_values(search, problem);
+    } else if (search->unweighed) {
+        search->unweighed = 0;
+        search->prior_weight = rf_quadratic_of(problem, &search->candidates[0].sums).noise;
+        restart(search);
+    } else if (search->rescalings > 0 && (search->weighing.robust_scale > 0 || level_finished(search))) {
+        temper(search, problem);
+    }
+    step_all(search, problem);
+    if (search->level == 0 && !search->scouting && !search->values_untried && level_finished(search))
+        review(search, problem);
+    search->iterations++;
+}
+
 bool rf_search_finished(const rf_search *search) {
-    return search->level == 0 && search->rescalings == 0 && level_finished(search);
+    return search->level == 0 && search->rescalings == 0 && !search->unweighed && !search->scouting &&
+           !search->values_untried && level_finished(search);
 }
 
 bool rf_search_fits(const rf_search *search, const rf_pose_problem *problem) {
-    return search->iterations > 0 && search->level >= 0 && search->level <= search->top_level &&
-           search->top_level < problem->pyramid.count && search->count >= 1 &&
-           search->count <= RF_MOST_CANDIDATES;
+    return search->iterations > 0 && search->starts > 0 && search->level >= 0 &&
+           search->level <= search->top_level && search->top_level < problem->pyramid.count &&
+           search->count >= 1 && search->count <= RF_MOST_CANDIDATES;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fit/damping.h"
-#include "fit/pose_problem.h"
+#include "fit/starts.h"
 
 typedef enum rf_phase { RF_FRESH, RF_MOVING, RF_SETTLED } rf_phase;
 
@@ -19,14 +19,23 @@ typedef struct rf_candidate {
 
 typedef struct rf_search {
     int64_t iterations, level, top_level, level_iterations, count;
-    int64_t rescalings;  /* how many more times the robust scale may fall */
-    double robust_scale; /* 0 while the loss is the plain one */
+    int64_t rescalings;       /* how many more times the robust scale may fall */
+    int64_t starts, scouting; /* how many starts have been taken up, and whether any are left */
+    int64_t unweighed;        /* whether the prior's weight is out of date */
+    int64_t values_untried;   /* whether a fit of slopes may still turn to the values */
+    rf_weighing weighing;
+    /* The prior's weight in the loss: the variance of the noise, as last measured. */
+    double prior_weight, prior[6];
+    rf_search_range range;
     rf_se3 start;
     rf_candidate candidates[RF_MOST_CANDIDATES]; /* after an iteration, the best first */
 } rf_search;
 
-void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start, bool may_be_robust);
+void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start,
+                     const rf_register_options *options);
 void rf_search_iterate(rf_search *search, const rf_pose_problem *problem);
+/* Adds the prior, if there is one, to the sums of a placement. */
+void rf_search_add_prior(const rf_search *search, double weight, rf_se3 placement, rf_pose_sums *sums);
 bool rf_search_finished(const rf_search *search);
 
 /* Whether a state from outside is one that this problem can go on from without harm. */

@@ -5,9 +5,13 @@
 #include "fit/structure.h"
 
 #include "backend/objective.h"
+#include "fit/match.h"
 
 /* Standard deviations of the noise that an energy must clear to count. */
 static const double SIGNIFICANT = 5;
+
+enum { PATCH = 12 };
+static const double PATCH_GAINS[] = {0.3, 0.45, 0.67, 1, 1.5, 2.25};
 
 typedef struct energy {
     double structure, roughness, lines;
@@ -49,15 +53,76 @@ static void compare_view(const rf_pose_problem *problem, rf_se3 placement, int64
     const rf_level *level = &problem->pyramid.levels[problem->judging_level];
     const int64_t pixels = level->scene.geometry.rows * level->scene.geometry.columns;
     const bool counts = problem->pyramid.model.domain == RF_COUNTS;
+    double line[2] = {[RF_MATCH_GAIN] = 1};
+    if (rf_matching_any(problem->matching))
+        rf_match_line(problem, problem->judging_level,
+                      rf_pose_trial(problem, problem->judging_level, placement, placement), view, line);
     rf_pose_project(problem, placement, view, residual);
     for (int64_t i = 0; i < pixels; i++) {
         const rf_pixel pixel = rf_observed_pixel(&problem->judged, view * pixels + i);
         const double seen = counts ? sqrt(vd_max((pixel.y - pixel.dark) / pixel.photons, 0)) : pixel.y;
-        const double predicted = !counts ? -residual[i] : residual[i] == 0 ? 1 : rf_exp(-0.5 * residual[i]);
+        const double e = !counts            ? -residual[i]
+                         : residual[i] == 0 ? 1
+                                            : rf_exp(-residual[i]),
+                     fitted = line[RF_MATCH_GAIN] * e + line[RF_MATCH_OFFSET];
+        const double predicted = counts ? sqrt(vd_max(fitted, 0)) : fitted;
         const bool used = rf_pixel_active(pixel) && pixel.weight > 0;
         observed[i] = used ? (float)seen : NAN;
         residual[i] = used ? (float)(seen - predicted) : NAN;
     }
+}
+
+typedef struct slopes {
+    double seen[2], model[2];
+} slopes;
+
+/* 0 at masked pixels and beyond the image. */
+static slopes slopes_at(const rf_pose_problem *problem, int64_t row, int64_t column) {
+    const rf_geometry *g = &problem->pyramid.levels[problem->judging_level].scene.geometry;
+    const float *observed = problem->judging_images[0], *residual = problem->judging_images[1];
+    slopes s = {0};
+    for (int64_t down = 0; down < 2; down++) {
+        if (row + 2 * down >= g->rows || column + 2 - 2 * down >= g->columns)
+            continue;
+        const int64_t i = row * g->columns + column, far = i + (down ? 2 * g->columns : 2);
+        const double seen = (double)observed[far] - observed[i], gap = (double)residual[far] - residual[i];
+        s.seen[down] = isfinite(gap) ? seen : 0;
+        s.model[down] = isfinite(gap) ? seen - gap : 0;
+    }
+    return s;
+}
+
+/* Adds the energy of the model's edges in a patch, and what of it the image does not confirm. Scatter and
+ * beam hardening change the contrast from place to place, so a patch has a gain of its own. */
+static void confirm_patch(const rf_pose_problem *problem, int64_t top, int64_t left, double *edges,
+                          double *missed) {
+    slopes patch[PATCH * PATCH];
+    double energies[PATCH * PATCH], least = INFINITY;
+    for (int i = 0; i < PATCH * PATCH; i++) {
+        patch[i] = slopes_at(problem, top + i / PATCH, left + i % PATCH);
+        energies[i] = patch[i].model[0] * patch[i].model[0] + patch[i].model[1] * patch[i].model[1];
+        *edges += energies[i];
+    }
+    for (int n = 0; n < RF_COUNT(PATCH_GAINS); n++) {
+        double sum = 0;
+        for (int i = 0; i < PATCH * PATCH; i++) {
+            const double across = patch[i].seen[0] / PATCH_GAINS[n] - patch[i].model[0],
+                         down = patch[i].seen[1] / PATCH_GAINS[n] - patch[i].model[1];
+            sum += vd_min(across * across + down * down, energies[i]);
+        }
+        least = vd_min(least, sum);
+    }
+    *missed += least;
+}
+
+/* Images with a nuisance may show much that the volume lacks, so a matching is judged by the model's edges
+ * alone. */
+static double unconfirmed(const rf_pose_problem *problem, const rf_geometry *g) {
+    double edges = 0, missed = 0;
+    for (int64_t top = 0; top < g->rows; top += PATCH)
+        for (int64_t left = 0; left < g->columns; left += PATCH)
+            confirm_patch(problem, top, left, &edges, &missed);
+    return edges > 0 ? missed / edges : 1;
 }
 
 rf_structure rf_structure_at(const rf_pose_problem *problem, rf_se3 placement) {
@@ -73,7 +138,9 @@ rf_structure rf_structure_at(const rf_pose_problem *problem, rf_se3 placement) {
         variance += deviation(image) * deviation(image);
         any_view = any_view || image.structure > SIGNIFICANT * deviation(image);
         const double excess = left.structure - SIGNIFICANT * deviation(left);
-        if (excess > 0)
+        if (rf_matching_any(problem->matching) && image.structure > SIGNIFICANT * deviation(image))
+            unexplained = vd_max(unexplained, unconfirmed(problem, g));
+        else if (excess > 0)
             unexplained = vd_max(unexplained, excess / vd_max(image.structure, excess));
     }
     return (rf_structure){!any_view && !(total > SIGNIFICANT * sqrt(variance)), unexplained};

@@ -1,6 +1,8 @@
 #include "fit/uncertainty.h"
 
+#include "fit/match.h"
 #include "fit/quadratic.h"
+#include "numeric/eigen.h"
 
 /* The standard deviation that stands for "unknown", in radii. Infinity would turn a user's algebra into NaN.
  */
@@ -13,13 +15,15 @@ static const double PROBE_RADII = 0.5, PROBE_SHARE = 0.05;
 /* Under Cauchy's loss, the factor from the measured dispersion to the sandwich estimate, for Gaussian noise.
  */
 static const double ROBUST_FACTOR = 1.5;
+/* Up to this dispersion, counts are taken to follow the Poisson model. */
+static const double HIGH_DISPERSION = 1.25;
 /* In voxels. book/src/registration.md has the evidence. */
 static const double MODEL_ERROR = 0.012;
 
 /* Voxels give even a ball's turns some curvature, but that is ripple: a long step along it costs almost
    nothing. Marks the suspect directions that turn out so. */
 static void probe(const rf_pose_problem *problem, const rf_candidate *fitted, const rf_quadratic *model,
-                  double robust_scale, bool free[6]) {
+                  const rf_search *search, bool free[6]) {
     rf_se3 placements[6], anchors[6];
     rf_pose_sums sums[6];
     int direction[6], count = 0;
@@ -33,8 +37,9 @@ static void probe(const rf_pose_problem *problem, const rf_candidate *fitted, co
             direction[count++] = n;
         }
     if (count)
-        rf_pose_evaluate(problem, 0, robust_scale, count, placements, anchors, sums);
+        rf_pose_evaluate(problem, 0, &search->weighing, count, placements, anchors, sums);
     for (int i = 0; i < count; i++) {
+        rf_search_add_prior(search, search->prior_weight, placements[i], &sums[i]);
         const double promised = 0.5 * model->curvature[direction[i]] * length * length;
         free[direction[i]] = sums[i].loss - fitted->sums.loss < PROBE_SHARE * promised;
     }
@@ -64,7 +69,34 @@ static void add_model_error(const rf_pose_problem *problem, double misfit, doubl
         covariance[7 * i] += i < 3 ? variance : variance / (lever * lever);
 }
 
-void rf_pose_uncertainty(const rf_pose_problem *problem, const rf_candidate *fitted,
+static void add_outer(const double x[6], double factor, double matrix[36]) {
+    for (int i = 0; i < 36; i++)
+        matrix[i] += factor * (x[i / 6] * x[i % 6]);
+}
+
+/* Where residuals are alike over whole regions, fewer of them count. This raises the covariance to the
+   sandwich estimate, in the directions where that is larger. `axes` are the one-sigma steps of the covariance
+   so far. */
+static void widen(const rf_pose_problem *problem, const rf_search *search, const rf_candidate *fitted,
+                  double noise, double axes[6][6], double covariance[36]) {
+    double scatter[36] = {0}, ratio[36] = {0}, excess[6], directions[6][6];
+    rf_match_scatter(problem, &search->weighing, rf_pose_trial(problem, 0, fitted->placement, fitted->anchor),
+                     scatter);
+    const double factor = search->weighing.robust_scale > 0 ? ROBUST_FACTOR : 1;
+    for (int k = 0; k < 36; k++)
+        for (int i = 0; i < 36; i++)
+            ratio[k] += factor * (axes[k / 6][i / 6] / noise) * scatter[i] * (axes[k % 6][i % 6] / noise);
+    rf_eigen_symmetric(6, ratio, excess, directions[0]);
+    for (int n = 0; n < 6; n++) {
+        double change[6] = {0};
+        for (int i = 0; i < 36; i++)
+            change[i % 6] += directions[n][i / 6] * axes[i / 6][i % 6];
+        if (excess[n] > 1)
+            add_outer(change, excess[n] - 1, covariance);
+    }
+}
+
+void rf_pose_uncertainty(const rf_pose_problem *problem, const rf_search *search, const rf_candidate *fitted,
                          rf_registration *result) {
     rf_quadratic model = rf_quadratic_of(problem, &fitted->sums);
     if (result->robust_scale > 0) {
@@ -75,18 +107,24 @@ void rf_pose_uncertainty(const rf_pose_problem *problem, const rf_candidate *fit
     bool free[6];
     for (int n = 0; n < 6; n++)
         free[n] = n < model.flat || model.noise > model.curvature[n] * (model.radius * model.radius);
-    probe(problem, fitted, &model, result->robust_scale, free);
+    probe(problem, fitted, &model, search, free);
 
     result->dispersion = model.dispersion;
+    result->from_residuals = problem->pyramid.model.loss != RF_POISSON ||
+                             model.dispersion > HIGH_DISPERSION || result->robust_scale > 0;
+    double axes[6][6] = {0};
     for (int n = 0; n < 6; n++) {
         double change[6] = {0};
         rf_quadratic_move(
             &model, n, free[n] ? FREE_RADII * model.radius : sqrt(model.noise / model.curvature[n]), change);
-        for (int i = 0; i < 36; i++)
-            result->covariance[i] += change[i / 6] * change[i % 6];
+        add_outer(change, 1, result->covariance);
         if (free[n])
             store_direction(change, result->undetermined[result->undetermined_count++]);
+        else
+            memcpy(axes[n], change, sizeof change);
     }
+    if (rf_matching_any(problem->matching) && result->from_residuals && model.noise > 0)
+        widen(problem, search, fitted, model.noise, axes, result->covariance);
     const double misfit = result->robust_scale > 0                    ? 1
                           : problem->pyramid.model.loss == RF_POISSON ? 1 - 1 / model.noise
                                                                       : 0;

@@ -1,33 +1,76 @@
 #include "io/cameras.h"
 
-#include "base/size.h"
+#include "io/image_files.h"
+#include "io/text_tables.h"
 #include "numeric/vec3.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 static rf_status read_table(rf_job *job, rf_key key, int64_t views, int each, double **numbers) {
+    RF_NEED(*numbers = rf_scope_alloc(job->scope, views, (size_t)each * sizeof(double), "the cameras"));
     if (!rf_job_has(job, key) || rf_job_length(job, key) != views)
         return RF_JOB_REFUSE(job,
                              "\"%s\" must have one entry for each view, as \"geometry.intrinsics\", "
                              "\"rotations\" and \"translations\" go together",
                              rf_keys[key].path);
-    RF_NEED(*numbers = rf_scope_alloc(job->scope, views, (size_t)each * sizeof(double), "the cameras"));
     rf_job_numbers(job, key, *numbers);
     return RF_OK;
 }
 
-/* K [R | t] */
-static rf_status compose(rf_job *job, int64_t views, double **matrices) {
+static rf_status take_tables(rf_job *job, int64_t views, rf_camera **cameras) {
     double *k = NULL, *r = NULL, *t = NULL;
     RF_TRY(read_table(job, RF_KEY_INTRINSICS, views, 9, &k));
     RF_TRY(read_table(job, RF_KEY_ROTATIONS, views, 9, &r));
     RF_TRY(read_table(job, RF_KEY_TRANSLATIONS, views, 3, &t));
-    RF_NEED(*matrices = rf_scope_alloc(job->scope, views, sizeof(double[12]), "the cameras"));
-    for (int64_t row = 0; row < 3 * views; row++) {
-        const v3 own = v3_set(k + 3 * row);
-        v3_store(*matrices + 4 * row, m3_apply(m3_transpose(m3_set(r + row / 3 * 9, 3)), own));
-        (*matrices)[4 * row + 3] = v3_dot(own, v3_set(t + row / 3 * 3));
+    RF_NEED(*cameras = rf_scope_alloc(job->scope, views, sizeof **cameras, "the cameras"));
+    for (int64_t i = 0; i < views; i++) {
+        memcpy((*cameras)[i].k, k + 9 * i, sizeof(double[9]));
+        memcpy((*cameras)[i].r, r + 9 * i, sizeof(double[9]));
+        memcpy((*cameras)[i].t, t + 3 * i, sizeof(double[3]));
+    }
+    return RF_OK;
+}
+
+static rf_status open_text(rf_scope *scope, const char *path, FILE **file) {
+    RF_TRY(rf_scope_add_source(scope, path));
+    *file = fopen(path, "re");
+    return *file ? RF_OK : RF_FAIL(scope->error, RF_SYSTEM, "%s: cannot open it", path);
+}
+
+static rf_status read_cameras(rf_job *job, rf_views *views, rf_camera **cameras) {
+    rf_scope *scope = job->scope;
+    rf_geometry *g = &views->geometry;
+    const char *name = rf_job_file(job, RF_KEY_CAMERAS);
+    RF_NEED(name);
+    rf_files files;
+    RF_TRY(rf_files_match(scope, name, &files));
+    RF_NEED(*cameras = rf_scope_alloc(scope, g->views = files.count, sizeof **cameras, "the cameras"));
+    for (int i = 0; i < files.count; i++) {
+        FILE *file;
+        RF_TRY(open_text(scope, files.paths[i], &file));
+        const rf_status status = rf_camera_parse(file, *cameras + i, scope->error);
+        fclose(file);
+        RF_TRY(rf_scope_blame(scope, status, files.paths[i]));
+        const double *size = (*cameras)[i].size;
+        if ((size[0] != 0 || size[1] != 0) && (size[0] != (double)g->columns || size[1] != (double)g->rows))
+            return RF_REFUSE(scope->error,
+                             "%s: it is for images of %g columns and %g rows, but these have %lld and %lld",
+                             files.paths[i], size[0], size[1], (long long)g->columns, (long long)g->rows);
+    }
+    views->listed = (const double *)*cameras;
+    views->listed_count = g->views * (int64_t)(sizeof **cameras / sizeof(double));
+    return RF_OK;
+}
+
+/* K [R | t] */
+static rf_status compose(rf_job *job, rf_views *views, double **matrices) {
+    rf_camera *cameras = NULL;
+    RF_TRY(rf_job_has(job, RF_KEY_CAMERAS) ? read_cameras(job, views, &cameras)
+                                           : take_tables(job, views->geometry.views, &cameras));
+    RF_NEED(*matrices = rf_scope_alloc(job->scope, views->geometry.views, sizeof(double[12]), "the cameras"));
+    for (int64_t row = 0; row < 3 * views->geometry.views; row++) {
+        const rf_camera *c = &cameras[row / 3];
+        const v3 own = v3_set(c->k + 3 * (row % 3));
+        v3_store(*matrices + 4 * row, m3_apply(m3_transpose(m3_set(c->r, 3)), own));
+        (*matrices)[4 * row + 3] = v3_dot(own, v3_set(c->t));
     }
     return RF_OK;
 }
@@ -62,18 +105,21 @@ static void view_of(const double *p, const rf_geometry *g, double pixel, bool si
     v3_store(view + 9, v3_scale(depth, steps.row[1]));
 }
 
-rf_status rf_cameras_resolve(rf_job *job, rf_geometry *g) {
+rf_status rf_cameras_resolve(rf_job *job, rf_views *views) {
+    rf_geometry *g = &views->geometry;
     const bool whole = rf_job_has(job, RF_KEY_MATRICES);
+    const rf_key first = whole                             ? RF_KEY_MATRICES
+                         : rf_job_has(job, RF_KEY_CAMERAS) ? RF_KEY_CAMERAS
+                                                           : RF_KEY_INTRINSICS;
     for (rf_key key = RF_KEY_VECTORS; key < RF_KEY_GEOMETRY_DIGEST; key++)
         if (rf_job_has(job, key) && key != RF_KEY_PIXEL &&
-            (whole ? key != RF_KEY_MATRICES : key < RF_KEY_INTRINSICS || key > RF_KEY_TRANSLATIONS))
+            (key < first || key > (first == RF_KEY_INTRINSICS ? RF_KEY_TRANSLATIONS : first)))
             return RF_JOB_REFUSE(job, "\"%s\" and \"%s\" both describe the views; keep one",
-                                 rf_keys[whole ? RF_KEY_MATRICES : RF_KEY_INTRINSICS].path,
-                                 rf_keys[key].path);
+                                 rf_keys[first].path, rf_keys[key].path);
     double *matrices = NULL;
-    g->views = rf_job_length(job, whole ? RF_KEY_MATRICES : RF_KEY_INTRINSICS);
+    g->views = rf_job_length(job, first);
     RF_TRY(whole ? read_table(job, RF_KEY_MATRICES, g->views, 12, &matrices)
-                 : compose(job, g->views, &matrices));
+                 : compose(job, views, &matrices));
     g->beam = v3_norm(v3_set(matrices + 8)) > 0 ? RF_CONE : RF_PARALLEL;
     if (rf_job_has(job, RF_KEY_BEAM) && rf_job_choice(job, RF_KEY_BEAM) != (int)g->beam)
         return RF_JOB_REFUSE(job, "\"geometry.beam\" does not fit the matrices: those of a parallel beam, "
@@ -87,45 +133,19 @@ rf_status rf_cameras_resolve(rf_job *job, rf_geometry *g) {
     return RF_OK;
 }
 
-static void release_file(void *file) {
-    fclose(file);
-}
-
-static rf_status read_lines(rf_scope *scope, FILE *file, int64_t first_line, int64_t most, double *degrees,
-                            int64_t *count) {
-    char line[1024];
-    for (int64_t number = 1; *count < most && fgets(line, sizeof line, file); number++) {
-        char *text = line + (strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0), *end;
-        text += strspn(text, " \t\r\n");
-        if (number < first_line || (!*text && *line) || *text == '#')
-            continue;
-        degrees[*count] = strtod(text, &end);
-        const char *rest = end + strspn(end, " \t\r\n");
-        if (end == text || (*rest && *rest != '#') || !(fabs(degrees[(*count)++]) <= 1e12))
-            return RF_REFUSE(
-                scope->error,
-                "line %lld is \"%.*s\", but must be one angle, with a point for decimals, in UTF-8",
-                (long long)number, (int)rf_min((int64_t)strcspn(text, "\r\n"), 60), text);
-    }
-    return RF_OK;
-}
-
 rf_status rf_angles_read(rf_job *job, int64_t wanted, double **degrees, int64_t *count) {
     rf_scope *scope = job->scope;
     const char *path = rf_job_file(job, RF_KEY_ANGLES_FILE);
     RF_NEED(path);
-    RF_TRY(rf_scope_add_source(scope, path));
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return RF_FAIL(scope->error, RF_SYSTEM, "%s: cannot open it", path);
-    RF_TRY(rf_scope_hold(scope, file, release_file));
-    const bool part = rf_job_has(job, RF_KEY_ANGLES_LINE);
     RF_NEED(*degrees = rf_scope_alloc(scope, RF_MAX_VIEWS + 1, sizeof(double), "the angles"));
-    *count = 0;
-    RF_TRY(rf_scope_blame(scope,
-                          read_lines(scope, file, part ? (int64_t)rf_job_number(job, RF_KEY_ANGLES_LINE) : 1,
-                                     part && wanted ? wanted : RF_MAX_VIEWS + 1, *degrees, count),
-                          path));
+    const bool part = rf_job_has(job, RF_KEY_ANGLES_LINE);
+    FILE *file;
+    RF_TRY(open_text(scope, path, &file));
+    const rf_status status =
+        rf_angles_parse(file, part ? (int64_t)rf_job_number(job, RF_KEY_ANGLES_LINE) : 1,
+                        part && wanted ? wanted : RF_MAX_VIEWS + 1, *degrees, count, scope->error);
+    fclose(file);
+    RF_TRY(rf_scope_blame(scope, status, path));
     if (*count == 0 || (wanted && *count != wanted))
         return RF_REFUSE(
             scope->error,

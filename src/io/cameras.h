@@ -1,16 +1,16 @@
-/* Views from a job's 3 x 4 matrices, or from its K, R and t; and angles from a text file. */
+/* Views from a job's 3 x 4 matrices, or from K, R and t in it or in files; and angles from a text file. */
 #pragma once
 
-#include "io/job_file.h"
-#include "rayfit/geometry.h"
+#include "io/views.h"
 
 static inline bool rf_job_has_cameras(const rf_job *job) {
-    return rf_job_has(job, RF_KEY_MATRICES) || rf_job_has(job, RF_KEY_INTRINSICS) ||
-           rf_job_has(job, RF_KEY_ROTATIONS) || rf_job_has(job, RF_KEY_TRANSLATIONS);
+    return rf_job_has(job, RF_KEY_MATRICES) || rf_job_has(job, RF_KEY_CAMERAS) ||
+           rf_job_has(job, RF_KEY_INTRINSICS) || rf_job_has(job, RF_KEY_ROTATIONS) ||
+           rf_job_has(job, RF_KEY_TRANSLATIONS);
 }
 
-/* Takes a geometry with its rows and columns, and gives it its beam and its views. */
-rf_status rf_cameras_resolve(rf_job *job, rf_geometry *geometry);
+/* Takes views with their rows and columns, and gives them their beam and their vectors. */
+rf_status rf_cameras_resolve(rf_job *job, rf_views *views);
 
 /* One angle in degrees a line. `wanted` is the count of images, or 0. */
 rf_status rf_angles_read(rf_job *job, int64_t wanted, double **degrees, int64_t *count);

@@ -65,50 +65,14 @@ static const char *pattern_of(rf_scope *scope, const char *name, bool folder) {
     return pattern;
 }
 
-static rf_status take_matches(rf_scope *scope, const glob_t *matches, rf_files *files) {
-    if (matches->gl_pathc > RF_MOST_FILES)
-        return RF_REFUSE(scope->error, "%s: it has more than %d files", files->name, RF_MOST_FILES);
-    RF_NEED(files->paths =
-                rf_scope_alloc(scope, (int64_t)matches->gl_pathc, sizeof(char *), "the files' names"));
-    for (char **path = matches->gl_pathv; *path; path++) {
-        struct stat facts;
-        const bool there = stat(*path, &facts) == 0;
-        const rf_format format = there && (!S_ISREG(facts.st_mode) || rf_scope_source(scope, &facts))
-                                     ? RF_UNKNOWN_FORMAT
-                                     : format_of(*path);
-        if (format && files->format && format != files->format)
-            return RF_REFUSE(
-                scope->error,
-                "%s: it has both %s and %s files; choose one kind with a pattern such as \"*.tif\"",
-                files->name, rf_format_name(files->format), rf_format_name(format));
-        if (format) {
-            files->format = format;
-            files->paths[files->count++] = *path;
-        }
-    }
-    qsort(files->paths, (size_t)files->count, sizeof *files->paths, in_natural_order);
-    for (int i = 0; i < files->count; i++)
-        RF_TRY(rf_scope_add_source(scope, files->paths[i]));
-    return files->count
-               ? RF_OK
-               : RF_REFUSE(scope->error, "%s: there is no TIFF, MRC or DICOM file in it", files->name);
-}
-
-rf_status rf_files_find(rf_scope *scope, const char *name, rf_files *files) {
+rf_status rf_files_match(rf_scope *scope, const char *name, rf_files *files) {
     *files = (rf_files){name};
     struct stat facts;
     const bool there = stat(name, &facts) == 0, folder = there && S_ISDIR(facts.st_mode);
     if (!folder && (there || !strpbrk(name, "*?["))) {
-        RF_TRY(rf_scope_add_source(scope, name));
         RF_NEED(files->paths = rf_scope_alloc(scope, 1, sizeof name, "the files' names"));
         files->paths[files->count++] = name;
-        files->format = format_of(name);
-        return files->format
-                   ? RF_OK
-                   : RF_REFUSE(
-                         scope->error,
-                         "%s: not an HDF5 file, nor NIfTI, TIFF, MRC or DICOM; or one that is cut short",
-                         name);
+        return RF_OK;
     }
     const char *pattern = pattern_of(scope, name, folder);
     glob_t *matches = rf_scope_alloc(scope, 1, sizeof *matches, "the files' names");
@@ -119,7 +83,53 @@ rf_status rf_files_find(rf_scope *scope, const char *name, rf_files *files) {
                    ? RF_OUT_OF_MEMORY(scope->error, "the files' names")
                    : RF_REFUSE(scope->error, "%s: no file is there, or none that can be read", name);
     RF_TRY(rf_scope_hold(scope, matches, release_matches));
-    return take_matches(scope, matches, files);
+    if (matches->gl_pathc > RF_MOST_FILES)
+        return RF_REFUSE(scope->error, "%s: it has more than %d files", name, RF_MOST_FILES);
+    RF_NEED(files->paths =
+                rf_scope_alloc(scope, (int64_t)matches->gl_pathc, sizeof(char *), "the files' names"));
+    for (char **path = matches->gl_pathv; *path; path++)
+        files->paths[files->count++] = *path;
+    qsort(files->paths, (size_t)files->count, sizeof *files->paths, in_natural_order);
+    return RF_OK;
+}
+
+static rf_status keep_images(rf_scope *scope, rf_files *files) {
+    const int matched = files->count;
+    for (int i = files->count = 0; i < matched; i++) {
+        const char *path = files->paths[i];
+        struct stat facts;
+        const bool there = stat(path, &facts) == 0;
+        const rf_format format = there && (!S_ISREG(facts.st_mode) || rf_scope_source(scope, &facts))
+                                     ? RF_UNKNOWN_FORMAT
+                                     : format_of(path);
+        if (format && files->format && format != files->format)
+            return RF_REFUSE(
+                scope->error,
+                "%s: it has both %s and %s files; choose one kind with a pattern such as \"*.tif\"",
+                files->name, rf_format_name(files->format), rf_format_name(format));
+        if (format) {
+            files->format = format;
+            files->paths[files->count++] = path;
+        }
+    }
+    for (int i = 0; i < files->count; i++)
+        RF_TRY(rf_scope_add_source(scope, files->paths[i]));
+    return files->count
+               ? RF_OK
+               : RF_REFUSE(scope->error, "%s: there is no TIFF, MRC or DICOM file in it", files->name);
+}
+
+rf_status rf_files_find(rf_scope *scope, const char *name, rf_files *files) {
+    RF_TRY(rf_files_match(scope, name, files));
+    if (*files->paths != name)
+        return keep_images(scope, files);
+    RF_TRY(rf_scope_add_source(scope, name));
+    files->format = format_of(name);
+    return files->format
+               ? RF_OK
+               : RF_REFUSE(scope->error,
+                           "%s: not an HDF5 file, nor NIfTI, TIFF, MRC or DICOM; or one that is cut short",
+                           name);
 }
 
 rf_status rf_stack_add_frame(rf_scope *scope, rf_stack *stack, const char *path, int64_t rows,

@@ -16,6 +16,9 @@ typedef struct rf_files {
     rf_format format;
 } rf_files;
 
+/* The one file, or all that a folder or a pattern holds, in natural order and of any format. */
+rf_status rf_files_match(rf_scope *scope, const char *name, rf_files *files);
+
 /* The images that a name stands for, in natural order. A folder or a pattern may hold other files too, and
    gives none that the job has read already. */
 rf_status rf_files_find(rf_scope *scope, const char *name, rf_files *files);
@@ -31,7 +34,7 @@ rf_status rf_mrc_stack(rf_scope *scope, const char *path, rf_stack *stack, doubl
 rf_status rf_dicom_images(rf_scope *scope, const rf_files *files, rf_stack *stack);
 rf_status rf_dicom_is_slice(rf_scope *scope, const char *path, bool *is_slice);
 /* `series` is a series' UID or number, or NULL if there must be only one. */
-rf_status rf_dicom_volume(rf_scope *scope, const rf_files *files, const char *series, rf_stack *stack,
+rf_status rf_dicom_volume(rf_scope *scope, const rf_files *files, const char *wanted, rf_stack *stack,
                           rf_grid *grid);
 
 /* Takes the first frame's shape and type for the stack, and refuses a later frame that differs. */

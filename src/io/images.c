@@ -1,6 +1,6 @@
 #include "io/images.h"
 
-#include "backend/backend.h"
+#include "backend/correlation.h"
 #include "io/json.h"
 #include "io/selection.h"
 
@@ -92,6 +92,10 @@ rf_status rf_images_open(rf_plan *plan) {
     const char *path = rf_job_file(job, RF_KEY_OBSERVATIONS_FILE);
     RF_NEED(path);
     RF_TRY(rf_job_fill(job, RF_KEY_LOSS));
+    if (rf_plan_reconstructs(plan) && rf_loss_correlates((rf_loss)rf_job_choice(job, RF_KEY_LOSS)))
+        return RF_JOB_REFUSE(
+            job, "the loss \"%s\" leaves the scale of a volume open, so it cannot reconstruct one",
+            rf_job_text(job, RF_KEY_LOSS));
     /* Flats and darks come first, so that a folder that holds them too does not give them as images. */
     rf_stack own[2] = {0}, *stacks = plan->scan.stacks;
     for (int i = 0; i < 2; i++)

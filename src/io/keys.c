@@ -107,6 +107,9 @@ const rf_key_facts rf_keys[RF_KEYS] = {
         {"geometry.matrices", RF_TABLES,
          "For each view, from world space to (column, row, 1). The origin must be in front of the source.",
          SIGNED, .rows = 3, .columns = 4},
+    [RF_KEY_CAMERAS] =
+        {"geometry.cameras", RF_TEXT,
+         "A file, or a pattern of files, with each view's K, R and t as XMALab and Autoscoper write them."},
     [RF_KEY_INTRINSICS] = {"geometry.intrinsics", RF_TABLES,
                            "For each view, K of the camera K (R x + t), in pixels.", SIGNED, .rows = 3,
                            .columns = 3},
@@ -141,23 +144,49 @@ const rf_key_facts rf_keys[RF_KEYS] = {
                             .fallback = "[0, 0, 0]"},
     [RF_KEY_POSE_FILE] = {"pose.file", RF_TEXT, "An earlier result, whose /pose/matrix is taken."},
     [RF_KEY_POSE_DIGEST] = {"pose.digest", DIGEST},
+    [RF_KEY_SIGMA_TRANSLATION] =
+        {"pose.sigma_translation", RF_LIST,
+         "A prior: the standard deviations in mm of the start along x, y and z, or one for all.",
+         .tasks = REGISTER, .low = 1e-9, .high = 1e9, .columns = 3, .or_one = true},
+    [RF_KEY_SIGMA_ROTATION] = {"pose.sigma_rotation_deg", RF_LIST, "The same for turns about those axes.",
+                               .tasks = REGISTER, .low = 1e-9, .high = 1e9, .columns = 3, .or_one = true},
+
+    [RF_KEY_SEQUENCE] =
+        {"sequence", RF_SECTION,
+         "The images are frames of a moving object. Each fit starts from the last that converged.",
+         .tasks = REGISTER},
+    [RF_KEY_FRAMES] = {"sequence.frames", RF_WHOLE,
+                       "How many. It may be left out if the geometry has the views of just one frame.",
+                       .low = 1, .high = RF_MAX_VIEWS},
+    [RF_KEY_ORDER] = {"sequence.order", RF_CHOICE,
+                      "Whether the images come frame after frame, or camera after camera.",
+                      .choices = {"by_frame", "by_camera"}, .fallback = "\"by_frame\""},
 
     [RF_KEY_OBJECTIVE] = {"objective", RF_SECTION, "What the fit minimises.", .tasks = FITTING},
     [RF_KEY_LOSS] = {"objective.loss", RF_CHOICE,
                      "auto is poisson for whole counts without darks, quasi_poisson for other counts, and "
-                     "otherwise gaussian.",
-                     .choices = {"gaussian", "poisson", "quasi_poisson", "auto"}, .fallback = "\"auto\""},
+                     "otherwise gaussian. The two correlations are for registration.",
+                     .choices = {"gaussian", "poisson", "quasi_poisson", "ncc", "gradient_ncc", "auto"},
+                     .fallback = "\"auto\""},
 
+    [RF_KEY_NUISANCE] = {"objective.nuisance", RF_CHOICES,
+                         "What to fit for each view beside the pose. The correlations imply both.",
+                         .tasks = REGISTER, .choices = {"gain", "offset"}, .fallback = "[]"},
     [RF_KEY_ROBUST] = {"objective.robust", RF_CHOICE,
                        "To register: auto gives less weight to pixels that the fitted pose cannot explain, "
-                       "if there are such.",
-                       .choices = {"auto", "off"}, .tasks = REGISTER, .fallback = "\"auto\""},
+                       "if there are such; on, for tools and implants, does so from the start.",
+                       .choices = {"auto", "off", "on"}, .tasks = REGISTER, .fallback = "\"auto\""},
 
     [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = FITTING},
     [RF_KEY_MAX_ITERATIONS] =
         {"fit.max_iterations", RF_WHOLE,
          "Over all levels of the pyramid together. Default: 200 to register, 2000 to reconstruct.", .low = 1,
          .high = 1e9},
+    [RF_KEY_SEARCH_TURN] = {"fit.search_deg", RF_NUMBER,
+                            "Widens the search to turns of this size from the start; 180 is any orientation.",
+                            .tasks = REGISTER, .low = 1e-9, .high = 360},
+    [RF_KEY_SEARCH_SHIFT] = {"fit.search_mm", RF_NUMBER, "Widens the search to shifts of this size.",
+                             .tasks = REGISTER, .low = 1e-9, .high = 1e15},
     [RF_KEY_METHOD] = {"fit.method", RF_CHOICE, "How to reconstruct.", .tasks = RECONSTRUCT,
                        .choices = {"statistical", "fbp"}, .fallback = "\"statistical\""},
     [RF_KEY_PRIOR] =

@@ -35,6 +35,7 @@ typedef enum rf_key {
     RF_KEY_COLUMNS,
     RF_KEY_VECTORS,
     RF_KEY_MATRICES,
+    RF_KEY_CAMERAS,
     RF_KEY_INTRINSICS,
     RF_KEY_ROTATIONS,
     RF_KEY_TRANSLATIONS,
@@ -52,11 +53,19 @@ typedef enum rf_key {
     RF_KEY_TRANSLATION,
     RF_KEY_POSE_FILE,
     RF_KEY_POSE_DIGEST,
+    RF_KEY_SIGMA_TRANSLATION,
+    RF_KEY_SIGMA_ROTATION,
+    RF_KEY_SEQUENCE,
+    RF_KEY_FRAMES,
+    RF_KEY_ORDER,
     RF_KEY_OBJECTIVE,
     RF_KEY_LOSS,
+    RF_KEY_NUISANCE,
     RF_KEY_ROBUST,
     RF_KEY_FIT,
     RF_KEY_MAX_ITERATIONS,
+    RF_KEY_SEARCH_TURN,
+    RF_KEY_SEARCH_SHIFT,
     RF_KEY_METHOD,
     RF_KEY_PRIOR,
     RF_KEY_FILTER,
@@ -69,13 +78,13 @@ typedef enum rf_key {
     RF_KEYS
 } rf_key;
 
-/* The choices of some keys, in the table's order. `beam`, `loss`, `robust`, `filter` and `refine` follow the
- * enums of the code that takes them. */
+/* The choices of some keys, in the table's order. `beam`, `loss`, `nuisance`, `robust`, `filter` and `refine`
+ * follow the enums of the code that takes them. */
 typedef enum rf_task_name { RF_TASK_PROJECT, RF_TASK_REGISTER, RF_TASK_RECONSTRUCT } rf_task_name;
 typedef enum rf_units { RF_PER_MM, RF_HOUNSFIELD } rf_units;
 typedef enum rf_kind { RF_KIND_COUNTS, RF_KIND_TRANSMISSION, RF_KIND_LINE_INTEGRAL } rf_kind;
 typedef enum rf_method { RF_METHOD_STATISTICAL, RF_METHOD_FBP } rf_method;
-enum { RF_LOSS_AUTO = 3 };
+enum { RF_LOSS_AUTO = 5 };
 
 typedef enum rf_key_type {
     RF_SECTION,
@@ -89,13 +98,15 @@ typedef enum rf_key_type {
     RF_TABLES /* a list of tables */
 } rf_key_type;
 
+enum { RF_BY_FRAME, RF_BY_CAMERA };
+
 typedef struct rf_key_facts {
     const char *path; /* "section.name" */
     rf_key_type type;
     const char *help;
     unsigned tasks;    /* a bit for each task that takes it; 0 for all. A section speaks for its keys */
     unsigned required; /* the tasks that need it, where its section is there */
-    const char *choices[6];
+    const char *choices[10];
     double low, high;     /* of every number */
     bool above;           /* `low` itself is out */
     int rows, columns;    /* of a list or table; 0 for any length */

@@ -141,17 +141,21 @@ static rf_status resolve_pose(rf_plan *plan) {
 static rf_status resolve_views(rf_plan *plan) {
     rf_job *job = &plan->job;
     const int64_t *images = plan->scan.path ? plan->scan.stacks[RF_DATA].shape : NULL;
-    RF_TRY(refuse_orphan(job, RF_KEY_GEOMETRY_DIGEST, RF_KEY_GEOMETRY_FILE));
-    if (!rf_job_has(job, RF_KEY_GEOMETRY_FILE))
-        return rf_views_resolve(job, &plan->scan, images, &plan->views);
-    const char *path = rf_job_file(job, RF_KEY_GEOMETRY_FILE);
-    RF_NEED(path);
-    rf_scan_file file;
-    RF_TRY(rf_scan_open(plan->scope, path, NULL, &file));
+    const char *path = NULL;
+    rf_scan_file file = plan->scan;
+    if (rf_job_has(job, RF_KEY_GEOMETRY_FILE)) {
+        RF_NEED(path = rf_job_file(job, RF_KEY_GEOMETRY_FILE));
+        RF_TRY(rf_scan_open(plan->scope, path, NULL, &file));
+    }
     RF_TRY(rf_views_resolve(job, &file, images, &plan->views));
+    if (!path && !plan->views.listed_count)
+        return refuse_orphan(job, RF_KEY_GEOMETRY_DIGEST, RF_KEY_GEOMETRY_FILE);
     rf_sha sha = rf_sha_start(plan->scope);
-    rf_scan_digest(&sha, &file);
-    return rf_plan_pin(plan, RF_KEY_GEOMETRY_DIGEST, path, &sha);
+    if (path)
+        rf_scan_digest(&sha, &file);
+    if (plan->views.listed_count)
+        rf_sha_doubles(&sha, "listed", plan->views.listed, plan->views.listed_count);
+    return rf_plan_pin(plan, RF_KEY_GEOMETRY_DIGEST, path ? path : "the geometry's text", &sha);
 }
 
 /* The grid to reconstruct on. */

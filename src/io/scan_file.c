@@ -31,9 +31,9 @@ static rf_status read_choice(rf_scope *scope, const rf_set *set, rf_key key, int
     return RF_BAD_INPUT;
 }
 
-rf_status rf_scan_check_shape(rf_scope *scope, const rf_scan_file *scan, int i) {
-    const rf_stack *data = &scan->stacks[RF_DATA], *stack = &scan->stacks[i];
-    const bool any_count = i == RF_FLATS || i == RF_DARKS || stack->shape[0] == 1;
+rf_status rf_scan_check_shape(rf_scope *scope, const rf_scan_file *scan, int index) {
+    const rf_stack *data = &scan->stacks[RF_DATA], *stack = &scan->stacks[index];
+    const bool any_count = index == RF_FLATS || index == RF_DARKS || stack->shape[0] == 1;
     if (rf_stack_given(stack) && (stack->shape[1] != data->shape[1] || stack->shape[2] != data->shape[2] ||
                                   (!any_count && stack->shape[0] != data->shape[0])))
         return RF_REFUSE(scope->error, "%s has the shape %s, which does not fit the images' %s",

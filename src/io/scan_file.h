@@ -28,7 +28,7 @@ rf_status rf_scan_read_theta(rf_scope *scope, const rf_set *set, rf_scan_file *s
 
 /* Takes flats or darks from files of their own. */
 rf_status rf_scan_open_frames(rf_scope *scope, const char *path, rf_stack *stack);
-rf_status rf_scan_check_shape(rf_scope *scope, const rf_scan_file *scan, int stack);
+rf_status rf_scan_check_shape(rf_scope *scope, const rf_scan_file *scan, int index);
 
 /* Theta in degrees, in memory of its own. */
 rf_status rf_scan_angles(rf_scope *scope, const rf_scan_file *scan, double **degrees);

@@ -44,7 +44,8 @@ static rf_status narrow_views(rf_plan *plan, const int64_t *chosen, int64_t coun
     *views = (rf_views){{g->beam, count, window[1] / bin, window[3] / bin, vectors},
                         NULL,
                         (views->axis_column - (double)window[2] + 0.5) / (double)bin - 0.5,
-                        views->circular};
+                        views->circular,
+                        views->cameras};
     return RF_OK;
 }
 

@@ -94,8 +94,8 @@ int64_t rf_stack_reading_bytes(const rf_stack *stack) {
     if (!rf_stack_given(stack))
         return 0;
     rf_stack piece = piece_of(stack);
-    const int64_t piece_bytes =
-        rf_size_mul(rf_stack_count(&piece), sizeof(float) + (stack->read_frame ? 8 : 0));
+    const int64_t piece_bytes = rf_size_mul(
+        rf_stack_count(&piece), stack->read_frame ? sizeof(float) + sizeof(double) : sizeof(float));
     if (stack->read_frame)
         return piece_bytes;
     hsize_t sides[3];

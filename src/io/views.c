@@ -85,7 +85,8 @@ static rf_status take_angles(rf_job *job, const rf_scan_file *file, circle *c) {
         return RF_JOB_REFUSE(job, "give either \"geometry.angles_deg\", or \"geometry.angles_file\" with or "
                                   "without \"angles_line\"");
     if (rf_job_has(job, RF_KEY_ANGLES_FILE))
-        return rf_angles_read(job, file->stacks[RF_DATA].shape[0], &c->angles, &c->views);
+        return rf_angles_read(job, rf_job_has(job, RF_KEY_SEQUENCE) ? 0 : file->stacks[RF_DATA].shape[0],
+                              &c->angles, &c->views);
     if (rf_job_has(job, RF_KEY_ANGLES)) {
         c->views = rf_job_length(job, RF_KEY_ANGLES);
         RF_NEED(c->angles = rf_scope_alloc(job->scope, c->views, sizeof(double), "the angles"));
@@ -145,7 +146,30 @@ static rf_status resolve_circle(rf_job *job, const rf_scan_file *file, rf_views 
     RF_NEED(vectors);
     const rf_circle scan = circle_of(&c, g->beam, g->columns);
     rf_circle_vectors(&scan, c.angles, c.views, vectors);
-    *views = (rf_views){{g->beam, c.views, g->rows, g->columns, vectors}, c.angles, c.axis_column, true};
+    *views = (rf_views){{g->beam, c.views, g->rows, g->columns, vectors},
+                        c.angles,
+                        c.axis_column,
+                        true,
+                        .listed = c.angles,
+                        .listed_count = rf_job_has(job, RF_KEY_ANGLES_FILE) ? c.views : 0};
+    return RF_OK;
+}
+
+/* The views of one frame serve all frames of a sequence. */
+static rf_status repeat_views(rf_job *job, int64_t images, rf_views *views) {
+    rf_geometry *g = &views->geometry;
+    RF_TRY(rf_job_fill(job, RF_KEY_ORDER));
+    if (g->views == 0 || images % g->views || images > RF_MAX_VIEWS)
+        return RF_OK;
+    double *vectors = rf_scope_alloc(job->scope, images, sizeof(double[12]), "the views");
+    RF_NEED(vectors);
+    const bool by_camera = rf_job_choice(job, RF_KEY_ORDER) == RF_BY_CAMERA;
+    for (int64_t i = 0; i < images; i++)
+        memcpy(vectors + 12 * i, g->vectors + 12 * (by_camera ? i / (images / g->views) : i % g->views),
+               sizeof(double[12]));
+    g->views = images;
+    g->vectors = vectors;
+    views->angles_deg = NULL;
     return RF_OK;
 }
 
@@ -160,7 +184,7 @@ rf_status rf_views_resolve(rf_job *job, const rf_scan_file *file, const int64_t 
 
     const char *origin = job->path;
     if (rf_job_has_cameras(job)) {
-        RF_TRY(rf_cameras_resolve(job, g));
+        RF_TRY(rf_cameras_resolve(job, views));
     } else if (rf_job_has(job, RF_KEY_VECTORS)) {
         if (circular <= RF_KEY_AXIS_COLUMN)
             return RF_JOB_REFUSE(job, "\"geometry.vectors\" and \"%s\" both describe the views; keep one",
@@ -180,6 +204,9 @@ rf_status rf_views_resolve(rf_job *job, const rf_scan_file *file, const int64_t 
     } else {
         RF_TRY(resolve_circle(job, file, views));
     }
+    views->cameras = g->views;
+    if (images && rf_job_has(job, RF_KEY_SEQUENCE))
+        RF_TRY(repeat_views(job, images[0], views));
     if (images && g->views != images[0])
         return RF_REFUSE(job->scope->error,
                          "%s: the geometry has %" PRId64 " views, but there are %" PRId64 " images", origin,

@@ -35,7 +35,7 @@ static rf_status read_placement(rf_scope *scope, rf_volume_file *volume) {
 }
 
 static rf_status open_hdf(rf_scope *scope, rf_volume_file *volume) {
-    rf_hdf_file file;
+    rf_hdf_file file = {0};
     RF_TRY(rf_hdf_open(scope, volume->path, &file));
     RF_TRY(rf_stack_find(scope, file, "/volume/data", &volume->voxels));
     if (!rf_stack_given(&volume->voxels))
@@ -72,7 +72,7 @@ rf_status rf_file_is_volume(rf_scope *scope, const char *path, bool *volume) {
         return RF_OK;
     /* Looking must not count as reading, or a folder would then seem empty. */
     struct rf_source *const sources = scope->sources;
-    rf_hdf_file file;
+    rf_hdf_file file = {0};
     rf_files files = {0};
     rf_set set = {0};
     RF_TRY(rf_hdf_is(path) ? rf_hdf_open(scope, path, &file) : rf_files_find(scope, path, &files));

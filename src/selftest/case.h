@@ -58,22 +58,24 @@ void rf_run_fold_array(rf_run *run, const rf_array *array);
 bool rf_run_before(rf_run *run);
 void rf_run_after(rf_run *run, rf_status status);
 
-/* Bits of a variant. The lowest two are an rf_loss. */
+/* Bits of a variant. The lowest three are an rf_loss. */
 enum {
-    RF_CASE_LOSS = 3,
-    RF_CASE_WIDE = 4,
-    RF_CASE_DEPTH = 8,
-    RF_CASE_LOG = 16,
-    RF_CASE_DARK = 32,
-    RF_CASE_PARALLEL = 64,
-    RF_CASE_DERIVATIVE = 128,
-    RF_CASE_ADJOINT = 256,
-    RF_CASE_ALIGNED = 512,
-    RF_CASE_FILTERED = 1024
+    RF_CASE_LOSS = 7,
+    RF_CASE_WIDE = 8,
+    RF_CASE_DEPTH = 16,
+    RF_CASE_LOG = 32,
+    RF_CASE_DARK = 64,
+    RF_CASE_PARALLEL = 128,
+    RF_CASE_DERIVATIVE = 256,
+    RF_CASE_ADJOINT = 512,
+    RF_CASE_ALIGNED = 1024,
+    RF_CASE_FILTERED = 2048,
+    RF_CASE_NUISANCE = 4096
 };
 
 rf_status rf_case_copy(rf_run *run);
 rf_status rf_case_objective(rf_run *run);
+rf_status rf_case_correlation(rf_run *run);
 rf_status rf_case_flags(rf_run *run);
 rf_status rf_case_counts(rf_run *run);
 rf_status rf_case_poses(rf_run *run);

@@ -105,6 +105,25 @@ rf_status rf_case_objective(rf_run *run) {
     return RF_OK;
 }
 
+rf_status rf_case_correlation(rf_run *run) {
+    static const int64_t shapes[][3] = {{1, 3, 3}, {3, 17, 31}, {2, 5, 300}};
+    for (int n = 0; n < RF_COUNT(shapes); n++) {
+        pixels p;
+        rf_objective_result result = {0};
+        RF_TRY(make_pixels(run, shapes[n][0] * shapes[n][1] * shapes[n][2], &p));
+        rf_array *arrays[] = {&p.input, &p.seed, &p.observations.values, &p.observations.weights,
+                              &p.observations.mask};
+        for (int i = 0; i < RF_COUNT(arrays); i++)
+            *arrays[i] = rf_array_dense(arrays[i]->data, arrays[i]->type, 3, shapes[n]);
+        RF_CALL(run, evaluate(run, &p, &result));
+        RF_TRY(run->status);
+        rf_run_fold(run, &result.loss, sizeof result.loss);
+        rf_run_fold_array(run, &p.seed);
+        rf_run_release(run);
+    }
+    return RF_OK;
+}
+
 static rf_status expect_flags(const rf_run *run, const pixels *p, bool observations_only,
                               rf_objective_result *result) {
     const rf_status status =

@@ -143,7 +143,7 @@ static rf_status evaluate(const rf_pose_problem *problem, int level, int count, 
                           rf_pose_sums *sums) {
     const fenv_t mode = rf_fp_enter();
     const rf_se3 anchors[2] = {placements[0], placements[0]};
-    rf_pose_evaluate(problem, level, level == 1 ? 3 : 0, count, placements, anchors, sums);
+    rf_pose_evaluate(problem, level, &(rf_weighing){level == 1 ? 3 : 0}, count, placements, anchors, sums);
     rf_fp_leave(&mode);
     return RF_OK;
 }
@@ -165,8 +165,8 @@ rf_status rf_case_pose_pass(rf_run *run) {
         rf_stage_input(&run->staging, &s.scene.volume);
         rf_stage_observed(&run->staging, &observed, rf_stage_input);
         RF_TRY(rf_staging_status(&run->staging, run->error));
-        run->status = rf_pose_problem_create(run->context, &s.scene, model, &observed, placements[0].t,
-                                             &problem, run->error);
+        run->status = rf_pose_problem_create(run->context, &s.scene, model, (rf_matching){0}, &observed,
+                                             placements[0].t, &problem, run->error);
         for (int level = 0; level < (run->timed ? 1 : problem.pyramid.count); level++) {
             rf_pose_sums sums[2] = {0};
             RF_CALL(run, evaluate(&problem, level, run->timed ? 1 : 2, placements, sums));
@@ -195,6 +195,11 @@ rf_status rf_case_register(rf_run *run) {
     rf_register_options options = rf_register_default();
     options.on_iteration = fold_iteration;
     options.user = run;
+    if (run->variant & RF_CASE_NUISANCE) {
+        options.nuisance = RF_NUISANCE_GAIN | RF_NUISANCE_OFFSET;
+        options.prior[0] = 5;
+        options.search_turn = 0.6;
+    }
     rf_registration result = {.size = sizeof result};
     RF_CALL(run, rf_register(run->context, &s.scene.grid, &s.scene.volume, &s.scene.geometry, &s.observations,
                              &options, &result, run->error));

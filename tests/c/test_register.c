@@ -33,9 +33,9 @@ static void the_fused_pass_equals_its_parts(void **state) {
     rf_pose_problem problem;
     EXPECT_OK(rf_observations_prepare(&s.observations, RF_FORM_DEPTH, &model, &observed, &error));
     EXPECT_OK(rf_placement_read(&s.grid, pose, &placement, &error));
-    EXPECT_OK(rf_pose_problem_create(&host, &(rf_scene){s.grid, s.geometry, s.volume}, model, &observed,
-                                     placement.t, &problem, &error));
-    rf_pose_evaluate(&problem, 0, 0, 1, &placement, &placement, &sums);
+    EXPECT_OK(rf_pose_problem_create(&host, &(rf_scene){s.grid, s.geometry, s.volume}, model,
+                                     (rf_matching){0}, &observed, placement.t, &problem, &error));
+    rf_pose_evaluate(&problem, 0, &(rf_weighing){0}, 1, &placement, &placement, &sums);
     EXPECT_OK(rf_pose_problem_destroy(&problem, RF_OK, &error));
     EXPECT_NEAR(sums.loss, truth.loss, 1e-9 * truth.loss);
     for (int n = 0; n < 36; n++) {
