@@ -26,10 +26,15 @@ void rf_match_lay_out(rf_pose_problem *p, rf_arena *arena) {
                       sizeof(double));
 }
 
-static void project(const rf_pose_problem *p, const rf_level *level, rf_trial trial, int64_t view) {
+static void project(const rf_pose_problem *p, const rf_level *level, rf_trial trial, int64_t view,
+                    rf_window window) {
+    double vectors[12];
     rf_scene scene = level->scene;
-    scene.geometry.vectors += 12 * view;
+    rf_window_vectors(window, &scene.geometry, view, vectors);
+    scene.geometry.vectors = vectors;
     scene.geometry.views = 1;
+    scene.geometry.rows = window.rows;
+    scene.geometry.columns = window.columns;
     const int64_t pixels = rf_geometry_pixels(&scene.geometry);
     rf_project_call call = {&scene, trial, rf_array_dense(p->view_images, RF_F32, 1, &pixels)};
     for (int n = 0; n < 6; n++)
@@ -118,39 +123,41 @@ static void fit_line(const rf_pose_problem *p, channel *c, double robust_scale) 
     const double tolerance = p->matching.tolerant ? typical : 0;
     model->robust_scale =
         robust_scale > 0 && !(tolerance > 0 && tolerance < robust_scale) ? robust_scale : tolerance;
-    a->squares = a->step || model->loss == RF_GAUSSIAN;
-    a->veiled = a->step && p->matching.correlation && p->matching.tolerant;
+    const bool slopes = a->down + a->across;
+    a->squares = slopes || model->loss == RF_GAUSSIAN;
+    a->veiled = slopes && p->matching.correlation && p->matching.tolerant;
     a->line[RF_MATCH_OFFSET] = a->veiled ? 0 : a->line[RF_MATCH_OFFSET];
     if ((c->free[0] || c->free[1]) && (!a->squares || model->robust_scale > 0))
         refine_line(p, c);
 }
 
-static channel channel_of(const rf_pose_problem *p, const rf_level *level, int64_t view, int64_t down,
-                          int64_t across) {
+static channel channel_of(const rf_pose_problem *p, const rf_level *level, int64_t view, rf_window w,
+                          int64_t down, int64_t across) {
     const rf_geometry *g = &level->scene.geometry;
-    const int64_t pixels = g->rows * g->columns, step = down * g->columns + across;
+    const int64_t pixels = w.rows * w.columns;
     const rf_scan_arguments images = {p->pyramid.model,
                                       level->observed,
-                                      .first = view * pixels,
+                                      .first = (view * g->rows + w.top) * g->columns + w.left,
                                       .images = p->view_images,
                                       .derivative = p->view_images + pixels,
                                       .pixels = pixels};
-    return (channel){{images, g->rows - down, g->columns, g->rows, .step = step, .squares = true},
-                     g->columns - across,
-                     {p->matching.offset || step, p->matching.gain}};
+    return (channel){{images, w.rows - down, w.rows, 0, w.columns, g->columns, down, across, .squares = true},
+                     w.columns - across,
+                     {p->matching.offset || down + across, p->matching.gain}};
 }
 
 /* Returns the count of channels, with their sums reduced to the pose. */
 static int match_view(const rf_pose_problem *p, const rf_level *level, const rf_weighing *weighing,
                       rf_trial trial, int64_t view, channel channels[2]) {
-    project(p, level, trial, view);
+    const rf_window window = rf_window_of(&weighing->region, &level->scene.geometry, view);
+    project(p, level, trial, view, window);
     int count = 0;
-    if (weighing->slopes && level->scene.geometry.rows > 2)
-        channels[count++] = channel_of(p, level, view, 2, 0);
-    if (weighing->slopes && level->scene.geometry.columns > 2)
-        channels[count++] = channel_of(p, level, view, 0, 2);
+    if (weighing->slopes && window.rows > 2)
+        channels[count++] = channel_of(p, level, view, window, 2, 0);
+    if (weighing->slopes && window.columns > 2)
+        channels[count++] = channel_of(p, level, view, window, 0, 2);
     if (count == 0)
-        channels[count++] = channel_of(p, level, view, 0, 0);
+        channels[count++] = channel_of(p, level, view, window, 0, 0);
     for (channel *c = channels; c < channels + count; c++) {
         fit_line(p, c, weighing->robust_scale);
         sum(p, c, RF_MAP_match_pose);
@@ -237,9 +244,11 @@ void rf_match_scatter(const rf_pose_problem *p, const rf_weighing *weighing, rf_
     }
 }
 
-void rf_match_line(const rf_pose_problem *p, int level, rf_trial trial, int64_t view, double line[2]) {
-    project(p, &p->pyramid.levels[level], trial, view);
-    channel c = channel_of(p, &p->pyramid.levels[level], view, 0, 0);
+void rf_match_line(const rf_pose_problem *p, int level, const rf_region *region, rf_trial trial, int64_t view,
+                   double line[2]) {
+    const rf_window window = rf_window_of(region, &p->pyramid.levels[level].scene.geometry, view);
+    project(p, &p->pyramid.levels[level], trial, view, window);
+    channel c = channel_of(p, &p->pyramid.levels[level], view, window, 0, 0);
     fit_line(p, &c, 0);
     memcpy(line, c.arguments.line, sizeof c.arguments.line);
 }

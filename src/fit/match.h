@@ -17,4 +17,5 @@ void rf_match_scatter(const rf_pose_problem *problem, const rf_weighing *weighin
                       double scatter[36]);
 
 /* The offset and the gain of one view's values, as in objectives/match.h. */
-void rf_match_line(const rf_pose_problem *problem, int level, rf_trial trial, int64_t view, double line[2]);
+void rf_match_line(const rf_pose_problem *problem, int level, const rf_region *region, rf_trial trial,
+                   int64_t view, double line[2]);

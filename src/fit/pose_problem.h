@@ -5,7 +5,7 @@
 #include "backend/correlation.h"
 #include "backend/memory.h"
 #include "fit/pyramid.h"
-#include "pose/placement.h"
+#include "fit/window.h"
 #include "rayfit/register.h"
 
 enum { RF_MOST_CANDIDATES = 13 };
@@ -34,6 +34,7 @@ static inline bool rf_matching_any(rf_matching m) {
 typedef struct rf_weighing {
     double robust_scale; /* of Cauchy's loss, or 0 */
     int64_t slopes;      /* whether images are compared by their slopes; only with a matching */
+    rf_region region;    /* where a matching looks */
 } rf_weighing;
 
 typedef struct rf_pose_problem {

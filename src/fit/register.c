@@ -7,11 +7,15 @@
 #include "base/error.h"
 #include "base/fpmode.h"
 #include "fit/match.h"
+#include "fit/quadratic.h"
 #include "fit/structure.h"
 #include "fit/uncertainty.h"
 
 /* The share of a view's structure that a right pose may leave. book/src/registration.md has the evidence. */
-static const double POOR_FIT = 0.15, POOR_MATCH = 0.5;
+static const double POOR_FIT = 0.15, POOR_MATCH = 0.48;
+
+/* A step that counts: its length in cells, and its fall in units of the noise. */
+static const double EDGE_GAP = 0.25, EDGE_FALL = 50;
 
 typedef struct fit {
     const rf_register_options *options;
@@ -85,10 +89,24 @@ static void give_lines(const fit *f, const rf_candidate *best) {
     for (int64_t view = 0; out && view < problem->pyramid.levels->scene.geometry.views; view++) {
         double line[2] = {[RF_MATCH_GAIN] = 1};
         if (problem->matching.gain || problem->matching.offset)
-            rf_match_line(problem, 0, rf_pose_trial(problem, 0, best->placement, best->anchor), view, line);
+            rf_match_line(problem, 0, &f->search.weighing.region,
+                          rf_pose_trial(problem, 0, best->placement, best->anchor), view, line);
         out[view][0] = line[RF_MATCH_GAIN];
         out[view][1] = 0 + (problem->pyramid.model.domain == RF_LOG ? -1 : 1) * line[RF_MATCH_OFFSET];
     }
+}
+
+/* Scatter can pull a correlation of values by more than a voxel, and it hardly moves the edges. */
+static bool edges_lie_elsewhere(const rf_pose_problem *problem, const rf_search *search,
+                                const rf_candidate *best) {
+    if (!rf_matching_any(problem->matching) || problem->matching.slopes)
+        return false;
+    rf_pose_sums sums;
+    rf_pose_evaluate(problem, 0, &(rf_weighing){0, true, search->weighing.region}, 1, &best->placement,
+                     &best->anchor, &sums);
+    const rf_quadratic model = rf_quadratic_of(problem, &sums);
+    const rf_step step = rf_quadratic_step(&model, 1e-3, INFINITY);
+    return step.length > EDGE_GAP * problem->pyramid.levels[0].cell && step.fall > EDGE_FALL * model.noise;
 }
 
 static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, rf_error *error) {
@@ -111,14 +129,14 @@ static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, r
     give_lines(f, &best);
     result->unexplained = rf_structure_at(problem, best.placement).unexplained;
 
+    const bool poor = result->unexplained > (rf_matching_any(problem->matching) ? POOR_MATCH : POOR_FIT) ||
+                      edges_lie_elsewhere(problem, &f->search, &best);
     const bool finished = rf_search_finished(&f->search);
-    result->stop = stop != RF_CONVERGED ? stop
-                   : f->search.level == 0 &&
-                           result->unexplained > (rf_matching_any(problem->matching) ? POOR_MATCH : POOR_FIT)
-                       ? RF_POOR_FIT
-                   : !finished                  ? RF_MAX_ITERATIONS
-                   : result->undetermined_count ? RF_UNDETERMINED
-                                                : RF_CONVERGED;
+    result->stop = stop != RF_CONVERGED           ? stop
+                   : f->search.level == 0 && poor ? RF_POOR_FIT
+                   : !finished                    ? RF_MAX_ITERATIONS
+                   : result->undetermined_count   ? RF_UNDETERMINED
+                                                  : RF_CONVERGED;
     return RF_OK;
 }
 

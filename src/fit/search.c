@@ -10,6 +10,8 @@ static const double FIRST_DAMPING = 1e-2, LATER_DAMPING = 1e-4;
 static const double DECREMENT = 0.02;
 /* Steps, in cells, that no longer matter: to the next level, and to FP32 positions. */
 static const double COARSE_TOLERANCE = 0.03, FINE_TOLERANCE = 5e-5;
+/* In cells of the level that is left. */
+static const double WINDOW_MARGIN = 3;
 /* A candidate goes on while its loss is within this factor of the best's. */
 static const double RIVAL = 2;
 /* With this scale, in units of the noise's variance, Cauchy's loss is 95% efficient on pure noise. Its mean
@@ -97,8 +99,13 @@ static rf_se3 nearest_to_start(const rf_search *search, const rf_pose_problem *p
 
 static void descend(rf_search *search, const rf_pose_problem *problem) {
     const double cell = problem->pyramid.levels[search->level].cell, best = search->candidates[0].sums.loss;
-    rf_se3 kept[SCOUTS_KEPT];
-    const int carried = search->starts > RF_NEAR_STARTS ? SCOUTS_KEPT : CARRIED;
+    rf_se3 kept[RF_MOST_CANDIDATES];
+    /* Among things that the volume lacks, the first level finds the minima but cannot rank them. */
+    const int carried = problem->matching.tolerant && search->level == search->top_level &&
+                                search->level > problem->judging_level
+                            ? RF_MOST_CANDIDATES
+                        : search->starts > RF_NEAR_STARTS ? SCOUTS_KEPT
+                                                          : CARRIED;
     int count = 0;
     for (int i = 0; i < search->count && count < carried; i++) {
         const rf_candidate *c = &search->candidates[i];
@@ -113,9 +120,11 @@ static void descend(rf_search *search, const rf_pose_problem *problem) {
     search->level--;
     search->level_iterations = search->count = 0;
     /* Rivals that the judging level could not part are not worth the cost of finer ones. */
-    for (int i = 0;
-         i < (search->level < problem->judging_level && search->level < search->top_level - 1 ? 1 : count);
-         i++)
+    if (search->level < problem->judging_level && search->level < search->top_level - 1)
+        count = 1;
+    search->weighing.region =
+        rf_region_around(&problem->pyramid.levels[0].scene.grid, kept, count, WINDOW_MARGIN * cell);
+    for (int i = 0; i < count; i++)
         add_candidate(search, kept[i], LATER_DAMPING);
 }
 
@@ -258,7 +267,7 @@ static void temper(rf_search *search, const rf_pose_problem *problem) {
  * well as they do the slopes, the values end the fit. */
 static void try_values(rf_search *search, const rf_pose_problem *problem) {
     const rf_candidate *best = &search->candidates[0];
-    const rf_weighing values = {0};
+    const rf_weighing values = {.region = search->weighing.region};
     rf_pose_sums sums;
     rf_pose_evaluate(problem, 0, &values, 1, &best->placement, &best->anchor, &sums);
     const rf_quadratic model = rf_quadratic_of(problem, &sums);

@@ -54,8 +54,9 @@ static void compare_view(const rf_pose_problem *problem, rf_se3 placement, int64
     const int64_t pixels = level->scene.geometry.rows * level->scene.geometry.columns;
     const bool counts = problem->pyramid.model.domain == RF_COUNTS;
     double line[2] = {[RF_MATCH_GAIN] = 1};
+    const rf_region region = rf_region_around(&problem->pyramid.levels[0].scene.grid, &placement, 1, 0);
     if (rf_matching_any(problem->matching))
-        rf_match_line(problem, problem->judging_level,
+        rf_match_line(problem, problem->judging_level, &region,
                       rf_pose_trial(problem, problem->judging_level, placement, placement), view, line);
     rf_pose_project(problem, placement, view, residual);
     for (int64_t i = 0; i < pixels; i++) {
@@ -92,17 +93,19 @@ static slopes slopes_at(const rf_pose_problem *problem, int64_t row, int64_t col
     return s;
 }
 
-/* Adds the energy of the model's edges in a patch, and what of it the image does not confirm. Scatter and
- * beam hardening change the contrast from place to place, so a patch has a gain of its own. */
+/* Adds the strength of the model's edges in a patch, and the share of it that the image does not confirm.
+ * Scatter and beam hardening change the contrast from place to place, so a patch has a gain of its own. */
 static void confirm_patch(const rf_pose_problem *problem, int64_t top, int64_t left, double *edges,
                           double *missed) {
     slopes patch[PATCH * PATCH];
-    double energies[PATCH * PATCH], least = INFINITY;
+    double energies[PATCH * PATCH], total = 0, least = INFINITY;
     for (int i = 0; i < PATCH * PATCH; i++) {
         patch[i] = slopes_at(problem, top + i / PATCH, left + i % PATCH);
         energies[i] = patch[i].model[0] * patch[i].model[0] + patch[i].model[1] * patch[i].model[1];
-        *edges += energies[i];
+        total += energies[i];
     }
+    if (!(total > 0))
+        return;
     for (int n = 0; n < RF_COUNT(PATCH_GAINS); n++) {
         double sum = 0;
         for (int i = 0; i < PATCH * PATCH; i++) {
@@ -112,7 +115,8 @@ static void confirm_patch(const rf_pose_problem *problem, int64_t top, int64_t l
         }
         least = vd_min(least, sum);
     }
-    *missed += least;
+    *edges += sqrt(total);
+    *missed += least / sqrt(total);
 }
 
 /* Images with a nuisance may show much that the volume lacks, so a matching is judged by the model's edges

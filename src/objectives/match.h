@@ -1,6 +1,6 @@
 /* Map kernels that compare one view with a projection, up to a gain and an offset. With e the transmission,
-   or in the log domain minus the line integral, the model is photons (gain e + offset) + dark. With a `step`,
-   the same line is fitted to the differences between pixels that lie that far apart. */
+   or in the log domain minus the line integral, the model is photons (gain e + offset) + dark. With a step
+   `down` or `across`, the same line is fitted to the differences between pixels that lie that far apart. */
 #pragma once
 
 #include "projector/scan_terms.h"
@@ -16,7 +16,9 @@ enum { RF_MATCH_SCATTER = RF_MATCH_ROW(RF_MATCH_UNKNOWNS), RF_MATCH_TERMS };
 /* The domain is (band, row in the band, column from `left` on). */
 typedef struct rf_match_arguments {
     rf_scan_arguments view; /* its images hold the line integrals */
-    int64_t rows, columns, band_rows, left, step;
+    int64_t rows, band_rows, left;
+    int64_t columns, observed_columns; /* the images are a window of the observations */
+    int64_t down, across;
     double line[2];
     bool squares; /* least squares with the counts as their own variance, in place of the Poisson loss */
     /* For slopes of a logarithm. Scatter flattens those by the share that it has of a pixel, so in place of
@@ -30,9 +32,12 @@ typedef struct rf_match_sample {
     vd by[RF_MATCH_UNKNOWNS];
 } rf_match_sample;
 
-RF_KERNEL rf_match_sample rf_match_load(const rf_match_arguments *a, rf_site s, int unknowns) {
+RF_KERNEL rf_match_sample rf_match_load(const rf_match_arguments *a, rf_site s, int64_t row, int64_t column,
+                                        int unknowns) {
     const rf_model model = a->view.model;
+    s.index = row * a->observed_columns + column;
     const rf_pixel p = rf_site_pixel(&a->view, s);
+    s.index = row * a->columns + column;
     const vd depth = rf_site_load(a->view.images, s), e = model.domain == RF_COUNTS ? rf_exp(-depth) : -depth;
     const vd variance =
         model.loss == RF_GAUSSIAN ? vd_set(1) : vd_max(p.y, vd_min(1e-3 * p.photons, vd_set(1)));
@@ -58,12 +63,11 @@ RF_KERNEL rf_term rf_match_poisson(rf_model model, rf_pixel pixel, vd e) {
 
 RF_KERNEL void rf_match_terms(const rf_match_arguments *a, rf_site s, int unknowns, vd *terms) {
     const int64_t row = s.group * a->band_rows + s.row;
-    s.index = rf_min(row, a->rows - 1) * a->columns + a->left + s.column;
-    rf_match_sample x = rf_match_load(a, s, unknowns);
+    const int64_t inside = rf_min(row, a->rows - 1), column = a->left + s.column;
+    rf_match_sample x = rf_match_load(a, s, inside, column, unknowns);
     vd gain = vd_set(a->line[RF_MATCH_GAIN]);
-    if (a->step) {
-        s.index += a->step;
-        const rf_match_sample next = rf_match_load(a, s, unknowns);
+    if (a->down + a->across) {
+        const rf_match_sample next = rf_match_load(a, s, inside + a->down, column + a->across, unknowns);
         const vd darkness = vd_min(-0.5 * (x.seen + next.seen), vd_set(20));
         x.seen = next.seen - x.seen;
         x.information = x.information * (next.information / (x.information + next.information));
