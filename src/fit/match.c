@@ -159,6 +159,7 @@ static int match_view(const rf_pose_problem *p, const rf_level *level, const rf_
     if (count == 0)
         channels[count++] = channel_of(p, level, view, window, 0, 0);
     for (channel *c = channels; c < channels + count; c++) {
+        c->arguments.pixel_error = weighing->pixel_error;
         fit_line(p, c, weighing->robust_scale);
         sum(p, c, RF_MAP_match_pose);
         const double fall = eliminate(c->sums, c->free, RF_MATCH_UNKNOWNS);

@@ -34,6 +34,7 @@ static inline bool rf_matching_any(rf_matching m) {
 typedef struct rf_weighing {
     double robust_scale; /* of Cauchy's loss, or 0 */
     int64_t slopes;      /* whether images are compared by their slopes; only with a matching */
+    double pixel_error;  /* as in objectives/match.h */
     rf_region region;    /* where a matching looks */
 } rf_weighing;
 

@@ -102,8 +102,8 @@ static bool edges_lie_elsewhere(const rf_pose_problem *problem, const rf_search 
     if (!rf_matching_any(problem->matching) || problem->matching.slopes)
         return false;
     rf_pose_sums sums;
-    rf_pose_evaluate(problem, 0, &(rf_weighing){0, true, search->weighing.region}, 1, &best->placement,
-                     &best->anchor, &sums);
+    rf_pose_evaluate(problem, 0, &(rf_weighing){.slopes = true, .region = search->weighing.region}, 1,
+                     &best->placement, &best->anchor, &sums);
     const rf_quadratic model = rf_quadratic_of(problem, &sums);
     const rf_step step = rf_quadratic_step(&model, 1e-3, INFINITY);
     return step.length > EDGE_GAP * problem->pyramid.levels[0].cell && step.fall > EDGE_FALL * model.noise;

@@ -10,6 +10,9 @@ static const double FIRST_DAMPING = 1e-2, LATER_DAMPING = 1e-4;
 static const double DECREMENT = 0.02;
 /* Steps, in cells, that no longer matter: to the next level, and to FP32 positions. */
 static const double COARSE_TOLERANCE = 0.03, FINE_TOLERANCE = 5e-5;
+/* Without it, the bright pixels at an outline outweigh all that lies inside, and their ripple traps the fit.
+ */
+static const double PIXEL_ERROR = 0.01;
 /* In cells of the level that is left. */
 static const double WINDOW_MARGIN = 3;
 /* A candidate goes on while its loss is within this factor of the best's. */
@@ -61,13 +64,17 @@ void rf_search_add_prior(const rf_search *search, double weight, rf_se3 placemen
 void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start,
                      const rf_register_options *options) {
     const int top = rf_pyramid_level(&problem->pyramid, 4 * problem->object_radius, FIRST_CELLS);
-    *search = (rf_search){.level = top,
-                          .top_level = top,
-                          .rescalings = options->robust == RF_ROBUST_OFF ? 0 : RESCALINGS,
-                          .values_untried = problem->matching.slopes && !problem->matching.correlation,
-                          .weighing.slopes = problem->matching.slopes,
-                          .range = {options->search_turn, options->search_shift},
-                          .start = start};
+    *search = (rf_search){
+        .level = top,
+        .top_level = top,
+        .rescalings = options->robust == RF_ROBUST_OFF ? 0 : RESCALINGS,
+        .values_untried = problem->matching.slopes && !problem->matching.correlation,
+        .weighing = {.slopes = problem->matching.slopes,
+                     .pixel_error = problem->matching.slopes && problem->pyramid.model.domain == RF_COUNTS
+                                        ? PIXEL_ERROR
+                                        : 0},
+        .range = {options->search_turn, options->search_shift},
+        .start = start};
     memcpy(search->prior, options->prior, sizeof search->prior);
     if (has_prior(search)) {
         rf_pose_sums sums;
@@ -128,16 +135,47 @@ static void descend(rf_search *search, const rf_pose_problem *problem) {
         add_candidate(search, kept[i], LATER_DAMPING);
 }
 
+/* Where much is left unexplained, the information is far above the curvature of the loss, and steps by it
+ * creep. So over short steps a matching corrects it, by BFGS with Powell's damping. */
+static void learn_curvature(const rf_pose_problem *problem, double cell, rf_candidate *c,
+                            const rf_pose_sums *at_trial) {
+    double step[6], expected[6] = {0}, seen[6], along_expected = 0, along_seen = 0;
+    rf_placement_difference(c->placement, c->trial, step);
+    for (int i = 0; i < 36; i++)
+        expected[i / 6] += c->curvature[i] * step[i % 6];
+    for (int i = 0; i < 6; i++) {
+        seen[i] = at_trial->gradient[i] - c->sums.gradient[i];
+        along_expected += step[i] * expected[i];
+        along_seen += step[i] * seen[i];
+    }
+    if (!rf_matching_any(problem->matching) || !(along_expected > 0) ||
+        distance(problem, c->placement, c->trial) > 0.5 * cell) {
+        memcpy(c->curvature, at_trial->information, sizeof c->curvature);
+        return;
+    }
+    const double share =
+        along_seen < 0.2 * along_expected ? 0.8 * along_expected / (along_expected - along_seen) : 1;
+    for (int i = 0; i < 6; i++)
+        seen[i] = share * seen[i] + (1 - share) * expected[i];
+    along_seen = share * along_seen + (1 - share) * along_expected;
+    for (int i = 0; i < 36; i++)
+        c->curvature[i] +=
+            seen[i / 6] * seen[i % 6] / along_seen - expected[i / 6] * expected[i % 6] / along_expected;
+}
+
 /* Takes the evaluation of the candidate's trial, and either settles it or gives it its next trial. */
 static void advance(const rf_search *search, const rf_pose_problem *problem, rf_candidate *c,
                     const rf_pose_sums *sums) {
     const bool accepted =
         c->phase == RF_FRESH || rf_damping_accepts(&c->damping, c->sums.loss - sums->loss, c->promised);
     if (accepted) {
+        learn_curvature(problem, problem->pyramid.levels[search->level].cell, c, sums);
         c->placement = c->trial;
         c->sums = *sums;
     }
-    const rf_quadratic model = rf_quadratic_of(problem, &c->sums);
+    rf_pose_sums learnt = c->sums;
+    memcpy(learnt.information, c->curvature, sizeof c->curvature);
+    const rf_quadratic model = rf_quadratic_of(problem, &learnt);
     const double longest = 0.5 * problem->radius;
     const double tolerance =
         problem->pyramid.levels[search->level].cell * (search->level ? COARSE_TOLERANCE : FINE_TOLERANCE);
@@ -268,12 +306,14 @@ static void temper(rf_search *search, const rf_pose_problem *problem) {
 static void try_values(rf_search *search, const rf_pose_problem *problem) {
     const rf_candidate *best = &search->candidates[0];
     const rf_weighing values = {.region = search->weighing.region};
-    rf_pose_sums sums;
+    rf_pose_sums sums, slopes;
+    rf_pose_evaluate(problem, 0, &(rf_weighing){.slopes = true, .region = values.region}, 1, &best->placement,
+                     &best->anchor, &slopes);
     rf_pose_evaluate(problem, 0, &values, 1, &best->placement, &best->anchor, &sums);
     const rf_quadratic model = rf_quadratic_of(problem, &sums);
     const double left = (sums.plain_loss - rf_quadratic_step(&model, 0, INFINITY).fall) / sums.pixels;
     search->values_untried = 0;
-    if (left <= (1 + 10 / sqrt(sums.pixels)) * best->sums.plain_loss / best->sums.pixels) {
+    if (left <= (1 + 10 / sqrt(sums.pixels)) * slopes.plain_loss / slopes.pixels) {
         search->weighing = values;
         restart(search);
     }

@@ -11,7 +11,8 @@ typedef enum rf_phase { RF_FRESH, RF_MOVING, RF_SETTLED } rf_phase;
    are all of its state: a checkpoint is a copy of them. */
 typedef struct rf_candidate {
     rf_se3 placement, anchor, trial;
-    rf_pose_sums sums; /* at the placement */
+    rf_pose_sums sums;    /* at the placement */
+    double curvature[36]; /* what steps are taken with */
     rf_damping damping;
     double promised;
     int64_t phase;

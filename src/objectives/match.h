@@ -20,6 +20,7 @@ typedef struct rf_match_arguments {
     int64_t columns, observed_columns; /* the images are a window of the observations */
     int64_t down, across;
     double line[2];
+    double pixel_error; /* a share of the pixels' value that adds to the noise of their slope */
     bool squares; /* least squares with the counts as their own variance, in place of the Poisson loss */
     /* For slopes of a logarithm. Scatter flattens those by the share that it has of a pixel, so in place of
      * an offset, the gain has a part that goes as one over the transmission. */
@@ -71,6 +72,8 @@ RF_KERNEL void rf_match_terms(const rf_match_arguments *a, rf_site s, int unknow
         const vd darkness = vd_min(-0.5 * (x.seen + next.seen), vd_set(20));
         x.seen = next.seen - x.seen;
         x.information = x.information * (next.information / (x.information + next.information));
+        const vd doubt = a->pixel_error * (next.seen - 0.5 * x.seen);
+        x.information = x.information / (1.0 + x.information * doubt * doubt);
         RF_UNROLL
         for (int n = RF_MATCH_GAIN; n < unknowns; n++)
             x.by[n] = next.by[n] - x.by[n];

@@ -1,10 +1,22 @@
 """Radiographs with what measured ones have: an unknown gain, scatter, and a tool that the volume lacks."""
 
+import json
+import subprocess
+
+import nibabel
 import numpy as np
+import scenes
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 SCATTER = ["blurred primary", "of the mean", "of the open beam"]
+
+# The radius in each frame, as a rotation vector and a translation, from wide searches. No pose is published.
+WRIST = {
+    "0002": ([-19, -107, -128], [108, 159, 75]),
+    "0099": ([-8, -121, -128], [109, 157, 90]),
+    "0158": ([-7, -122, -128], [108, 157, 91]),
+}
 
 
 def rod(vectors, rows, columns, point, axis, radius):
@@ -34,3 +46,65 @@ def spoil(depth, vectors, kind, rng, photons=100_000):
     primary = np.exp(-depth - 0.5 * rod(vectors, *depth.shape[1:], rng.uniform(-30, 30, 3), axis, 4))
     gain = rng.uniform(0.5, 2, (len(depth), 1, 1))
     return rng.poisson(gain * photons * (primary + scatter(primary, kind, rng))).astype("u4")
+
+
+class CtViews:
+    """Two views of the example CT. They are drawn from a finer resampling, so that the fit's voxels are not exact."""
+
+    def __init__(self, folder, data, pixel):
+        path = data / "ct" / "example_ct.nii.gz"
+        image = nibabel.load(path)
+        fine = ndimage.zoom(np.asarray(image.dataobj, "f4").T, 2, order=3, grid_mode=True, mode="nearest")
+        halves = np.array([[0.5, 0, 0, -0.25], [0, 0.5, 0, -0.25], [0, 0, 0.5, -0.25], [0, 0, 0, 1]])
+        folder.put("fine.h5", "volume/data", fine, {"affine": image.affine @ halves})
+        self.folder, self.vectors = folder, scenes.circle([0, 90], "cone", pixel)
+        self.centre = (image.affine @ [*((np.array(image.shape) - 1) / 2), 1])[:3]
+        self.start = scenes.pose([0, 0, 0], -self.centre)
+        self.volume = {"file": str(path), "units": "hounsfield"}
+
+    def draw(self, seed, degrees, mm, **keys):
+        """Writes views.h5 and the job that fits to it, and returns the true pose."""
+        truth = scenes.pose_at_distance(np.random.default_rng(seed), degrees, mm) @ self.start
+        geometry = {"beam": "cone", "rows": 224, "columns": 224, "vectors": self.vectors.tolist()}
+        fine = {**self.volume, "file": "fine.h5"}
+        self.folder.write_job("project", volume=fine, geometry=geometry, pose={"matrix": truth.tolist()}, **keys)
+        self.folder.run("--out", "views.h5")
+        start = {"matrix": self.start.tolist()}
+        self.folder.write_job("register", volume=self.volume, observations={"file": "views.h5"}, pose=start)
+        return truth
+
+    def errors(self, truth):
+        """In mm at the corners of a cube of 150 mm, and as the squared Mahalanobis distance."""
+        found, covariance = self.folder.read("pose/matrix"), self.folder.read("pose/covariance")
+        distance = scenes.mahalanobis_square(found, truth, covariance, self.centre)
+        return scenes.corner_error(found, truth, 150, self.centre), distance
+
+
+def converges(folder):
+    done = subprocess.run([folder.command, "run", "job.json", "--json"], cwd=folder.path, capture_output=True)
+    return json.loads(done.stdout)["converged"]
+
+
+def fit_with_rod(views, seed, kind, objective):
+    """From 20 degrees and 40 mm off. Returns the verdict and the errors."""
+    folder, truth = views.folder, views.draw(seed, 20, 40)
+    counts = spoil(folder.read("exchange/data", "views.h5"), views.vectors, kind, np.random.default_rng(seed))
+    folder.put("views.h5", "exchange/data", counts, {"kind": "counts"})
+    folder.edit_job(objective=objective, observations={"photons": 100_000})
+    return converges(folder), *views.errors(truth)
+
+
+def fit_wrist(folder, data, frame, seed):
+    """From 5 degrees and 5 mm off. Returns the verdict and the pose."""
+    files, start = data / "radiographs" / "wrist", scenes.pose(*WRIST[frame])
+    away = scenes.pose_at_distance(np.random.default_rng(seed), 5, 5)
+    start[:3] = np.c_[away[:3, :3] @ start[:3, :3], start[:3, 3] + away[:3, 3]]
+    folder.write_job(
+        "register",
+        volume={"file": str(files / "rad_dcm_cropped.tif"), "units": "per_mm", "spacing": [0.39625, 0.39625, 0.625]},
+        observations={"file": str(files / f"xr_rad_uln_cam0?_UND.{frame}.tif"), "photons": 255},
+        geometry={"cameras": str(files / "xr_calib_wrist_cam0?.txt")},
+        pose={"matrix": start.tolist()},
+        objective={"loss": "gradient_ncc"},
+    )
+    return converges(folder), folder.read("pose/matrix")

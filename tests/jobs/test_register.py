@@ -1,11 +1,10 @@
 import json
 
-import nibabel
 import numpy as np
 import pytest
+import radiographs
 import scenes
 from command import backends
-from scipy import ndimage
 
 
 @pytest.mark.plain_build
@@ -24,32 +23,12 @@ def test_poses_are_accurate_and_their_error_bars_honest(folder):
 @pytest.mark.plain_build
 @pytest.mark.parametrize("pixel", [3.2, 1.2], ids=["whole body", "inside only"])
 def test_a_real_ct(folder, data, pixel):
-    path = data / "ct" / "example_ct.nii.gz"
-    image = nibabel.load(path)
-    fine = ndimage.zoom(np.asarray(image.dataobj, "f4").T, 2, order=3, grid_mode=True, mode="nearest")
-    halves = np.array([[0.5, 0, 0, -0.25], [0, 0.5, 0, -0.25], [0, 0, 0.5, -0.25], [0, 0, 0, 1]])
-    folder.put("fine.h5", "volume/data", fine, {"affine": image.affine @ halves})
-    centre = (image.affine @ [*((np.array(image.shape) - 1) / 2), 1])[:3]
-    start = scenes.pose([0, 0, 0], -centre)
-    geometry = {"beam": "cone", "rows": 224, "columns": 224, "vectors": scenes.circle([0, 90], "cone", pixel).tolist()}
-    volume = {"file": str(path), "units": "hounsfield"}
-    folder.write_job("register", volume=volume, observations={"file": "views.h5"}, pose={"matrix": start.tolist()})
+    views = radiographs.CtViews(folder, data, pixel)
     for seed in range(6):
-        truth = scenes.pose_at_distance(np.random.default_rng(seed), 15, 25) @ start
-        folder.write_job(
-            "project",
-            "simulate.json",
-            volume={**volume, "file": "fine.h5"},
-            geometry=geometry,
-            pose={"matrix": truth.tolist()},
-            simulate={"photons": 10_000, "seed": seed},
-            output="views.h5",
-        )
-        folder.call("run", "simulate.json")
+        truth = views.draw(seed, 15, 25, simulate={"photons": 10_000, "seed": seed})
         folder.run()
-        found = folder.read("pose/matrix")
-        assert scenes.corner_error(found, truth, 150, centre) < 0.3
-        assert scenes.mahalanobis_square(found, truth, folder.read("pose/covariance"), centre) < 40
+        gap, distance = views.errors(truth)
+        assert gap < 0.3 and distance < 40
 
 
 def test_every_back_end_and_thread_count_writes_the_same_file(fit):
