@@ -3,6 +3,8 @@
 /* The fit of a line stops at this fall, as a share of its loss. What is left is allowed for to first order.
  */
 static const double SETTLED = 1e-7;
+/* Above the full resolution, so that a tool with more contrast than the object does not draw the search. */
+static const double SEARCH_TOLERANCE = 0.15;
 /* Blocks across the object, for the sandwich. */
 static const double BLOCKS = 10;
 enum { MOST_PASSES = 20, MOST_BANDS = 64, LINE_TERMS = RF_MATCH_ROW(RF_MATCH_POSE) };
@@ -12,6 +14,7 @@ typedef struct channel {
     rf_match_arguments arguments;
     int64_t columns;
     bool free[2];
+    double tolerance;  /* Cauchy's scale, over the mean loss of a model that explains nothing; or 0 */
     double blank_loss; /* of a model that explains nothing */
     double sums[RF_MATCH_TERMS];
 } channel;
@@ -119,13 +122,13 @@ static void fit_line(const rf_pose_problem *p, channel *c, double robust_scale) 
         c->blank_loss = typical > 0 ? pixels : 0;
         typical = 1;
     }
-    /* A tolerant fit takes the mean loss of a model that explains nothing as Cauchy's scale. */
-    const double tolerance = p->matching.tolerant ? typical : 0;
+
+    const double tolerance = c->tolerance * typical;
     model->robust_scale =
         robust_scale > 0 && !(tolerance > 0 && tolerance < robust_scale) ? robust_scale : tolerance;
     const bool slopes = a->down + a->across;
     a->squares = slopes || model->loss == RF_GAUSSIAN;
-    a->veiled = slopes && p->matching.correlation && p->matching.tolerant;
+    a->veiled = slopes && rf_matching_veiled(p->matching);
     a->line[RF_MATCH_OFFSET] = a->veiled ? 0 : a->line[RF_MATCH_OFFSET];
     if ((c->free[0] || c->free[1]) && (!a->squares || model->robust_scale > 0))
         refine_line(p, c);
@@ -143,7 +146,10 @@ static channel channel_of(const rf_pose_problem *p, const rf_level *level, int64
                                       .pixels = pixels};
     return (channel){{images, w.rows - down, w.rows, 0, w.columns, g->columns, down, across, .squares = true},
                      w.columns - across,
-                     {p->matching.offset || down + across, p->matching.gain}};
+                     {p->matching.offset || down + across, p->matching.gain},
+                     !p->matching.tolerant        ? 0
+                     : level == p->pyramid.levels ? 1
+                                                  : SEARCH_TOLERANCE};
 }
 
 /* Returns the count of channels, with their sums reduced to the pose. */
@@ -245,11 +251,11 @@ void rf_match_scatter(const rf_pose_problem *p, const rf_weighing *weighing, rf_
     }
 }
 
-void rf_match_line(const rf_pose_problem *p, int level, const rf_region *region, rf_trial trial, int64_t view,
-                   double line[2]) {
-    const rf_window window = rf_window_of(region, &p->pyramid.levels[level].scene.geometry, view);
+void rf_match_line(const rf_pose_problem *p, int level, const rf_weighing *weighing, rf_trial trial,
+                   int64_t view, double line[2]) {
+    const rf_window window = rf_window_of(&weighing->region, &p->pyramid.levels[level].scene.geometry, view);
     project(p, &p->pyramid.levels[level], trial, view, window);
-    channel c = channel_of(p, &p->pyramid.levels[level], view, window, 0, 0);
+    channel c = channel_of(p, &p->pyramid.levels[level], view, window, 0, weighing->slopes ? 2 : 0);
     fit_line(p, &c, 0);
     memcpy(line, c.arguments.line, sizeof c.arguments.line);
 }

@@ -16,6 +16,6 @@ void rf_match_evaluate(const rf_pose_problem *problem, int level, const rf_weigh
 void rf_match_scatter(const rf_pose_problem *problem, const rf_weighing *weighing, rf_trial trial,
                       double scatter[36]);
 
-/* The offset and the gain of one view's values, as in objectives/match.h. */
-void rf_match_line(const rf_pose_problem *problem, int level, const rf_region *region, rf_trial trial,
+/* The offset and the gain of one view's values, or of its slopes across, as in objectives/match.h. */
+void rf_match_line(const rf_pose_problem *problem, int level, const rf_weighing *weighing, rf_trial trial,
                    int64_t view, double line[2]);

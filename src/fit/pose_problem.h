@@ -30,6 +30,11 @@ static inline bool rf_matching_any(rf_matching m) {
     return m.gain || m.offset || m.tolerant;
 }
 
+/* See objectives/match.h. */
+static inline bool rf_matching_veiled(rf_matching m) {
+    return m.slopes && m.correlation && m.tolerant;
+}
+
 /* What the stages of a search change about the loss. Fields are 8 bytes wide, as in a search. */
 typedef struct rf_weighing {
     double robust_scale; /* of Cauchy's loss, or 0 */

@@ -12,7 +12,7 @@
 #include "fit/uncertainty.h"
 
 /* The share of a view's structure that a right pose may leave. book/src/registration.md has the evidence. */
-static const double POOR_FIT = 0.15, POOR_MATCH = 0.48;
+static const double POOR_FIT = 0.15, POOR_MATCH = 0.65;
 
 /* A step that counts: its length in cells, and its fall in units of the noise. */
 static const double EDGE_GAP = 0.25, EDGE_FALL = 50;
@@ -89,7 +89,7 @@ static void give_lines(const fit *f, const rf_candidate *best) {
     for (int64_t view = 0; out && view < problem->pyramid.levels->scene.geometry.views; view++) {
         double line[2] = {[RF_MATCH_GAIN] = 1};
         if (problem->matching.gain || problem->matching.offset)
-            rf_match_line(problem, 0, &f->search.weighing.region,
+            rf_match_line(problem, 0, &(rf_weighing){.region = f->search.weighing.region},
                           rf_pose_trial(problem, 0, best->placement, best->anchor), view, line);
         out[view][0] = line[RF_MATCH_GAIN];
         out[view][1] = 0 + (problem->pyramid.model.domain == RF_LOG ? -1 : 1) * line[RF_MATCH_OFFSET];
