@@ -3,8 +3,9 @@
 /* The fit of a line stops at this fall, as a share of its loss. What is left is allowed for to first order.
  */
 static const double SETTLED = 1e-7;
-/* Above the full resolution, so that a tool with more contrast than the object does not draw the search. */
-static const double SEARCH_TOLERANCE = 0.15;
+/* Cauchy's scale while a tolerant fit searches, over the mean loss of a model that explains nothing. It is
+ * low, so that a tool with more contrast than the object does not draw the fit. */
+static const double TOLERANCE = 0.15;
 /* Blocks across the object, for the sandwich. */
 static const double BLOCKS = 10;
 enum { MOST_PASSES = 20, MOST_BANDS = 64, LINE_TERMS = RF_MATCH_ROW(RF_MATCH_POSE) };
@@ -14,7 +15,7 @@ typedef struct channel {
     rf_match_arguments arguments;
     int64_t columns;
     bool free[2];
-    double tolerance;  /* Cauchy's scale, over the mean loss of a model that explains nothing; or 0 */
+
     double blank_loss; /* of a model that explains nothing */
     double sums[RF_MATCH_TERMS];
 } channel;
@@ -123,7 +124,7 @@ static void fit_line(const rf_pose_problem *p, channel *c, double robust_scale) 
         typical = 1;
     }
 
-    const double tolerance = c->tolerance * typical;
+    const double tolerance = !p->matching.tolerant ? 0 : robust_scale > 0 ? typical : TOLERANCE * typical;
     model->robust_scale =
         robust_scale > 0 && !(tolerance > 0 && tolerance < robust_scale) ? robust_scale : tolerance;
     const bool slopes = a->down + a->across;
@@ -146,10 +147,7 @@ static channel channel_of(const rf_pose_problem *p, const rf_level *level, int64
                                       .pixels = pixels};
     return (channel){{images, w.rows - down, w.rows, 0, w.columns, g->columns, down, across, .squares = true},
                      w.columns - across,
-                     {p->matching.offset || down + across, p->matching.gain},
-                     !p->matching.tolerant        ? 0
-                     : level == p->pyramid.levels ? 1
-                                                  : SEARCH_TOLERANCE};
+                     {p->matching.offset || down + across, p->matching.gain}};
 }
 
 /* Returns the count of channels, with their sums reduced to the pose. */

@@ -13,6 +13,8 @@
 
 /* The share of a view's structure that a right pose may leave. book/src/registration.md has the evidence. */
 static const double POOR_FIT = 0.15, POOR_MATCH = 0.65;
+/* A volume of fewer cells than this matches another object more easily, by chance. */
+static const double SMALL_CELLS = 40, POOR_SMALL_MATCH = 0.5;
 
 /* A step that counts: its length in cells, and its fall in units of the noise. */
 static const double EDGE_GAP = 0.25, EDGE_FALL = 50;
@@ -129,8 +131,11 @@ static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, r
     give_lines(f, &best);
     result->unexplained = rf_structure_at(problem, best.placement).unexplained;
 
-    const bool poor = result->unexplained > (rf_matching_any(problem->matching) ? POOR_MATCH : POOR_FIT) ||
-                      edges_lie_elsewhere(problem, &f->search, &best);
+    const double allowed = !rf_matching_any(problem->matching) ? POOR_FIT
+                           : problem->pyramid.extent < SMALL_CELLS * problem->pyramid.levels[0].cell
+                               ? POOR_SMALL_MATCH
+                               : POOR_MATCH;
+    const bool poor = result->unexplained > allowed || edges_lie_elsewhere(problem, &f->search, &best);
     const bool finished = rf_search_finished(&f->search);
     result->stop = stop != RF_CONVERGED           ? stop
                    : f->search.level == 0 && poor ? RF_POOR_FIT

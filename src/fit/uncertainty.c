@@ -17,6 +17,7 @@ static const double PROBE_RADII = 0.5, PROBE_SHARE = 0.05;
 static const double ROBUST_FACTOR = 1.5;
 /* Up to this dispersion, counts are taken to follow the Poisson model. */
 static const double HIGH_DISPERSION = 1.25;
+static const double SECANT_SIGMAS = 10, LEAST_SHARE = 0.1;
 /* In voxels. book/src/registration.md has the evidence. */
 static const double MODEL_ERROR = 0.012;
 
@@ -74,6 +75,29 @@ static void add_outer(const double x[6], double factor, double matrix[36]) {
         matrix[i] += factor * (x[i / 6] * x[i % 6]);
 }
 
+/* With large residuals the loss is flatter than the information says. This measures by how much, from the
+ * gradient some way along each one-sigma step. */
+static void curvature_shares(const rf_pose_problem *problem, const rf_search *search,
+                             const rf_candidate *fitted, double noise, double axes[6][6], double shares[6]) {
+    rf_se3 placements[6], anchors[6];
+    rf_pose_sums sums[6];
+    for (int n = 0; n < 6; n++) {
+        double change[6];
+        for (int i = 0; i < 6; i++)
+            change[i] = SECANT_SIGMAS * axes[n][i];
+        placements[n] = rf_placement_step(fitted->placement, change);
+        anchors[n] = fitted->anchor;
+    }
+    rf_pose_evaluate(problem, 0, &search->weighing, 6, placements, anchors, sums);
+    for (int n = 0; n < 6; n++) {
+        double rise = 0;
+        rf_search_add_prior(search, search->prior_weight, placements[n], &sums[n]);
+        for (int i = 0; i < 6; i++)
+            rise += axes[n][i] * (sums[n].gradient[i] - fitted->sums.gradient[i]);
+        shares[n] = vd_clamp(rise / (SECANT_SIGMAS * noise), LEAST_SHARE, 1);
+    }
+}
+
 /* Where residuals are alike over whole regions, fewer of them count. This raises the covariance to the
    sandwich estimate, in the directions where that is larger. `axes` are the one-sigma steps of the covariance
    so far. */
@@ -82,10 +106,12 @@ static void widen(const rf_pose_problem *problem, const rf_search *search, const
     double scatter[36] = {0}, ratio[36] = {0}, excess[6], directions[6][6];
     rf_match_scatter(problem, &search->weighing, rf_pose_trial(problem, 0, fitted->placement, fitted->anchor),
                      scatter);
-    const double factor = search->weighing.robust_scale > 0 ? ROBUST_FACTOR : 1;
+    double shares[6];
+    curvature_shares(problem, search, fitted, noise, axes, shares);
     for (int k = 0; k < 36; k++)
         for (int i = 0; i < 36; i++)
-            ratio[k] += factor * (axes[k / 6][i / 6] / noise) * scatter[i] * (axes[k % 6][i % 6] / noise);
+            ratio[k] += (axes[k / 6][i / 6] / (noise * shares[k / 6])) * scatter[i] *
+                        (axes[k % 6][i % 6] / (noise * shares[k % 6]));
     rf_eigen_symmetric(6, ratio, excess, directions[0]);
     for (int n = 0; n < 6; n++) {
         double change[6] = {0};
