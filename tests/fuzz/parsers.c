@@ -1,0 +1,42 @@
+/* libFuzzer targets for the parsers that are rayfit's own. FUZZ_TARGET names the one to build. */
+#include "io/image_files.h"
+#include "io/job_file.h"
+#include "io/text_tables.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size); /* NOLINT(readability-identifier-naming) */
+
+static rf_status parse(rf_scope *scope, const char *path, FILE *file) {
+    if (!strcmp(FUZZ_TARGET, "job")) {
+        rf_job job;
+        const char *text;
+        RF_TRY(rf_job_read(scope, path, &job));
+        return rf_job_print(&job, &text);
+    }
+    if (!strcmp(FUZZ_TARGET, "mrc")) {
+        rf_stack stack = {0};
+        RF_TRY(rf_mrc_stack(scope, path, &stack, (double[3]){0}));
+        return rf_stack_read(scope, &stack);
+    }
+    if (!strcmp(FUZZ_TARGET, "angles"))
+        return rf_angles_parse(file, 2, 8, (double[8]){0}, &(int64_t){0}, scope->error);
+    return rf_camera_parse(file, &(rf_camera){0}, scope->error);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    FILE *file = fdopen(memfd_create("input", 0), "w+");
+    if (!file || fwrite(data, 1, size, file) != size || fseek(file, 0, SEEK_SET))
+        abort();
+    rf_scope scope;
+    rf_error error = {0};
+    rf_status status = rf_scope_enter(&scope, NULL, &error);
+    const char *path = status == RF_OK ? rf_scope_format(&scope, "/proc/self/fd/%d", fileno(file)) : NULL;
+    status = rf_scope_leave(&scope, path ? parse(&scope, path, file) : RF_NO_MEMORY, NULL);
+    /* An input is taken, or refused with a reason. */
+    if (fclose(file) || (status != RF_OK && (status == RF_NO_MEMORY || !error.message[0])))
+        abort();
+    return 0;
+}
