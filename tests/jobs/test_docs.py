@@ -36,6 +36,10 @@ def test_the_table_of_keys_is_current():
     assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == (BOOK / "keys.md").read_text()
 
 
+def test_the_shipped_schema_is_current(folder):
+    assert json.loads((ROOT / "schema" / "job.schema.json").read_text()) == folder.summary("schema")
+
+
 def test_links_and_includes_lead_somewhere():
     """mdBook itself succeeds on a broken include."""
     for page in [ROOT / "README.md", *BOOK.glob("*.md")]:

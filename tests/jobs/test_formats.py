@@ -128,7 +128,7 @@ def test_a_part_of_a_scan(folder, plain):
     folder.refuses("must rise")
 
 
-@pytest.mark.parametrize("form", ["matrices", "negated", "cameras", "parallel"])
+@pytest.mark.parametrize("form", ["matrices", "negated", "cameras", "files", "parallel"])
 def test_views_from_cameras(folder, form):
     beam = "parallel" if form == "parallel" else "cone"
     vectors = scenes.circle([10, 80], beam, 7, offset=1.5)
@@ -143,10 +143,16 @@ def test_views_from_cameras(folder, form):
     if form == "parallel":
         matrices[:, 2] = [0, 0, 0, 1]
     geometry = {"matrices": (matrices * (-3 if form == "negated" else 1)).tolist()}
-    if form == "cameras":
+    if form in ("cameras", "files"):
         turns = np.stack([u / 7, v / 7, -source / 800], 1)
         geometry = {"intrinsics": (inverse @ turns.swapaxes(1, 2)).tolist(), "rotations": turns.tolist()}
         geometry["translations"] = (-turns @ source[..., None])[..., 0].tolist()
+    if form == "files":
+        for view, parts in enumerate(zip(*geometry.values(), strict=True)):
+            with open(folder / f"camera {view + 9}.txt", "w", newline="\r\n") as file:
+                for heading, numbers in zip(["camera matrix", "rotation", "translation"], parts, strict=True):
+                    np.savetxt(file, numbers, delimiter=",", header=heading, footer=" ", comments="")
+        geometry = {"cameras": "camera *.txt"}
     folder.write_job("project", **keys)
     folder.edit_job(geometry=geometry)
     folder.run()
