@@ -43,8 +43,7 @@ RF_KERNEL rf_correlated rf_correlated_sample(const rf_correlation_arguments *a, 
     }
     const double *figures = a->figures + s.group * RF_IMAGE_FIGURES;
     const md used = vd_positive(c.weight);
-    return (rf_correlated){vd_select(used, c.weight, vd_set(0)),
-                           vd_select(used, c.x - figures[RF_MEAN_X], vd_set(0)),
+    return (rf_correlated){vd_max(c.weight, vd_set(0)), vd_select(used, c.x - figures[RF_MEAN_X], vd_set(0)),
                            vd_select(used, c.y - figures[RF_MEAN_Y], vd_set(0))};
 }
 
