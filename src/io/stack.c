@@ -193,6 +193,24 @@ static rf_status read_frames(rf_scope *scope, rf_stack *stack) {
     return status;
 }
 
+/* HDF5 widens integers slowly. So they are read as they are into the end of the array, and widened from its
+   start, which never overtakes them. */
+static rf_status read_in_place(rf_scope *scope, rf_stack *stack) {
+    const bool whole = stack->set.kind != 'f', sign = stack->set.kind == 'i';
+    const int64_t count = rf_stack_count(stack), item = whole ? stack->set.bytes : 4;
+    const hid_t type = !whole      ? H5T_NATIVE_FLOAT
+                       : item == 1 ? (sign ? H5T_NATIVE_INT8 : H5T_NATIVE_UINT8)
+                                   : (sign ? H5T_NATIVE_INT16 : H5T_NATIVE_UINT16);
+    char *numbers = (char *)stack->values + count * (4 - item), run[8192];
+    if (H5Dread(stack->set.id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, numbers) < 0)
+        return rf_hdf_unreadable(scope, stack->set.name);
+    for (int64_t first = 0, length; whole && first < count; first += length) {
+        length = rf_min(count - first, (int64_t)sizeof run / item);
+        rf_stack_put_run(stack, first, memcpy(run, numbers + first * item, (size_t)(length * item)), length);
+    }
+    return RF_OK;
+}
+
 rf_status rf_stack_read(rf_scope *scope, rf_stack *stack) {
     if (!rf_stack_given(stack))
         return RF_OK;
@@ -200,11 +218,7 @@ rf_status rf_stack_read(rf_scope *scope, rf_stack *stack) {
     RF_NEED(stack->values = rf_scope_alloc(scope, rf_stack_count(stack), sizeof(float), stack->set.name));
     if (stack->read_frame || stack->bin)
         return read_frames(scope, stack);
-    if (!reads_in_place(stack))
-        return read_blocks(scope, stack, 0);
-    if (H5Dread(stack->set.id, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, stack->values) < 0)
-        return rf_hdf_unreadable(scope, stack->set.name);
-    return RF_OK;
+    return reads_in_place(stack) ? read_in_place(scope, stack) : read_blocks(scope, stack, 0);
 }
 
 void rf_stack_digest(rf_sha *sha, const char *name, const rf_stack *stack) {

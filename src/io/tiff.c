@@ -13,6 +13,8 @@ typedef struct page {
 typedef struct pages {
     page *list;
     int64_t room;
+    TIFF *open;
+    int64_t last; /* the frame that it is at */
 } pages;
 
 static void close_tiff(TIFF *const *tiff) {
@@ -25,11 +27,30 @@ static rf_status refuse_damaged(rf_scope *scope, const char *path) {
     return RF_REFUSE(scope->error, "%s: not a TIFF file, or one that is cut short or damaged", path);
 }
 
+static void close_pages(void *all) {
+    close_tiff(&((pages *)all)->open);
+}
+
+/* Pages are a linked list, which libtiff walks from its start at every jump. So the file stays open, and
+   rising frames step along it. */
+static TIFF *turn_to(pages *all, int64_t frame) {
+    const page *p = &all->list[frame];
+    if (!all->open || frame < all->last || all->list[all->last].path != p->path) {
+        close_pages(all);
+        all->open = TIFFOpen(p->path, "rm");
+    }
+    all->last = frame;
+    while (all->open && TIFFCurrentDirOffset(all->open) != p->offset)
+        if (!TIFFReadDirectory(all->open))
+            return NULL;
+    return all->open;
+}
+
 /* Strips are tiles as wide as the image. */
 static rf_status read_page(rf_scope *scope, const rf_stack *stack, int64_t frame, rf_stack *to) {
     const page *p = &((const pages *)stack->source)->list[frame];
-    TIFF_HANDLE tiff = TIFFOpen(p->path, "rm");
-    if (!tiff || (TIFFCurrentDirOffset(tiff) != p->offset && !TIFFSetSubDirectory(tiff, p->offset)))
+    TIFF *tiff = turn_to(stack->source, frame);
+    if (!tiff)
         return refuse_damaged(scope, p->path);
     const bool tiled = TIFFIsTiled(tiff);
     const int64_t rows = to->shape[1], columns = to->shape[2], item = stack->set.bytes;
@@ -124,6 +145,7 @@ rf_status rf_tiff_stack(rf_scope *scope, const rf_files *files, rf_stack *stack)
     pages *all = stack->source = rf_scope_alloc(scope, 1, sizeof *all, "the list of pages");
     RF_NEED(all);
     *all = (pages){0};
+    RF_TRY(rf_scope_hold(scope, all, close_pages));
     stack->read_frame = read_page;
     for (int i = 0; i < files->count; i++)
         RF_TRY(add_file(scope, files->paths[i], stack));

@@ -68,3 +68,16 @@ def test_counts_are_poisson_draws_of_the_projection(folder):
         assert abs(scores[-1].mean()) < 0.04 and abs(scores[-1].std() - 1) < 0.03
     assert abs(np.corrcoef(*scores)[0, 1]) < 0.04
     assert (folder.read("exchange/data_white") == 500).all()
+
+
+@pytest.mark.parametrize("kind", ["u1", "i1", "<u2", ">i2", "i4"])
+def test_whole_voxels_give_what_their_floats_do(folder, kind):
+    limits = np.iinfo("i2" if kind == "i4" else kind)
+    voxels = np.random.default_rng(0).integers(limits.min, limits.max, (21, 23, 29), endpoint=True)
+    folder.write_job("project", volume={"file": "volume.h5"}, geometry=GEOMETRY)
+    images = []
+    for stored in ("f4", kind):
+        folder.put("volume.h5", "volume/data", voxels.astype(stored), {"spacing": 2})
+        folder.run()
+        images.append(folder.read("exchange/data"))
+    assert images[0].any() and np.array_equal(*images)
