@@ -1,6 +1,6 @@
 """How registration fares on images that do not follow the plain model. Needs RAYFIT_DATA.
 
-radiographs.py [OVERLAY.png] prints the tables of book/src/registration.md, and draws the wrist's outlines.
+radiographs.py [OVERLAY.png] prints the tables of book/src/radiographs.md, and draws the wrist's outlines.
 """
 
 import importlib
