@@ -146,7 +146,9 @@ rf_status rf_angles_read(rf_job *job, int64_t wanted, double **degrees, int64_t 
                         part && wanted ? wanted : RF_MAX_VIEWS + 1, *degrees, count, scope->error);
     fclose(file);
     RF_TRY(rf_scope_blame(scope, status, path));
-    if (*count == 0 || (wanted && *count != wanted))
+    if (*count == 0)
+        return RF_REFUSE(scope->error, "%s: it has no angles", path);
+    if (wanted && *count != wanted)
         return RF_REFUSE(
             scope->error,
             "%s: it has %lld angles for %lld images; \"geometry.angles_line\" takes them from a line on",
