@@ -174,6 +174,7 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     t.fits_bytes = t.frames.count * ((int64_t)sizeof *t.fits + t.frames.views * (int64_t)sizeof *t.lines);
     double *vectors = rf_scope_alloc(scope, t.frames.views, sizeof(double[12]), "the views");
     RF_NEED(vectors && (t.fits = rf_scope_alloc(scope, t.fits_bytes, 1, "the poses")));
+    memset(t.fits, 0, (size_t)t.fits_bytes); /* a size of 0 marks a frame that is still to do */
     t.lines = (double(*)[2])(t.fits + t.frames.count);
 
     rf_register_options options = options_of(plan);
