@@ -39,8 +39,7 @@ rf_status rf_observations_prepare(const rf_observations *observations, rf_form f
     RF_TRY(check_model(o, form, error));
     const rf_array *like = &o->values;
     RF_TRY(rf_array_check(like, "the observation", RF_TYPES(RF_F32), RF_INPUT, like, error));
-    /* A correlation is least squares at heart, and has its rules for input. */
-    *model = (rf_model){rf_loss_correlates(o->loss) ? RF_GAUSSIAN : o->loss, o->domain, o->normalisation, 0};
+    *model = (rf_model){rf_pixel_loss(o->loss), o->domain, o->normalisation, 0};
     *observed = (rf_observed){.values = rf_array_flow(like, like)};
     RF_TRY(prepare_optional(&o->weights, "the weights", RF_TYPES(RF_F32), RF_BROADCAST, like,
                             &observed->weights, error));

@@ -8,7 +8,7 @@ static const double SETTLED = 1e-7;
 static const double TOLERANCE = 0.15;
 /* Blocks across the object, for the sandwich. */
 static const double BLOCKS = 10;
-enum { MOST_PASSES = 20, MOST_BANDS = 64, LINE_TERMS = RF_MATCH_ROW(RF_MATCH_POSE) };
+enum { MOST_PASSES = 20, MOST_BANDS = 64 };
 
 /* A view's values, or its slopes in one direction. */
 typedef struct channel {

@@ -11,7 +11,8 @@
 #include "fit/structure.h"
 #include "fit/uncertainty.h"
 
-/* The share of a view's structure that a right pose may leave. book/src/registration.md has the evidence. */
+/* The share of a view's structure that a right pose may leave. The evidence is in book/src/registration.md,
+ * and for a matching in book/src/radiographs.md. */
 static const double POOR_FIT = 0.15, POOR_MATCH = 0.65;
 /* A volume of fewer cells than this matches another object more easily, by chance. */
 static const double SMALL_CELLS = 40, POOR_SMALL_MATCH = 0.5;
@@ -116,8 +117,7 @@ static rf_status conclude(const fit *f, rf_stop stop, rf_registration *result, r
     rf_candidate best = f->search.candidates[0];
     if (f->search.level > 0 || best.phase == RF_FRESH) {
         best.anchor = best.placement;
-        rf_pose_evaluate(problem, 0, &f->search.weighing, 1, &best.placement, &best.anchor, &best.sums);
-        rf_search_add_prior(&f->search, f->search.prior_weight, best.placement, &best.sums);
+        rf_search_evaluate(&f->search, problem, 0, 1, &best.placement, &best.anchor, &best.sums);
     }
     if (!isfinite(best.sums.loss))
         return RF_FAIL(error, RF_BAD_RESULT,

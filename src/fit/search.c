@@ -49,16 +49,25 @@ static bool has_prior(const rf_search *search) {
     return v3_norm(v3_set(search->prior)) + v3_norm(v3_set(search->prior + 3)) > 0;
 }
 
-void rf_search_add_prior(const rf_search *search, double weight, rf_se3 placement, rf_pose_sums *sums) {
+static void add_prior(const rf_search *search, rf_se3 placement, rf_pose_sums *sums) {
     double gap[6];
     v3_store(gap, v3_sub(placement.t, search->start.t));
     v3_store(gap + 3, rf_so3_log(rf_so3_mul(placement.q, rf_so3_inv(search->start.q))));
     for (long i = 0; i < 6 && isfinite(sums->loss); i++) {
-        const double stiffness = search->prior[i] > 0 ? weight / (search->prior[i] * search->prior[i]) : 0;
+        const double stiffness =
+            search->prior[i] > 0 ? search->prior_weight / (search->prior[i] * search->prior[i]) : 0;
         sums->loss += 0.5 * stiffness * gap[i] * gap[i];
         sums->gradient[i] += stiffness * gap[i];
         sums->information[7 * i] += stiffness;
     }
+}
+
+void rf_search_evaluate(const rf_search *search, const rf_pose_problem *problem, int level, int count,
+                        const rf_se3 *placements, const rf_se3 *anchors, rf_pose_sums *sums) {
+    if (count)
+        rf_pose_evaluate(problem, level, &search->weighing, count, placements, anchors, sums);
+    for (int i = 0; i < count; i++)
+        add_prior(search, placements[i], &sums[i]);
 }
 
 void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start,
@@ -255,12 +264,9 @@ static void step_all(rf_search *search, const rf_pose_problem *problem) {
             anchors[count] = live[count]->anchor;
             count++;
         }
-    if (count)
-        rf_pose_evaluate(problem, (int)search->level, &search->weighing, count, trials, anchors, sums);
-    for (int i = 0; i < count; i++) {
-        rf_search_add_prior(search, search->prior_weight, trials[i], &sums[i]);
+    rf_search_evaluate(search, problem, (int)search->level, count, trials, anchors, sums);
+    for (int i = 0; i < count; i++)
         advance(search, problem, live[i], &sums[i]);
-    }
     sort_candidates(search);
     drop_followers(search, problem);
     search->level_iterations++;

@@ -35,8 +35,10 @@ typedef struct rf_search {
 void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start,
                      const rf_register_options *options);
 void rf_search_iterate(rf_search *search, const rf_pose_problem *problem);
-/* Adds the prior, if there is one, to the sums of a placement. */
-void rf_search_add_prior(const rf_search *search, double weight, rf_se3 placement, rf_pose_sums *sums);
+/* rf_pose_evaluate of the loss that the search now minimises: with its weighing, and its prior if it has one.
+ */
+void rf_search_evaluate(const rf_search *search, const rf_pose_problem *problem, int level, int count,
+                        const rf_se3 *placements, const rf_se3 *anchors, rf_pose_sums *sums);
 bool rf_search_finished(const rf_search *search);
 
 /* Whether a state from outside is one that this problem can go on from without harm. */

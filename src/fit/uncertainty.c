@@ -37,10 +37,8 @@ static void probe(const rf_pose_problem *problem, const rf_candidate *fitted, co
             placements[count] = anchors[count] = rf_placement_step(fitted->placement, change);
             direction[count++] = n;
         }
-    if (count)
-        rf_pose_evaluate(problem, 0, &search->weighing, count, placements, anchors, sums);
+    rf_search_evaluate(search, problem, 0, count, placements, anchors, sums);
     for (int i = 0; i < count; i++) {
-        rf_search_add_prior(search, search->prior_weight, placements[i], &sums[i]);
         const double promised = 0.5 * model->curvature[direction[i]] * length * length;
         free[direction[i]] = sums[i].loss - fitted->sums.loss < PROBE_SHARE * promised;
     }
@@ -88,10 +86,9 @@ static void curvature_shares(const rf_pose_problem *problem, const rf_search *se
         placements[n] = rf_placement_step(fitted->placement, change);
         anchors[n] = fitted->anchor;
     }
-    rf_pose_evaluate(problem, 0, &search->weighing, 6, placements, anchors, sums);
+    rf_search_evaluate(search, problem, 0, 6, placements, anchors, sums);
     for (int n = 0; n < 6; n++) {
         double rise = 0;
-        rf_search_add_prior(search, search->prior_weight, placements[n], &sums[n]);
         for (int i = 0; i < 6; i++)
             rise += axes[n][i] * (sums[n].gradient[i] - fitted->sums.gradient[i]);
         shares[n] = vd_clamp(rise / (SECANT_SIGMAS * noise), LEAST_SHARE, 1);

@@ -20,10 +20,9 @@ static void say_verdict(const rf_plan *plan, const rf_registration *r, rf_error 
         rf_error_append(text, "converged after %" PRId64 " iterations\n", r->iterations);
         return;
     }
-    const bool exact = plan->observations.loss < RF_NCC && !rf_job_choices(&plan->job, RF_KEY_NUISANCE);
     rf_error_append(text, "NOT converged (%s) after %" PRId64 " iterations: %s%s\n", rf_stop_name(r->stop),
                     r->iterations, advice[r->stop],
-                    r->stop == RF_POOR_FIT && exact
+                    r->stop == RF_POOR_FIT && !rf_plan_fits_nuisance(plan)
                         ? ". Measured radiographs need \"objective.nuisance\", or the loss \"gradient_ncc\""
                         : "");
     for (int n = 0; r->stop == RF_UNDETERMINED && n < r->undetermined_count; n++) {

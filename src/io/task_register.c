@@ -51,9 +51,8 @@ static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     rf_se3 start;
     RF_TRY(rf_placement_read(&scene.grid, plan->pose, &start, plan->scope->error));
     const rf_register_options options = options_of(plan);
-    *bytes = rf_pose_problem_bytes(
-        plan->context, &scene, (rf_model){rf_loss_correlates(o.loss) ? RF_GAUSSIAN : o.loss, o.domain, 1, 0},
-        rf_matching_of(o.loss, &options), &(rf_observed){.dark = o.dark}, start.t);
+    *bytes = rf_pose_problem_bytes(plan->context, &scene, (rf_model){rf_pixel_loss(o.loss), o.domain, 1, 0},
+                                   rf_matching_of(o.loss, &options), &(rf_observed){.dark = o.dark}, start.t);
     return RF_OK;
 }
 
@@ -161,7 +160,7 @@ static rf_status store(const task *t, rf_result *result) {
     rf_result_add_doubles(result, "/pose/covariance", "robust_scale", &r->robust_scale, 0, NULL);
     rf_result_add_doubles(result, "/pose/undetermined", NULL, r->undetermined[0], 2,
                           (const int64_t[]){r->undetermined_count, 6});
-    if (rf_job_choices(&plan->job, RF_KEY_NUISANCE) || rf_loss_correlates(plan->observations.loss))
+    if (rf_plan_fits_nuisance(plan))
         RF_TRY(store_lines(t, result));
     RF_TRY(rf_job_has(&plan->job, RF_KEY_SEQUENCE) ? store_sequence(t, result) : RF_OK);
     return result->status;
