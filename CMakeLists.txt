@@ -33,7 +33,7 @@ function(rayfit_part name)
   set_property(GLOBAL APPEND PROPERTY RAYFIT_PARTS ${name})
 endfunction()
 
-rayfit_part(rayfit_core base numeric pose projector backend fit selftest)
+rayfit_part(rayfit_core base numeric pose projector backend fit fit/graph fit/beads selftest)
 target_sources(rayfit_core PRIVATE src/backend/cuda/drivers.c)
 target_link_libraries(rayfit PRIVATE rayfit_device)
 target_link_libraries(rayfit_static PUBLIC rayfit_device)

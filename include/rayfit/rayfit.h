@@ -2,7 +2,9 @@
 #ifndef RAYFIT_RAYFIT_H
 #define RAYFIT_RAYFIT_H
 
+#include "rayfit/graph.h"
 #include "rayfit/job.h"
+#include "rayfit/lie.h"
 #include "rayfit/objective.h"
 #include "rayfit/pose.h"
 #include "rayfit/projector.h"

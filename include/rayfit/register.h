@@ -3,19 +3,9 @@
 #ifndef RAYFIT_REGISTER_H
 #define RAYFIT_REGISTER_H
 
+#include "rayfit/fit.h"
 #include "rayfit/geometry.h"
 #include "rayfit/objective.h"
-
-/* What a fit reports after each iteration. Its pointers last until the callback returns. */
-typedef struct rf_iteration {
-    int64_t number;        /* from 1 */
-    int64_t level;         /* of the pyramid; 0 is the full resolution. Losses compare only within a level */
-    double loss, pose[16]; /* of the best candidate */
-    uint64_t checksum;     /* of all that the iteration computed */
-    double progress;       /* a rough share of the work, from 0 to 1 */
-    const void *state;     /* for rf_register_options, to go on from here */
-    size_t state_bytes;
-} rf_iteration;
 
 typedef enum rf_robust {
     RF_ROBUST_AUTO = 0, /* ends with Cauchy's loss, if the residuals have far heavier tails than noise has */
@@ -56,15 +46,6 @@ static inline rf_register_options rf_register_default(void) {
     return options;
 }
 
-typedef enum rf_stop {
-    RF_CONVERGED = 0,
-    RF_MAX_ITERATIONS,
-    RF_NO_OVERLAP,   /* at the start, no ray of a used pixel meets the object */
-    RF_BLANK_IMAGES, /* the images hold nothing but noise */
-    RF_POOR_FIT,     /* the pose leaves much of the images' structure unexplained */
-    RF_UNDETERMINED  /* the data leave some direction free; the others are fitted */
-} rf_stop;
-
 typedef struct rf_registration {
     size_t size; /* set it to sizeof(rf_registration) before the call */
     rf_stop stop;
@@ -81,9 +62,6 @@ typedef struct rf_registration {
     double robust_scale;       /* of Cauchy's loss, or 0 if it was not used. `loss` is always the plain one */
     double unexplained;        /* the share of structure left in the residuals, in the worst view */
 } rf_registration;
-
-/* "converged", "max_iterations", "no_overlap", "blank_images", "poor_fit" or "undetermined". */
-RF_API const char *rf_stop_name(rf_stop stop);
 
 /* The volume is FP32, of the grid's shape; the observations are (view, row, column). `options` may be NULL.
    RF_OK means that there is a result: trust its pose only if `stop` is RF_CONVERGED. */

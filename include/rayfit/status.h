@@ -11,7 +11,7 @@
 #define RF_VERSION "0.1.0"
 
 /* Raised by any change that moves a bit of any result. */
-#define RF_NUMERICS 1
+#define RF_NUMERICS 2
 
 typedef enum rf_status {
     RF_OK = 0,

@@ -5,6 +5,7 @@
    and give zeros, until rf_context_finish reports it. */
 #pragma once
 
+#include "backend/blocks.h"
 #include "backend/calls.h"
 #include "backend/cuda/device.h"
 #include "backend/maps.h"
@@ -29,6 +30,11 @@ typedef struct rf_backend {
     void (*map)(const rf_context *context, const rf_map_call *call);
     void (*shrink)(const rf_context *context, const rf_shrink_call *call);
     void (*bin)(const rf_context *context, const rf_bin_call *call);
+
+    /* Only a CPU back end has these two. */
+    void (*assemble)(const rf_context *context, const rf_assemble_call *call);
+    /* Returns false if a pivot was too small, and had to be raised. */
+    bool (*eliminate)(const rf_context *context, const rf_eliminate_call *call);
 } rf_backend;
 
 struct rf_context {
@@ -37,6 +43,12 @@ struct rf_context {
     rf_pool *pool;
     int threads;
 };
+
+/* Runs a map kernel whose sums are not wanted. */
+static inline void rf_map_run(const rf_context *context, rf_map map, const void *arguments, int64_t groups,
+                              int64_t rows, int64_t columns) {
+    context->backend->map(context, &(rf_map_call){map, arguments, {groups, rows, columns}});
+}
 
 /* The index-th back end that can run here, slowest first, or NULL past the last. */
 const rf_backend *rf_backend_available(int index);

@@ -6,8 +6,10 @@
 #include "numeric/tree.h"
 #include "numeric/vector.h"
 #include "objectives/correlation.h"
+#include "objectives/factor.h"
 #include "objectives/match.h"
 #include "objectives/prior.h"
+#include "pose/lie.h"
 #include "projector/aligned.h"
 #include "projector/resample.h"
 #include "projector/scan_terms.h"
@@ -42,7 +44,14 @@
     DO(match_pose, match_pose, rf_match_arguments, RF_D_LANES, RF_MATCH_TERMS)               \
     DO(correlate, correlate, rf_correlation_arguments, RF_D_LANES, RF_CORRELATION_TERMS)     \
     DO(correlation_seed, correlation_seed, rf_correlation_arguments, RF_D_LANES, 0)          \
-    DO(correlation_store, correlation_store, rf_correlation_arguments, RF_D_LANES, 1)
+    DO(correlation_store, correlation_store, rf_correlation_arguments, RF_D_LANES, 1)        \
+    DO(lie, lie, rf_lie_arguments, RF_D_LANES, 0)                                            \
+    DO(lie_from_matrix, lie_from_matrix, rf_lie_arguments, RF_D_LANES, 1)                    \
+    DO(lie_backward, lie_backward, rf_lie_arguments, RF_D_LANES, 0)                          \
+    DO(sum_records, sum_records, rf_record_sum_arguments, RF_D_LANES, 0)                     \
+    DO(factor, factor, rf_factor_arguments, RF_D_LANES, 0)                                   \
+    DO(factor_loss, factor_loss, rf_factor_arguments, RF_D_LANES, 1)                         \
+    DO(factor_weigh, factor_weigh, rf_factor_arguments, RF_D_LANES, 0)
 // clang-format on
 
 #define RF_MAP_NUMBER(name, function, type, width, terms) RF_MAP_##name,

@@ -19,9 +19,3 @@ rf_faults rf_operator_forward(const rf_context *context, void *work, const rf_pr
 /* Writes the scene's volume. False, and nothing is written, if the images are not finite. */
 bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *scene, rf_trial trial,
                          const rf_array *images);
-
-/* Runs a map kernel with no terms. */
-static inline void rf_map_run(const rf_context *context, rf_map map, const void *arguments, int64_t groups,
-                              int64_t rows, int64_t columns) {
-    context->backend->map(context, &(rf_map_call){map, arguments, {groups, rows, columns}});
-}

@@ -35,3 +35,24 @@ void *rf_arena_take(rf_arena *arena, int64_t count, size_t item) {
     arena->used = rf_size_add(arena->used, rf_size_mul(lines, CACHE_LINE));
     return memory;
 }
+
+/* A line before each allocation points to the one before. */
+void *rf_heap_take(rf_heap *heap, int64_t count, size_t item) {
+    const int64_t bytes = rf_size_add(rf_size_mul(count, (int64_t)item), CACHE_LINE);
+    void **memory = heap->failed ? NULL : rf_alloc_zero(bytes, 1);
+    heap->failed = !memory;
+    if (!memory)
+        return NULL;
+    *memory = heap->last;
+    heap->last = memory;
+    heap->bytes += bytes;
+    return (char *)memory + CACHE_LINE;
+}
+
+void rf_heap_free(rf_heap *heap) {
+    while (heap->last) {
+        void **memory = heap->last;
+        heap->last = *memory;
+        free(memory);
+    }
+}

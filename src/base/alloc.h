@@ -1,6 +1,7 @@
 /* All of the library's own memory comes from here, and goes back through free(). */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,3 +17,15 @@ typedef struct rf_arena {
 } rf_arena;
 
 void *rf_arena_take(rf_arena *arena, int64_t count, size_t item);
+
+/* Allocations that are freed together. Start from zeros. After a failure, all later ones fail too, so check
+ * `failed` once. */
+typedef struct rf_heap {
+    void *last;
+    int64_t bytes;
+    bool failed;
+} rf_heap;
+
+/* Zeroed. */
+void *rf_heap_take(rf_heap *heap, int64_t count, size_t item);
+void rf_heap_free(rf_heap *heap);

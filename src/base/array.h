@@ -10,8 +10,12 @@
 #define RF_TYPES(type) (1U << (type))
 #define RF_REAL_TYPES (RF_TYPES(RF_F32) | RF_TYPES(RF_F64))
 
-static inline int64_t rf_type_bytes(rf_type type) {
-    return type == RF_U8 ? 1 : type == RF_F64 ? 8 : 4;
+RF_INLINE int64_t rf_type_bytes(rf_type type) {
+    return type == RF_U8 ? 1 : type == RF_F16 ? 2 : type == RF_F64 ? 8 : 4;
+}
+/* NumPy's letter. */
+static inline char rf_type_kind(rf_type type) {
+    return type == RF_U8 || type == RF_U32 ? 'u' : 'f';
 }
 static inline int64_t rf_array_count(const rf_array *array) {
     return rf_size_product(array->shape, array->rank);

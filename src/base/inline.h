@@ -5,6 +5,8 @@
 #ifdef __CUDACC__
 #define RF_INLINE static inline __host__ __device__
 #define RF_KERNEL static __device__ __forceinline__
+#define RF_ROUTINE RF_KERNEL
+#define RF_PREFETCH(address) ((void)0)
 #define RF_UNROLL _Pragma("unroll")
 #else
 #define RF_INLINE static inline
@@ -14,5 +16,9 @@
 #else
 #define RF_KERNEL static inline __attribute__((unused))
 #endif
+/* A long part of several kernels, which a CPU keeps one copy of. */
+#define RF_ROUTINE static __attribute__((noinline, unused))
+/* The address need not be valid. */
+#define RF_PREFETCH(address) __builtin_prefetch((const void *)(address)) // NOLINT(performance-no-int-to-ptr)
 #define RF_UNROLL _Pragma("GCC unroll 32")
 #endif

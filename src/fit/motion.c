@@ -130,7 +130,7 @@ void rf_motion_gradient(const rf_motion *m, const double *parameters, const rf_g
     double own[RF_MOTIONS] = {by[ACROSS], by[UP]}, scale[RF_MOTIONS],
            *axis = gradient + m->count - RF_AXIS_PARAMETERS;
     v3_store(own + SHIFT, rf_so3_act(rf_so3_exp(turn), v3_set(by + SHIFT)));
-    v3_store(own + TURN, rf_so3_left_jacobian(turn, v3_set(by + TURN)));
+    v3_store(own + TURN, rf_quadric_apply(rf_so3_jacobian(turn), turn, v3_set(by + TURN)));
     scales_at(m, level, scale);
     for (int n = 0; n < RF_MOTIONS; n++)
         gradient[view * RF_MOTIONS + n] = m->free[n] ? scale[n] * own[n] : 0;

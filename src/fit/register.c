@@ -28,12 +28,6 @@ typedef struct fit {
     rf_search search;
 } fit;
 
-const char *rf_stop_name(rf_stop stop) {
-    static const char *const names[] = {"converged",    "max_iterations", "no_overlap",
-                                        "blank_images", "poor_fit",       "undetermined"};
-    return (unsigned)stop < (unsigned)RF_COUNT(names) ? names[stop] : "";
-}
-
 /* A level costs about four times the one before it, and is mostly done after five iterations. */
 static double progress(const rf_search *search) {
     double level_start = 0.25;

@@ -254,7 +254,7 @@ static bool has_heavy_tails(const rf_pose_problem *problem, const rf_pose_sums *
 
 static void step_all(rf_search *search, const rf_pose_problem *problem) {
     rf_candidate *live[RF_MOST_CANDIDATES];
-    rf_se3 trials[RF_MOST_CANDIDATES], anchors[RF_MOST_CANDIDATES];
+    rf_se3 trials[RF_MOST_CANDIDATES] = {0}, anchors[RF_MOST_CANDIDATES] = {0};
     rf_pose_sums sums[RF_MOST_CANDIDATES];
     int count = 0;
     for (int i = 0; i < search->count; i++)

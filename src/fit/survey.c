@@ -2,6 +2,7 @@
 
 #include "backend/operator.h"
 #include "base/alloc.h"
+#include "numeric/quantile.h"
 
 #include <stdlib.h>
 
@@ -18,20 +19,6 @@ typedef struct scan {
     double *room;
     rf_survey *found;
 } scan;
-
-static int by_value(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* Leaves NaN out, and reorders the rest. NaN if there is none. */
-static double quantile(double *values, int64_t count, double share) {
-    int64_t kept = 0;
-    for (int64_t i = 0; i < count; i++)
-        if (!isnan(values[i]))
-            values[kept++] = values[i] + 0.0;
-    qsort(values, (size_t)kept, sizeof *values, by_value);
-    return kept ? values[(int64_t)(share * (double)(kept - 1) + 0.5)] : NAN;
-}
 
 /* The inverse variance that the noise model gives to a pixel's line integral. */
 static double information(const scan *s, int64_t index, double depth) {
@@ -53,7 +40,7 @@ static void measure_noise(const scan *s) {
                          ? fabs(t[3] - t[0] - 3.0 * (t[2] - t[1])) * sqrt(information(s, at + 1, t[1]) / 20)
                          : NAN;
     }
-    const double deviation = quantile(s->room, SAMPLES, 0.5) / 0.6745;
+    const double deviation = rf_quantile(s->room, SAMPLES, 0.5) / 0.6745;
     s->found->noise = s->model.loss == RF_POISSON ? 1 : vd_max(deviation * deviation, 0);
 }
 
@@ -104,10 +91,10 @@ static double mean_of(const float *first, int64_t count, int64_t stride, int64_t
  * median. */
 static bool off_level(const double near[WINDOW], double value, double least) {
     double list[WINDOW];
-    const double middle = quantile(memcpy(list, near, sizeof list), WINDOW, 0.5);
+    const double middle = rf_quantile(memcpy(list, near, sizeof list), WINDOW, 0.5);
     for (int i = 0; i < WINDOW; i++)
         list[i] = fabs(near[i] - middle);
-    return fabs(value - middle) > vd_max(STRIPE * quantile(list, WINDOW, 0.5), least);
+    return fabs(value - middle) > vd_max(STRIPE * rf_quantile(list, WINDOW, 0.5), least);
 }
 
 /* The same on a steep profile: whether both sides run smoothly towards the middle, and miss it the same way.
@@ -166,12 +153,12 @@ static void find_air(const scan *s, double most) {
         slope[view] = mean_of(t + (left < right ? band : s->columns - 2 * band), s->rows, s->columns, band) -
                       level[view];
     }
-    const double air = quantile(level, s->views, 0.5),
-                 rise = quantile(slope, s->views, 0.5) * 0.5 * (double)s->columns / (double)band;
-    const double spread = quantile(level, s->views, 0.84) - quantile(level, s->views, 0.16);
+    const double air = rf_quantile(level, s->views, 0.5),
+                 rise = rf_quantile(slope, s->views, 0.5) * 0.5 * (double)s->columns / (double)band;
+    const double spread = rf_quantile(level, s->views, 0.84) - rf_quantile(level, s->views, 0.16);
     const bool level_sides = rise < 0.3 * (most - air) && spread < 0.2 * (most - air);
     s->found->air = level_sides && fabs(air) > spread ? air : 0;
-    s->found->wide = quantile(higher, s->views, 0.9) - s->found->air > 0.08 * (most - s->found->air);
+    s->found->wide = rf_quantile(higher, s->views, 0.9) - s->found->air > 0.08 * (most - s->found->air);
 }
 
 static void weigh_object(const scan *s) {
@@ -207,10 +194,10 @@ bool rf_survey_scan(const rf_context *host, const rf_geometry *g, rf_model model
     measure_noise(&s);
     for (int64_t i = 0; i < SAMPLES; i++)
         s.room[i] = depth[sample_index(&s, i)];
-    const double most = quantile(s.room, SAMPLES, 0.99);
+    const double most = rf_quantile(s.room, SAMPLES, 0.99);
     for (int64_t i = 0; i < SAMPLES; i++)
         s.room[i] = depth[sample_index(&s, i)];
-    const double range = most - quantile(s.room, SAMPLES, 0.01);
+    const double range = most - rf_quantile(s.room, SAMPLES, 0.01);
     mask_bright_spots(&s, range, most - range);
     mask_stripes(&s, range);
     find_air(&s, most);

@@ -132,10 +132,10 @@ static rf_status write_transform(rf_scope *scope, const double pose[16], bool lp
     return rf_output_status(scope, output);
 }
 
-rf_status rf_export_write(const rf_result *result, bool lps, rf_output *output) {
+rf_status rf_export_write(const rf_plan *plan, const rf_result *result, rf_output *output) {
     if (rf_ends_in(output->path, ".tfm"))
-        return write_transform(result->scope, rf_result_find(result, "/pose/matrix", NULL)->values, lps,
-                               output);
+        return write_transform(result->scope, rf_result_find(result, "/pose/matrix", NULL)->values,
+                               plan->volume.lps, output);
     rf_scope *scope = result->scope;
     exporter e = {rf_result_find(result, "/volume/data", NULL),
                   rf_result_find(result, "/volume/data", "affine")->values, output};

@@ -2,11 +2,11 @@
  * that do not read HDF5. */
 #pragma once
 
+#include "io/plan.h"
 #include "io/result.h"
 
 /* Refuses a name whose ending is none of the formats'. */
 rf_status rf_export_check(rf_scope *scope, const char *path, bool volume);
 
-/* `lps` says that the pose is in DICOM's space already, and not in RAS. Writes and syncs it. The caller
- * commits. */
-rf_status rf_export_write(const rf_result *result, bool lps, rf_output *output);
+/* Writes and syncs it. The caller commits. */
+rf_status rf_export_write(const rf_plan *plan, const rf_result *result, rf_output *output);

@@ -93,3 +93,23 @@ rf_status rf_history_add(rf_history *h, const void *const row[RF_COLUMNS], doubl
     return RF_FAIL(h->scope->error, RF_CANCELLED, "stopped after iteration %" PRId64 "%s", h->rows,
                    h->checkpoints.path ? "; --resume goes on from there" : "");
 }
+
+rf_status rf_history_follow(rf_history *h, const rf_iteration *iteration, double progress) {
+    h->state[0] =
+        (rf_entry){"/state", NULL, rf_set_of('u', 1, 1, (const int64_t[]){(int64_t)iteration->state_bytes}),
+                   .values = iteration->state};
+    const void *const row[RF_COLUMNS] = {&iteration->loss, &iteration->level, &iteration->checksum,
+                                         has(h, RF_HISTORY_POSE) ? iteration->pose : NULL};
+    return rf_history_add(h, row, progress);
+}
+
+rf_status rf_history_fetch_state(const rf_history *h, const rf_result *stored, const void **state,
+                                 size_t *bytes) {
+    if (!h->rows)
+        return RF_OK;
+    const rf_entry *entry = rf_history_state(stored, "/state");
+    void *room = rf_scope_alloc(h->scope, rf_entry_slices(entry), 1, "the checkpoint");
+    RF_NEED(*state = room);
+    *bytes = (size_t)rf_entry_slices(entry);
+    return rf_entry_fetch(entry, 0, rf_entry_slices(entry), room);
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "io/checkpoint.h"
+#include "rayfit/fit.h"
 
 typedef enum rf_column {
     RF_HISTORY_LOSS,
@@ -16,7 +17,7 @@ typedef enum rf_column {
 typedef struct rf_history {
     rf_scope *scope;
     rf_checkpoints checkpoints;
-    rf_column own; /* the one column after the first three that this task has */
+    rf_column own; /* the one column after the first three that this task has, or 0 */
     char *columns[RF_COLUMNS];
     int64_t rows, room;
     rf_entry state[2]; /* bytes: set these before a row is added. The second may be left out */
@@ -30,5 +31,10 @@ const rf_entry *rf_history_state(const rf_result *stored, const char *path);
 
 /* Reports the progress, and saves a checkpoint if one is due or the caller wants to stop. */
 rf_status rf_history_add(rf_history *history, const void *const row[RF_COLUMNS], double progress);
+
+/* For a fit that reports rf_iteration: adds one, and gives the state to go on from, if there are rows. */
+rf_status rf_history_follow(rf_history *history, const rf_iteration *iteration, double progress);
+rf_status rf_history_fetch_state(const rf_history *history, const rf_result *stored, const void **state,
+                                 size_t *bytes);
 
 void rf_history_store(const rf_history *history, rf_result *result);

@@ -1,10 +1,9 @@
 /* The job runner: run, check and verify. */
 #include "io/compare.h"
-#include "io/export.h"
+
 #include "io/memory.h"
 #include "io/task.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <time.h>
@@ -39,7 +38,8 @@ static rf_status plan_memory(runner *r) {
     RF_TRY(r->task->plan(&r->plan, &work));
     const int64_t needed =
         rf_size_add(rf_size_add(r->plan.input_bytes, work.host), context->device ? 0 : work.backend);
-    r->peak_bytes = rf_size_add(needed, PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads);
+    r->peak_bytes =
+        rf_size_add(needed, r->plan.held_bytes + PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads);
     RF_TRY(check_memory(r, "memory", needed - (r->plan.loaded ? r->plan.input_bytes : 0), r->peak_bytes,
                         rf_memory_available()));
     if (!context->device)
@@ -53,17 +53,21 @@ static rf_status plan_memory(runner *r) {
 static rf_status open_job(rf_scope *scope, rf_context *context, const char *path, runner *r) {
     static const rf_task_kind *const tasks[] = {[RF_TASK_PROJECT] = &rf_project_task,
                                                 [RF_TASK_REGISTER] = &rf_register_task,
-                                                [RF_TASK_RECONSTRUCT] = &rf_reconstruct_task};
+                                                [RF_TASK_RECONSTRUCT] = &rf_reconstruct_task,
+                                                [RF_TASK_CALIBRATE] = &rf_calibrate_task,
+                                                [RF_TASK_ADJUST] = &rf_adjust_task};
     rf_job *job = &r->plan.job;
-    RF_TRY(rf_plan_open(scope, context, path, &r->plan));
+    RF_TRY(rf_plan_start(scope, context, path, &r->plan));
     r->task = tasks[rf_job_choice(job, RF_KEY_TASK)];
+    RF_TRY(r->task->open(&r->plan));
     RF_TRY(rf_job_fill(job, RF_KEY_OUTPUT));
     RF_NEED(r->result = scope->options.result ? scope->options.result : rf_job_file(job, RF_KEY_OUTPUT));
     RF_NEED(r->record = rf_output_beside(scope, r->result, ".run.json"));
     RF_NEED(r->checkpoint = rf_output_beside(scope, r->result, ".checkpoint"));
-    if (rf_job_has(job, RF_KEY_EXPORT)) {
-        RF_NEED(r->export = rf_job_file(job, RF_KEY_EXPORT));
-        RF_TRY(rf_export_check(scope, r->export, rf_plan_reconstructs(&r->plan)));
+    if (rf_job_has(job, RF_KEY_EXPORT) || r->plan.export_suffix) {
+        RF_NEED(r->export = rf_job_has(job, RF_KEY_EXPORT)
+                                ? rf_job_file(job, RF_KEY_EXPORT)
+                                : rf_output_beside(scope, r->result, r->plan.export_suffix));
         if (strcmp(r->export, r->result) == 0)
             return RF_JOB_REFUSE(job, "\"export\" and the result are both %s; give them two names",
                                  r->result);
@@ -85,7 +89,7 @@ static rf_status load_job(runner *r, bool writes) {
     /* Twice: to refuse before a long read, and because reading may follow links to more files. */
     if (writes)
         RF_TRY(check_outputs(scope, r));
-    RF_TRY(rf_plan_load(&r->plan));
+    RF_TRY(r->task->load ? r->task->load(&r->plan) : RF_OK);
     if (writes)
         RF_TRY(check_outputs(scope, r));
     RF_TRY(plan_memory(r));
@@ -102,6 +106,7 @@ static void summarise(const runner *r, const char *digest) {
     rf_json_put_text(scope, summary, "job", r->plan.job.path);
     rf_json_put_text(scope, summary, "task", rf_job_text(&r->plan.job, RF_KEY_TASK));
     rf_json_put_text(scope, summary, "result", r->result);
+    rf_json_put_text(scope, summary, "export", r->export);
     rf_json_put(scope, summary, "converged",
                 digest ? cJSON_CreateBool(outcome->converged) : cJSON_CreateNull());
     rf_json_put_text(scope, summary, "stop_reason", outcome->stop_reason);
@@ -146,7 +151,7 @@ static rf_status run(rf_scope *scope, runner *r) {
     RF_TRY(rf_output_status(scope, result));
     if (r->export) {
         RF_TRY(rf_output_open(scope, r->export, &export));
-        RF_TRY(rf_export_write(&r->outcome.result, r->plan.volume.lps, export));
+        RF_TRY(r->task->export(&r->plan, &r->outcome.result, export));
     }
     summarise(r, digest.hex);
     RF_TRY(rf_output_open(scope, r->record, &record));
@@ -162,6 +167,8 @@ static rf_status run(rf_scope *scope, runner *r) {
                 scope->seconds[RF_COMPUTING], rf_context_backend(r->plan.context),
                 rf_context_threads(r->plan.context), rf_context_threads(r->plan.context) == 1 ? "" : "s",
                 scope->seconds[RF_WRITING]);
+    if (export)
+        rf_text_add(&report->text, "  exported      %s\n", r->export);
     rf_json_print(r->outcome.summary, false, &report->json);
     RF_TRY(rf_report_reserve(report, scope->error));
     RF_TRY(rf_scope_progress(scope, 1));
@@ -175,23 +182,10 @@ static rf_status run(rf_scope *scope, runner *r) {
 static rf_status check(rf_scope *scope, runner *r) {
     RF_TRY(load_job(r, true));
     const rf_plan *plan = &r->plan;
-    const rf_geometry *g = &plan->views.geometry;
-    const int64_t *shape = plan->volume.grid.shape;
+
     rf_text *text = &scope->report.text;
     rf_text_add(text, "%s: ready to %s\n", plan->job.path, rf_job_text(&plan->job, RF_KEY_TASK));
-    rf_text_add(text,
-                "  volume        %s: %" PRId64 " x %" PRId64 " x %" PRId64
-                " voxels (x, y, z), centred on [%g, %g, %g]\n",
-                plan->volume.path            ? plan->volume.path
-                : rf_plan_reconstructs(plan) ? "to be made"
-                                             : "built in",
-                shape[2], shape[1], shape[0], plan->centre[0], plan->centre[1], plan->centre[2]);
-    rf_text_add(text, "  views         %" PRId64 " of %" PRId64 " rows x %" PRId64 " columns, %s beam\n",
-                g->views, g->rows, g->columns, rf_job_text(&plan->job, RF_KEY_BEAM));
-    if (plan->scan.path)
-        rf_text_add(text, "  observations  %s: %s, %s pixels used, %s loss\n", plan->scan.path,
-                    rf_job_text(&plan->job, RF_KEY_KIND), rf_count_label(plan->screened.used).text,
-                    rf_job_text(&plan->job, RF_KEY_LOSS));
+    r->task->describe(plan, text);
     rf_text_add(text, "  back end      %s, threads: %d\n  peak memory   %s\n  result        %s\n",
                 rf_context_backend(plan->context), rf_context_threads(plan->context),
                 rf_bytes_label(r->peak_bytes).text, r->result);

@@ -9,9 +9,12 @@ enum {
     PROJECT = 1 << RF_TASK_PROJECT,
     REGISTER = 1 << RF_TASK_REGISTER,
     RECONSTRUCT = 1 << RF_TASK_RECONSTRUCT,
+    CALIBRATE = 1 << RF_TASK_CALIBRATE,
+    ADJUST = 1 << RF_TASK_ADJUST,
     POSING = PROJECT | REGISTER,
     FITTING = REGISTER | RECONSTRUCT,
-    EVERY = POSING | RECONSTRUCT
+    IMAGING = POSING | RECONSTRUCT | CALIBRATE,
+    EVERY = IMAGING | ADJUST
 };
 
 #define SIGNED .low = -1e15, .high = 1e15
@@ -24,11 +27,11 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_RAYFIT] = {"rayfit", RF_WHOLE, "The version of the job format.", .required = EVERY, .low = 1,
                        .high = 1},
     [RF_KEY_TASK] = {"task", RF_CHOICE, "What to do.", .required = EVERY,
-                     .choices = {"project", "register", "reconstruct"}},
+                     .choices = {"project", "register", "reconstruct", "calibrate", "adjust"}},
 
     [RF_KEY_VOLUME] = {"volume", RF_SECTION,
                        "The CT: a file, or the built-in object. To reconstruct: the grid.",
-                       .required = POSING},
+                       .tasks = POSING | RECONSTRUCT, .required = POSING},
     [RF_KEY_VOLUME_FILE] =
         {"volume.file", RF_TEXT,
          "An HDF5, NIfTI, MRC or TIFF file; or a folder or pattern of DICOM or TIFF slices.",
@@ -57,8 +60,8 @@ const rf_key_facts rf_keys[RF_KEYS] = {
                         "(default: a pixel at the axis).",
                         POSITIVE, .columns = 3, .or_one = true},
 
-    [RF_KEY_OBSERVATIONS] = {"observations", RF_SECTION, "The radiographs.", .tasks = FITTING,
-                             .required = FITTING},
+    [RF_KEY_OBSERVATIONS] = {"observations", RF_SECTION, "The radiographs.", .tasks = FITTING | CALIBRATE,
+                             .required = FITTING | CALIBRATE},
     [RF_KEY_OBSERVATIONS_FILE] =
         {"observations.file", RF_TEXT,
          "A Data Exchange, NeXus, TIFF, MRC or DICOM file; or a folder or pattern of images.",
@@ -83,17 +86,18 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_EVERY] = {"observations.every", RF_WHOLE, "Read only every so-manyth view.", .low = 1,
                       .high = RF_MAX_VIEWS},
     [RF_KEY_CROP] = {"observations.crop", RF_LIST,
-                     "Read only this window: first row, rows, first column, columns.", .high = RF_MAX_SIDE,
-                     .columns = 4, .whole = true},
+                     "Read only this window: first row, rows, first column, columns.", .tasks = FITTING,
+                     .high = RF_MAX_SIDE, .columns = 4, .whole = true},
     [RF_KEY_BIN] = {"observations.bin", RF_WHOLE,
                     "Merge squares of this many pixels a side. The geometry keys and photons still describe "
                     "the whole detector.",
-                    .low = 1, .high = 256},
+                    .tasks = FITTING, .low = 1, .high = 256},
     [RF_KEY_OBSERVATIONS_DIGEST] = {"observations.digest", DIGEST},
 
     [RF_KEY_GEOMETRY] = {"geometry", RF_SECTION,
-                         "The views. These keys complete and override the observation file's.",
-                         .required = PROJECT},
+                         "The views. These keys complete and override the observation file's. To calibrate: "
+                         "as they are meant to be.",
+                         .tasks = IMAGING, .required = PROJECT},
     [RF_KEY_GEOMETRY_FILE] = {"geometry.file", RF_TEXT, "An observation file to take the geometry from."},
     [RF_KEY_BEAM] = {"geometry.beam", RF_CHOICE, "The shape of the beam.", .choices = {"cone", "parallel"}},
     [RF_KEY_ROWS] = {"geometry.rows", RF_WHOLE, "The detector's rows.", .low = 1, .high = RF_MAX_SIDE},
@@ -135,7 +139,7 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_POSE] =
         {"pose", RF_SECTION,
          "The pose to project at or to start from: a matrix, a rotation with a translation, or a file.",
-         .tasks = POSING},
+         .tasks = POSING | CALIBRATE},
     [RF_KEY_MATRIX] = {"pose.matrix", RF_TABLE, "From object space to world space.", SIGNED, .rows = 4,
                        .columns = 4},
     [RF_KEY_ROTATION] = {"pose.rotation_deg", RF_LIST, "A rotation vector, about the volume's centre.",
@@ -150,6 +154,28 @@ const rf_key_facts rf_keys[RF_KEYS] = {
          .tasks = REGISTER, .low = 1e-9, .high = 1e9, .columns = 3, .or_one = true},
     [RF_KEY_SIGMA_ROTATION] = {"pose.sigma_rotation_deg", RF_LIST, "The same for turns about those axes.",
                                .tasks = REGISTER, .low = 1e-9, .high = 1e9, .columns = 3, .or_one = true},
+
+    [RF_KEY_BEADS] = {"beads", RF_SECTION, "The phantom.", .tasks = CALIBRATE, .required = CALIBRATE},
+    [RF_KEY_BEADS_FILE] = {"beads.file", RF_TEXT,
+                           "A CSV file with x, y and z of each bead in mm, and maybe its diameter.",
+                           .required = EVERY},
+    [RF_KEY_DIAMETER] = {"beads.diameter", RF_NUMBER, "In mm, where the file has none.", POSITIVE},
+    [RF_KEY_BEADS_SIGMA] =
+        {"beads.sigma", RF_NUMBER,
+         "Refines the beads' positions, which the file gives with this standard deviation in mm.",
+         .low = 1e-9, .high = 1e9},
+    [RF_KEY_BEADS_DIGEST] = {"beads.digest", DIGEST},
+
+    [RF_KEY_GRAPH] = {"graph", RF_SECTION, "The least-squares problem.", .tasks = ADJUST, .required = ADJUST},
+    [RF_KEY_GRAPH_FILE] = {"graph.file", RF_TEXT,
+                           "A bundle adjustment in BAL's format, or a pose graph in g2o's.",
+                           .required = EVERY},
+    [RF_KEY_GRAPH_LOSS] = {"graph.loss", RF_CHOICE, "The last two give less weight to outliers.",
+                           .choices = {"squared", "huber", "cauchy"}, .fallback = "\"squared\""},
+    [RF_KEY_GRAPH_SCALE] = {"graph.scale", RF_NUMBER,
+                            "Where those two set in: in pixels for BAL, and in standard deviations for g2o.",
+                            .low = 1e-15, .high = 1e15, .fallback = "1"},
+    [RF_KEY_GRAPH_DIGEST] = {"graph.digest", DIGEST},
 
     [RF_KEY_SEQUENCE] =
         {"sequence", RF_SECTION,
@@ -177,11 +203,11 @@ const rf_key_facts rf_keys[RF_KEYS] = {
                        "if there are such; on, for tools and implants, does so from the start.",
                        .choices = {"auto", "off", "on"}, .tasks = REGISTER, .fallback = "\"auto\""},
 
-    [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = FITTING},
-    [RF_KEY_MAX_ITERATIONS] =
-        {"fit.max_iterations", RF_WHOLE,
-         "Over all levels of the pyramid together. Default: 200 to register, 2000 to reconstruct.", .low = 1,
-         .high = 1e9},
+    [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = FITTING | CALIBRATE | ADJUST},
+    [RF_KEY_MAX_ITERATIONS] = {"fit.max_iterations", RF_WHOLE,
+                               "Over all levels of the pyramid together. Default: 200 to register, 2000 to "
+                               "reconstruct, and otherwise 500.",
+                               .low = 1, .high = 1e9},
     [RF_KEY_SEARCH_TURN] = {"fit.search_deg", RF_NUMBER,
                             "Widens the search to turns of this size from the start; 180 is any orientation.",
                             .tasks = REGISTER, .low = 1e-9, .high = 360},
@@ -198,6 +224,17 @@ const rf_key_facts rf_keys[RF_KEYS] = {
                        .fallback = "\"ramp\""},
     [RF_KEY_REFINE] = {"fit.refine", RF_CHOICES, "The geometry to fit with the volume.", .tasks = RECONSTRUCT,
                        .choices = {"axis", "shift", "angle", "rigid"}, .fallback = "[]"},
+    [RF_KEY_MODEL] = {"fit.model", RF_CHOICE,
+                      "Each view has its own source and detector, or all are one circular scan.",
+                      .tasks = CALIBRATE, .choices = {"views", "circle"}, .fallback = "\"views\""},
+    [RF_KEY_TOLERANCE] = {"fit.tolerance", RF_NUMBER,
+                          "Converged when a step gains less than this share of the loss.", .tasks = ADJUST,
+                          .high = 0.1, .fallback = "1e-6"},
+    [RF_KEY_SOLVER] = {"fit.solver", RF_CHOICE,
+                       "auto is direct, unless the Cholesky factor would take too long.", .tasks = ADJUST,
+                       .choices = {"auto", "direct", "pcg"}, .fallback = "\"auto\""},
+    [RF_KEY_COVARIANCE] = {"fit.covariance", RF_CHOICE, "Whether to store each vertex's marginal covariance.",
+                           .tasks = ADJUST, .choices = {"off", "on"}, .fallback = "\"off\""},
 
     [RF_KEY_SIMULATE] = {"simulate", RF_SECTION, "Write Poisson counts in place of line integrals.",
                          .tasks = PROJECT},
@@ -210,8 +247,9 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_OUTPUT] = {"output", RF_TEXT, "The result file.", .fallback = "\"result.h5\""},
     [RF_KEY_EXPORT] = {"export", RF_TEXT,
                        "To reconstruct: a second file for the volume, ending in .nii, .nii.gz, .tif or "
-                       ".tiff. To register: the pose as an ITK transform, ending in .tfm.",
-                       .tasks = FITTING},
+                       ".tiff. To register: the pose as an ITK transform, ending in .tfm. To adjust: the "
+                       "solved problem; by default NAME.adjusted.g2o or NAME.adjusted.txt.",
+                       .tasks = FITTING | ADJUST},
 };
 
 rf_key rf_key_section(rf_key key) {

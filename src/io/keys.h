@@ -55,6 +55,16 @@ typedef enum rf_key {
     RF_KEY_POSE_DIGEST,
     RF_KEY_SIGMA_TRANSLATION,
     RF_KEY_SIGMA_ROTATION,
+    RF_KEY_BEADS,
+    RF_KEY_BEADS_FILE,
+    RF_KEY_DIAMETER,
+    RF_KEY_BEADS_SIGMA,
+    RF_KEY_BEADS_DIGEST,
+    RF_KEY_GRAPH,
+    RF_KEY_GRAPH_FILE,
+    RF_KEY_GRAPH_LOSS,
+    RF_KEY_GRAPH_SCALE,
+    RF_KEY_GRAPH_DIGEST,
     RF_KEY_SEQUENCE,
     RF_KEY_FRAMES,
     RF_KEY_ORDER,
@@ -70,6 +80,10 @@ typedef enum rf_key {
     RF_KEY_PRIOR,
     RF_KEY_FILTER,
     RF_KEY_REFINE,
+    RF_KEY_MODEL,
+    RF_KEY_TOLERANCE,
+    RF_KEY_SOLVER,
+    RF_KEY_COVARIANCE,
     RF_KEY_SIMULATE,
     RF_KEY_SIMULATE_PHOTONS,
     RF_KEY_SEED,
@@ -78,9 +92,15 @@ typedef enum rf_key {
     RF_KEYS
 } rf_key;
 
-/* The choices of some keys, in the table's order. `beam`, `loss`, `nuisance`, `robust`, `filter` and `refine`
- * follow the enums of the code that takes them. */
-typedef enum rf_task_name { RF_TASK_PROJECT, RF_TASK_REGISTER, RF_TASK_RECONSTRUCT } rf_task_name;
+/* The choices of some keys, in the table's order. `beam`, `loss`, `nuisance`, `robust`, `filter`, `refine`,
+ * `model` and `solver` follow the enums of the code that takes them. */
+typedef enum rf_task_name {
+    RF_TASK_PROJECT,
+    RF_TASK_REGISTER,
+    RF_TASK_RECONSTRUCT,
+    RF_TASK_CALIBRATE,
+    RF_TASK_ADJUST
+} rf_task_name;
 typedef enum rf_units { RF_PER_MM, RF_HOUNSFIELD } rf_units;
 typedef enum rf_kind { RF_KIND_COUNTS, RF_KIND_TRANSMISSION, RF_KIND_LINE_INTEGRAL } rf_kind;
 typedef enum rf_method { RF_METHOD_STATISTICAL, RF_METHOD_FBP } rf_method;

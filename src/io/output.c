@@ -119,7 +119,38 @@ void rf_output_write(rf_output *output, const void *data, size_t bytes, int64_t 
     }
 }
 
+static void append(rf_output *output, const void *data, size_t bytes) {
+    rf_output_write(output, data, bytes, output->added);
+    output->added += (int64_t)bytes;
+}
+
+static void flush(rf_output *output) {
+    append(output, output->buffer, output->waiting);
+    output->waiting = 0;
+}
+
+void rf_output_add(rf_output *output, const void *data, size_t bytes) {
+    if (bytes > sizeof output->buffer - output->waiting)
+        flush(output);
+    if (bytes > sizeof output->buffer) {
+        append(output, data, bytes);
+        return;
+    }
+    memcpy(output->buffer + output->waiting, data, bytes);
+    output->waiting += bytes;
+}
+
+void rf_output_print(rf_output *output, const char *format, ...) {
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    rf_output_add(output, text, strlen(text));
+}
+
 void rf_output_sync(rf_output *output) {
+    flush(output);
     remember(output, output->failure || fsync(output->descriptor) == 0);
 }
 

@@ -6,7 +6,10 @@
 typedef struct rf_output {
     const char *path, *target, *part; /* as named; with links followed; where it is written */
     int descriptor;
-    int failure; /* the first errno, or 0 */
+    int failure;   /* the first errno, or 0 */
+    int64_t added; /* the bytes that rf_output_add has written */
+    size_t waiting;
+    char buffer[1 << 15];
 } rf_output;
 
 /* NAME and a suffix, for NAME.h5. NULL when out of memory. */
@@ -20,6 +23,10 @@ rf_status rf_output_open(rf_scope *scope, const char *path, rf_output **opened);
 
 /* A failure is remembered, and reported by rf_output_status. */
 void rf_output_write(rf_output *output, const void *data, size_t bytes, int64_t offset);
+/* From the start of the file on, through a buffer that rf_output_sync empties. A format gives at most 255
+ * bytes. */
+void rf_output_add(rf_output *output, const void *data, size_t bytes);
+void rf_output_print(rf_output *output, const char *format, ...) RF_PRINTF(2, 3);
 void rf_output_sync(rf_output *output);
 rf_status rf_output_status(rf_scope *scope, const rf_output *output);
 

@@ -2,11 +2,14 @@
 
 #include "base/array.h"
 #include "fit/scan_shape.h"
+#include "io/export.h"
 #include "io/images.h"
 #include "io/json.h"
 #include "numeric/trig.h"
 #include "projector/phantom.h"
 #include "rayfit/pose.h"
+
+#include <inttypes.h>
 
 rf_status rf_plan_pin(rf_plan *plan, rf_key key, const char *file, rf_sha *sha) {
     rf_job *job = &plan->job;
@@ -177,17 +180,47 @@ static rf_status choose_grid(rf_plan *plan) {
     return rf_scope_blame(plan->scope, rf_grid_check(&plan->volume.grid, plan->scope->error), job->path);
 }
 
-rf_status rf_plan_open(rf_scope *scope, rf_context *context, const char *job, rf_plan *plan) {
+rf_status rf_plan_start(rf_scope *scope, rf_context *context, const char *job, rf_plan *plan) {
     *plan = (rf_plan){.scope = scope, .context = context, .scan = {.kind = -1, .beam = -1}};
     if (!context)
         return RF_REFUSE(scope->error, "the context is a null pointer");
-    RF_TRY(rf_job_read(scope, job, &plan->job));
-    RF_TRY(rf_plan_reconstructs(plan) ? RF_OK : open_volume(plan));
+    return rf_job_read(scope, job, &plan->job);
+}
+
+static bool has_volume(const rf_plan *plan) {
+    return rf_job_choice(&plan->job, RF_KEY_TASK) <= RF_TASK_REGISTER;
+}
+
+rf_status rf_plan_open(rf_plan *plan) {
+    if (rf_job_has(&plan->job, RF_KEY_EXPORT))
+        RF_TRY(
+            rf_export_check(plan->scope, rf_job_text(&plan->job, RF_KEY_EXPORT), rf_plan_reconstructs(plan)));
+    RF_TRY(has_volume(plan) ? open_volume(plan) : RF_OK);
     if (rf_job_has(&plan->job, RF_KEY_OBSERVATIONS))
         RF_TRY(rf_images_open(plan));
     RF_TRY(resolve_views(plan));
     RF_TRY(plan->scan.path ? rf_images_plan(plan) : RF_OK);
     return rf_plan_reconstructs(plan) ? choose_grid(plan) : resolve_pose(plan);
+}
+
+void rf_plan_describe(const rf_plan *plan, rf_text *text) {
+    const rf_geometry *g = &plan->views.geometry;
+    const int64_t *shape = plan->volume.grid.shape;
+    if (shape[0])
+        rf_text_add(text,
+                    "  volume        %s: %" PRId64 " x %" PRId64 " x %" PRId64
+                    " voxels (x, y, z), centred on [%g, %g, %g]\n",
+                    plan->volume.path            ? plan->volume.path
+                    : rf_plan_reconstructs(plan) ? "to be made"
+                                                 : "built in",
+                    shape[2], shape[1], shape[0], plan->centre[0], plan->centre[1], plan->centre[2]);
+    rf_text_add(text, "  views         %" PRId64 " of %" PRId64 " rows x %" PRId64 " columns, %s beam\n",
+                g->views, g->rows, g->columns, rf_job_text(&plan->job, RF_KEY_BEAM));
+    if (plan->scan.path)
+        rf_text_add(text, "  observations  %s: %s, %s pixels used\n", plan->scan.path,
+                    rf_job_text(&plan->job, RF_KEY_KIND), rf_count_label(plan->screened.used).text);
+    if (rf_job_has(&plan->job, RF_KEY_LOSS))
+        rf_text_add(text, "  loss          %s\n", rf_job_text(&plan->job, RF_KEY_LOSS));
 }
 
 typedef struct range {
@@ -270,7 +303,7 @@ static rf_status load_volume(rf_plan *plan) {
 }
 
 rf_status rf_plan_load(rf_plan *plan) {
-    RF_TRY(rf_plan_reconstructs(plan) ? RF_OK : load_volume(plan));
+    RF_TRY(has_volume(plan) ? load_volume(plan) : RF_OK);
     plan->loaded = true;
     return plan->scan.path ? rf_images_load(plan) : RF_OK;
 }

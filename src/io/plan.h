@@ -19,8 +19,11 @@ typedef struct rf_plan {
     rf_array voxels;
     rf_observations observations;
     rf_screened screened;
-    int64_t input_bytes;
+    int64_t input_bytes; /* of what a device needs too */
+    int64_t held_bytes;  /* of what is in memory already, and stays on the host */
     bool loaded;
+    /* Of a task that exports even with no `export`: what follows the result's name. */
+    const char *export_suffix;
     void *task_state;
 } rf_plan;
 
@@ -28,10 +31,13 @@ static inline bool rf_plan_reconstructs(const rf_plan *plan) {
     return rf_job_choice(&plan->job, RF_KEY_TASK) == RF_TASK_RECONSTRUCT;
 }
 
-rf_status rf_plan_open(rf_scope *scope, rf_context *context, const char *job, rf_plan *plan);
+/* Reads the job. */
+rf_status rf_plan_start(rf_scope *scope, rf_context *context, const char *job, rf_plan *plan);
 
-/* Afterwards the job holds every default and every input's digest. */
+/* These three are those of rf_task_kind, for the tasks with views. */
+rf_status rf_plan_open(rf_plan *plan);
 rf_status rf_plan_load(rf_plan *plan);
+void rf_plan_describe(const rf_plan *plan, rf_text *text);
 
 /* Stores a digest under its key, or refuses it if the job has another there. */
 rf_status rf_plan_pin(rf_plan *plan, rf_key key, const char *file, rf_sha *sha);

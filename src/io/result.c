@@ -44,13 +44,21 @@ void rf_result_add_doubles(rf_result *result, const char *path, const char *attr
     rf_result_add(result, (rf_entry){path, attribute, rf_set_of('f', 8, rank, shape), .values = values});
 }
 
+void rf_result_add_array(rf_result *result, const char *path, const rf_array *array) {
+    rf_result_add(result, (rf_entry){path, NULL,
+                                     rf_set_of(rf_type_kind(array->type), (int)rf_type_bytes(array->type),
+                                               array->rank, array->shape),
+                                     .values = array->data});
+}
+
 void rf_result_start(rf_scope *scope, const char *name, const char *job, const char *stop_reason,
                      rf_result *result) {
     static const int64_t format = RF_RESULT_FORMAT, numerics = RF_NUMERICS;
     *result = (rf_result){.scope = scope, .name = name};
     rf_result_add(result, (rf_entry){"/", "format", {.kind = 'i', .bytes = 8}, .values = &format});
     rf_result_add(result, (rf_entry){"/", "numerics", {.kind = 'i', .bytes = 8}, .values = &numerics});
-    rf_result_add_text(result, "/", "stop_reason", stop_reason);
+    if (stop_reason)
+        rf_result_add_text(result, "/", "stop_reason", stop_reason);
     rf_result_add_text(result, "/job", NULL, job);
 }
 

@@ -26,7 +26,7 @@ typedef struct rf_result {
     rf_status status; /* the first failure to add an entry, which rf_result_walk reports */
 } rf_result;
 
-/* Starts a result with its format, its numerics, its job and its stop reason. */
+/* Starts a result with its format, its numerics, its job and, if it is known, its stop reason. */
 void rf_result_start(rf_scope *scope, const char *name, const char *job, const char *stop_reason,
                      rf_result *result);
 
@@ -35,6 +35,8 @@ void rf_result_add(rf_result *result, rf_entry entry);
 void rf_result_add_text(rf_result *result, const char *path, const char *attribute, const char *text);
 void rf_result_add_doubles(rf_result *result, const char *path, const char *attribute, const double *values,
                            int rank, const int64_t *shape);
+/* A dense one. */
+void rf_result_add_array(rf_result *result, const char *path, const rf_array *array);
 rf_set rf_set_of(char kind, int bytes, int rank, const int64_t *shape);
 
 /* NULL where there is none. */

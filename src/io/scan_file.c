@@ -88,6 +88,12 @@ static rf_status read_vectors(rf_scope *scope, rf_hdf_file file, rf_scan_file *s
         return RF_REFUSE(scope->error, "%s has the shape %s, but must be (views, 12), for at most %d views",
                          set.name, rf_shape_label(set.shape, set.rank).text, RF_MAX_VIEWS);
     RF_TRY(read_choice(scope, &set, RF_KEY_BEAM, &scan->beam));
+    int count;
+    RF_TRY(rf_hdf_numbers(scope, &set, "detector", 2, scan->detector, &count));
+    if (count && !(count == 2 && scan->detector[0] >= 1 && scan->detector[0] <= RF_MAX_SIDE &&
+                   scan->detector[1] >= 1 && scan->detector[1] <= RF_MAX_SIDE))
+        return RF_REFUSE(scope->error, "%s: its attribute detector must be the rows and the columns",
+                         set.name);
     return rf_hdf_doubles(scope, &set, &scan->vectors);
 }
 

@@ -35,6 +35,14 @@ void rf_sha_doubles(rf_sha *sha, const char *name, const double *numbers, int64_
     rf_sha_add(sha, numbers, (size_t)count * sizeof *numbers);
 }
 
+void rf_sha_array(rf_sha *sha, const char *name, const rf_array *array) {
+    if (!rf_array_given(array))
+        return;
+    rf_sha_heading(sha, name, rf_type_kind(array->type), (int)rf_type_bytes(array->type), array->rank,
+                   array->shape);
+    rf_sha_add(sha, array->data, (size_t)(rf_array_count(array) * rf_type_bytes(array->type)));
+}
+
 rf_status rf_sha_finish(rf_sha *sha, rf_digest *digest) {
     unsigned char bytes[32];
     if (sha->failed || !EVP_DigestFinal_ex(sha->state, bytes, NULL))

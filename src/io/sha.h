@@ -1,6 +1,7 @@
 /* SHA-256, from OpenSSL. */
 #pragma once
 
+#include "base/array.h"
 #include "io/scope.h"
 
 #include <openssl/types.h>
@@ -22,4 +23,6 @@ void rf_sha_add(rf_sha *sha, const void *data, size_t bytes);
 /* The line that goes before an array's values, such as "/pose/matrix <f8 4,4\n". */
 void rf_sha_heading(rf_sha *sha, const char *name, char kind, int bytes, int rank, const int64_t *shape);
 void rf_sha_doubles(rf_sha *sha, const char *name, const double *numbers, int64_t count);
+/* A dense one, or one that is left out. */
+void rf_sha_array(rf_sha *sha, const char *name, const rf_array *array);
 rf_status rf_sha_finish(rf_sha *sha, rf_digest *digest);

@@ -122,4 +122,4 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     return result->status;
 }
 
-const rf_task_kind rf_project_task = {plan_task, run_task};
+const rf_task_kind rf_project_task = {rf_plan_open, plan_task, rf_plan_load, rf_plan_describe, run_task};

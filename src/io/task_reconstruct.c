@@ -4,6 +4,7 @@
 #include "base/checksum.h"
 #include "fit/fbp.h"
 #include "fit/scan_shape.h"
+#include "io/export.h"
 #include "io/history.h"
 #include "io/images.h"
 #include "io/json.h"
@@ -249,4 +250,5 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     return result->status;
 }
 
-const rf_task_kind rf_reconstruct_task = {plan_task, run_task};
+const rf_task_kind rf_reconstruct_task = {rf_plan_open,     plan_task, rf_plan_load,
+                                          rf_plan_describe, run_task,  rf_export_write};

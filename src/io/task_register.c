@@ -1,6 +1,7 @@
 /* The task `register`: rf_register for each frame, with the history and the checkpoints. */
 #include "backend/projector.h"
 #include "fit/pose_problem.h"
+#include "io/export.h"
 #include "io/frames.h"
 #include "io/history.h"
 #include "io/pose_summary.h"
@@ -61,29 +62,23 @@ static rf_status resume(task *t, rf_register_options *options) {
     RF_TRY(rf_history_resume(&t->history, &stored));
     if (!t->history.rows)
         return RF_OK;
-    const rf_entry *state = rf_history_state(&stored, "/state"), *fits = rf_history_state(&stored, "/fits");
+    const rf_entry *fits = rf_history_state(&stored, "/fits");
     if (!fits || rf_entry_slices(fits) != t->fits_bytes)
         return RF_REFUSE(t->history.scope->error, "%s: it lacks this job's frames; run without --resume",
                          stored.name);
     RF_TRY(rf_entry_fetch(fits, 0, t->fits_bytes, t->fits));
     while (t->done < t->frames.count - 1 && t->fits[t->done].size)
         t->done++;
-    void *bytes = rf_scope_alloc(t->history.scope, rf_entry_slices(state), 1, "the checkpoint");
-    RF_NEED(options->state = bytes);
-    options->state_bytes = (size_t)rf_entry_slices(state);
-    return rf_entry_fetch(state, 0, rf_entry_slices(state), bytes);
+    return rf_history_fetch_state(&t->history, &stored, &options->state, &options->state_bytes);
 }
 
 static int on_iteration(void *argument, const rf_iteration *iteration) {
     task *t = argument;
-    t->history.state[0] =
-        (rf_entry){"/state", NULL, rf_set_of('u', 1, 1, (const int64_t[]){(int64_t)iteration->state_bytes}),
-                   .values = iteration->state};
+
     t->history.state[1] = (rf_entry){"/fits", NULL, rf_set_of('u', 1, 1, &t->fits_bytes), .values = t->fits};
-    const void *const row[RF_COLUMNS] = {&iteration->loss, &iteration->level, &iteration->checksum,
-                                         iteration->pose};
-    t->stopped =
-        rf_history_add(&t->history, row, ((double)t->done + iteration->progress) / (double)t->frames.count);
+
+    t->stopped = rf_history_follow(&t->history, iteration,
+                                   ((double)t->done + iteration->progress) / (double)t->frames.count);
     return t->stopped != RF_OK;
 }
 
@@ -188,4 +183,5 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     return store(&t, &outcome->result);
 }
 
-const rf_task_kind rf_register_task = {plan_task, run_task};
+const rf_task_kind rf_register_task = {rf_plan_open,     plan_task, rf_plan_load,
+                                       rf_plan_describe, run_task,  rf_export_write};

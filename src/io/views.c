@@ -18,8 +18,15 @@ static rf_status resolve_detector(rf_job *job, const rf_scan_file *file, const i
         RF_TRY(rf_job_set_choice(job, RF_KEY_BEAM, file->beam));
     g->beam = rf_job_has(job, RF_KEY_BEAM) ? (rf_beam)rf_job_choice(job, RF_KEY_BEAM) : RF_CONE;
 
+    const int64_t calibrated[3] = {0, (int64_t)file->detector[0], (int64_t)file->detector[1]};
+    if (images && calibrated[1] && (images[1] != calibrated[1] || images[2] != calibrated[2]))
+        return RF_JOB_REFUSE(job,
+                             "%s is for a detector of %" PRId64 " x %" PRId64
+                             " pixels, but the images have %" PRId64 " x %" PRId64,
+                             file->path, calibrated[1], calibrated[2], images[1], images[2]);
     const int64_t *known = images                                   ? images
                            : rf_stack_given(&file->stacks[RF_DATA]) ? file->stacks[RF_DATA].shape
+                           : calibrated[1]                          ? calibrated
                                                                     : NULL;
     for (int axis = 1; axis <= 2; axis++) {
         const rf_key key = axis == 1 ? RF_KEY_ROWS : RF_KEY_COLUMNS;

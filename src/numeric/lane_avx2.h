@@ -119,6 +119,44 @@ RF_KERNEL void vd_store_floats(float *to, vd x) {
     _mm_storeu_ps(to, _mm256_cvtpd_ps(x));
 }
 
+RF_KERNEL __m128i first_lanes(int count) {
+    return _mm_cmpgt_epi32(_mm_set1_epi32(count), _mm_setr_epi32(0, 1, 2, 3));
+}
+RF_KERNEL vd vd_load_first(const double *from, int count) {
+    return _mm256_maskload_pd(from, _mm256_cvtepi32_epi64(first_lanes(count)));
+}
+RF_KERNEL vd vd_load_first_floats(const float *from, int count) {
+    return _mm256_cvtps_pd(_mm_maskload_ps(from, first_lanes(count)));
+}
+
+/* AVX2's masked stores are slow on AMD's processors. */
+RF_KERNEL void vd_store_first(double *to, int count, vd x) {
+    if (count >= 4)
+        _mm256_storeu_pd(to, x);
+    RF_UNROLL
+    for (int i = 0; i < 3; i++)
+        if (i < count && count < 4)
+            to[i] = x[i];
+}
+RF_KERNEL void vd_store_first_floats(float *to, int count, vd x) {
+    const __m128 narrow = _mm256_cvtpd_ps(x);
+    if (count >= 4)
+        _mm_storeu_ps(to, narrow);
+    RF_UNROLL
+    for (int i = 0; i < 3; i++)
+        if (i < count && count < 4)
+            to[i] = narrow[i];
+}
+
+RF_KERNEL void vd_transpose(vd *x) {
+    const vd a = _mm256_unpacklo_pd(x[0], x[1]), b = _mm256_unpackhi_pd(x[0], x[1]);
+    const vd c = _mm256_unpacklo_pd(x[2], x[3]), d = _mm256_unpackhi_pd(x[2], x[3]);
+    x[0] = _mm256_permute2f128_pd(a, c, 0x20);
+    x[1] = _mm256_permute2f128_pd(b, d, 0x20);
+    x[2] = _mm256_permute2f128_pd(a, c, 0x31);
+    x[3] = _mm256_permute2f128_pd(b, d, 0x31);
+}
+
 RF_KERNEL vl vl_multiply32(vl a, uint32_t b) {
     return (vl)_mm256_mul_epu32((__m256i)a, _mm256_set1_epi64x(b));
 }

@@ -122,6 +122,41 @@ RF_KERNEL void vd_store_floats(float *to, vd x) {
     _mm256_storeu_ps(to, _mm512_cvtpd_ps(x));
 }
 
+RF_KERNEL md first_lanes(int count) {
+    return (md)(count < 8 ? (1U << count) - 1 : 0xFFU);
+}
+RF_KERNEL vd vd_load_first(const double *from, int count) {
+    return _mm512_maskz_loadu_pd(first_lanes(count), from);
+}
+RF_KERNEL vd vd_load_first_floats(const float *from, int count) {
+    return _mm512_cvtps_pd(_mm256_maskz_loadu_ps(first_lanes(count), from));
+}
+RF_KERNEL void vd_store_first(double *to, int count, vd x) {
+    _mm512_mask_storeu_pd(to, first_lanes(count), x);
+}
+RF_KERNEL void vd_store_first_floats(float *to, int count, vd x) {
+    _mm256_mask_storeu_ps(to, first_lanes(count), _mm512_cvtpd_ps(x));
+}
+
+RF_KERNEL void vd_transpose(vd *x) {
+    vd pairs[8], quads[8];
+    RF_UNROLL
+    for (int i = 0; i < 8; i += 2) {
+        pairs[i / 2] = _mm512_unpacklo_pd(x[i], x[i + 1]);
+        pairs[i / 2 + 4] = _mm512_unpackhi_pd(x[i], x[i + 1]);
+    }
+    RF_UNROLL
+    for (int i = 0; i < 8; i += 2) {
+        quads[i / 2] = _mm512_shuffle_f64x2(pairs[i], pairs[i + 1], 0x88);
+        quads[i / 2 + 4] = _mm512_shuffle_f64x2(pairs[i], pairs[i + 1], 0xDD);
+    }
+    RF_UNROLL
+    for (int i = 0; i < 8; i += 2) {
+        x[i / 2] = _mm512_shuffle_f64x2(quads[i], quads[i + 1], 0x88);
+        x[i / 2 + 4] = _mm512_shuffle_f64x2(quads[i], quads[i + 1], 0xDD);
+    }
+}
+
 RF_KERNEL vl vl_multiply32(vl a, uint32_t b) {
     return (vl)_mm512_mul_epu32((__m512i)a, _mm512_set1_epi64(b));
 }

@@ -108,6 +108,29 @@ RF_KERNEL void vd_store_floats(float *to, vd x) {
     vst1_f32(to, vcvt_f32_f64(x));
 }
 
+RF_KERNEL vd vd_load_first(const double *from, int count) {
+    return (vd){from[0], count > 1 ? from[1] : 0};
+}
+RF_KERNEL vd vd_load_first_floats(const float *from, int count) {
+    return (vd){from[0], count > 1 ? from[1] : 0};
+}
+RF_KERNEL void vd_store_first(double *to, int count, vd x) {
+    to[0] = x[0];
+    if (count > 1)
+        to[1] = x[1];
+}
+RF_KERNEL void vd_store_first_floats(float *to, int count, vd x) {
+    to[0] = (float)x[0];
+    if (count > 1)
+        to[1] = (float)x[1];
+}
+
+RF_KERNEL void vd_transpose(vd *x) {
+    const vd first = vzip1q_f64(x[0], x[1]);
+    x[1] = vzip2q_f64(x[0], x[1]);
+    x[0] = first;
+}
+
 RF_KERNEL vl vl_multiply32(vl a, uint32_t b) {
     return vmull_n_u32(vmovn_u64(a), b);
 }

@@ -117,6 +117,26 @@ RF_KERNEL void vd_store_floats(float *to, vd x) {
     *to = (float)x;
 }
 
+/* The first `count` lanes, which is at least 1 and may be more than there are. The other lanes read as 0, and
+ * their memory is not touched. */
+RF_KERNEL vd vd_load_first(const double *from, int count) {
+    return (void)count, *from;
+}
+RF_KERNEL vd vd_load_first_floats(const float *from, int count) {
+    return (void)count, *from;
+}
+RF_KERNEL void vd_store_first(double *to, int count, vd x) {
+    (void)count, *to = x;
+}
+RF_KERNEL void vd_store_first_floats(float *to, int count, vd x) {
+    (void)count, *to = (float)x;
+}
+
+/* Lane j of x[i] becomes lane i of x[j]. */
+RF_KERNEL void vd_transpose(vd *x) {
+    (void)x;
+}
+
 /* The full product of the low 32 bits of each. */
 RF_KERNEL vl vl_multiply32(vl a, uint32_t b) {
     return (a & 0xFFFFFFFFU) * b;

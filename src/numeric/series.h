@@ -14,6 +14,20 @@ RF_KERNEL vd rf_polynomial(vd x, const double *c, int count) {
 
 #define RF_POLYNOMIAL(x, c) rf_polynomial(x, c, (int)(sizeof(c) / sizeof((c)[0])))
 
+/* The same for an odd count, as two chains of half the length. */
+RF_KERNEL vd rf_long_polynomial(vd x, const double *c, int count) {
+    const vd square = x * x;
+    vd even = vd_set(c[count - 1]), odd = vd_set(c[count - 2]);
+    RF_UNROLL
+    for (int i = count - 3; i > 0; i -= 2) {
+        even = vd_fma(even, square, vd_set(c[i]));
+        odd = vd_fma(odd, square, vd_set(c[i - 1]));
+    }
+    return vd_fma(vd_fma(even, x, odd), x, vd_set(c[0]));
+}
+
+#define RF_LONG_POLYNOMIAL(x, c) rf_long_polynomial(x, c, (int)(sizeof(c) / sizeof((c)[0])))
+
 /* The unevaluated sum high + low. */
 typedef struct rf_pair {
     vd high, low;

@@ -14,6 +14,15 @@ typedef struct m3 {
 RF_KERNEL v3 v3_set(const double *a) {
     return (v3){vd_set(a[0]), vd_set(a[1]), vd_set(a[2])};
 }
+RF_KERNEL v3 v3_zero(void) {
+    return (v3){vd_set(0), vd_set(0), vd_set(0)};
+}
+RF_KERNEL v3 v3_unpack(const vd *numbers) {
+    return (v3){numbers[0], numbers[1], numbers[2]};
+}
+RF_KERNEL void v3_pack(v3 a, vd *numbers) {
+    numbers[0] = a.x, numbers[1] = a.y, numbers[2] = a.z;
+}
 RF_KERNEL v3 v3_add(v3 a, v3 b) {
     return (v3){a.x + b.x, a.y + b.y, a.z + b.z};
 }

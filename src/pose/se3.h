@@ -1,5 +1,4 @@
-/* Rigid motions p -> R p + t, stored as (t, q); their tangents are (tau, phi). A group with scale adds its
-   scale last to both, and its own W in place of the left Jacobian. */
+/* Rigid motions p -> R p + t, stored as (t, q); their tangents are (tau, phi). */
 #pragma once
 
 #include "pose/so3.h"
@@ -14,12 +13,12 @@ typedef struct rf_se3_tangent {
 } rf_se3_tangent;
 
 RF_KERNEL rf_se3 rf_se3_exp(rf_se3_tangent a) {
-    return (rf_se3){rf_so3_left_jacobian(a.phi, a.tau), rf_so3_exp(a.phi)};
+    return (rf_se3){rf_quadric_apply(rf_so3_jacobian(a.phi), a.phi, a.tau), rf_so3_exp(a.phi)};
 }
 
 RF_KERNEL rf_se3_tangent rf_se3_log(rf_se3 x) {
     const v3 phi = rf_so3_log(x.q);
-    return (rf_se3_tangent){rf_so3_left_jacobian_inverse(phi, x.t), phi};
+    return (rf_se3_tangent){rf_quadric_apply(rf_so3_jacobian_inverse(phi), phi, x.t), phi};
 }
 
 RF_KERNEL v3 rf_se3_act(rf_se3 x, v3 p) {

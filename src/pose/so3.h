@@ -9,22 +9,80 @@ typedef struct rf_so3 {
     vd w;
 } rf_so3;
 
-/* sin(x) / x, from both. */
-RF_KERNEL vd rf_sinc(vd x, vd sine) {
-    return vd_select(vd_zero(x), vd_set(1), sine / x);
+/* Functions of the angle theta, from z = theta^2. */
+typedef struct rf_turn {
+    vd sinc, cos; /* sin(h) / h and cos(h), for h = theta / 2 */
+    vd rest;      /* (theta - sin theta) / theta^3 */
+} rf_turn;
+
+/* Up to nearly a half turn these are Taylor series, which do not cancel, and need no root and no division. */
+RF_KERNEL rf_turn rf_turn_of(vd z) {
+    const double sinc[] = {1,
+                           -1.0 / 6,
+                           1.0 / 120,
+                           -1.0 / 5040,
+                           1.0 / 362880,
+                           -1.0 / 39916800,
+                           1.0 / 6227020800,
+                           -1.0 / 1307674368000,
+                           1.0 / 355687428096000,
+                           -1.0 / 121645100408832000,
+                           1.9572941063391263e-20};
+    const double cosine[] = {1,
+                             -1.0 / 2,
+                             1.0 / 24,
+                             -1.0 / 720,
+                             1.0 / 40320,
+                             -1.0 / 3628800,
+                             1.0 / 479001600,
+                             -1.0 / 87178291200,
+                             1.0 / 20922789888000,
+                             -1.0 / 6402373705728000,
+                             1.0 / 2432902008176640000,
+                             -8.896791392450574e-22};
+    const double rest[] = {1.0 / 6,
+                           -1.0 / 120,
+                           1.0 / 5040,
+                           -1.0 / 362880,
+                           1.0 / 39916800,
+                           -1.0 / 6227020800,
+                           1.0 / 1307674368000,
+                           -1.0 / 355687428096000,
+                           1.0 / 121645100408832000,
+                           -1.9572941063391263e-20,
+                           3.868170170630684e-23,
+                           -6.446950284384474e-26,
+                           9.183689863795546e-29};
+    const rf_turn near = {RF_POLYNOMIAL(0.25 * z, sinc), RF_POLYNOMIAL(0.25 * z, cosine),
+                          RF_POLYNOMIAL(z, rest)};
+    const md far = vd_lt(vd_set(9.6), z);
+    if (!md_any(far))
+        return near;
+    const vd half = 0.5 * vd_sqrt(z);
+    const rf_sine_cosine of_half = rf_sincos(half);
+    const vd ratio = of_half.sin / half;
+    return (rf_turn){vd_select(far, ratio, near.sinc), vd_select(far, of_half.cos, near.cos),
+                     vd_select(far, (1.0 - ratio * of_half.cos) / z, near.rest)};
 }
 
 RF_KERNEL rf_so3 rf_so3_exp(v3 phi) {
-    const vd half = 0.5 * v3_norm(phi);
-    const rf_sine_cosine of_half = rf_sincos(half);
-    return (rf_so3){v3_scale(0.5 * rf_sinc(half, of_half.sin), phi), of_half.cos};
+    const rf_turn turn = rf_turn_of(v3_dot(phi, phi));
+    return (rf_so3){v3_scale(0.5 * turn.sinc, phi), turn.cos};
 }
 
-/* The angle is at most pi, so q and -q agree. */
+/* The angle is at most pi, so q and -q agree. With c = cos(h), h / sin(h) is 1 + (1 - c) g(c - 1/2). The
+   polynomial interpolates g at Chebyshev's points, to 1e-16. */
 RF_KERNEL v3 rf_so3_log(rf_so3 q) {
-    const vd sine = v3_norm(q.v), cosine = vd_abs(q.w);
-    const vd ratio = vd_select(vd_zero(sine), 1.0 / cosine, rf_atan2(sine, cosine) / sine);
-    return v3_scale(vd_select(vd_negative(q.w), vd_set(-2), vd_set(2)) * ratio, q.v);
+    const double g[] = {0.41839915231229047,    -0.217602260500558,     0.1226610154152693,
+                        -0.07207231992937163,   0.043427487338577826,   -0.02661244681199414,
+                        0.016506176924593986,   -0.01033099356006845,   0.006511747162614938,
+                        -0.004127609064437409,  0.0026284685532684776,  -0.0016804635057640026,
+                        0.0010777337009448937,  -0.000691366314520345,  0.00044568781349883465,
+                        -0.0002969487765556858, 0.00019224064126668061, -9.597286068595611e-05,
+                        6.222229642715737e-05,  -9.139324809230218e-05, 5.95596204377266e-05};
+    const vd scale = 1.0 / vd_sqrt(vd_fma(q.w, q.w, v3_dot(q.v, q.v))), c = scale * vd_abs(q.w);
+    const vd ratio = vd_fma(1.0 - c, RF_LONG_POLYNOMIAL(c - 0.5, g), vd_set(1));
+    return v3_scale(vd_select(vd_negative(q.w), vd_set(-2), vd_set(2)) * scale * ratio, q.v);
 }
 
 RF_KERNEL rf_so3 rf_so3_inv(rf_so3 q) {
@@ -69,36 +127,36 @@ RF_KERNEL rf_so3 rf_so3_from_matrix(m3 m) {
         rf_so3_select(vd_lt(vd_max(by_w.w, by_x.v.x), vd_max(by_y.v.y, by_z.v.z)), second, first));
 }
 
-/* p + a phi x p + b phi x (phi x p): the form of the left Jacobian and of its inverse. */
-RF_KERNEL v3 rf_so3_quadratic(v3 phi, vd a, vd b, v3 p) {
+/* a + b [phi] + c [phi]^2: the form of every function of [phi]. Its transpose is the same at -phi. */
+typedef struct rf_quadric {
+    vd a, b, c;
+} rf_quadric;
+
+RF_KERNEL v3 rf_quadric_apply(rf_quadric f, v3 phi, v3 p) {
     const v3 once = v3_cross(phi, p);
-    return v3_fma(b, v3_cross(phi, once), v3_fma(a, once, p));
+    return v3_fma(f.c, v3_cross(phi, once), v3_fma(f.b, once, v3_scale(f.a, p)));
 }
 
-/* The closed forms below cancel at small angles, and give way to their series there. */
-RF_KERNEL md rf_so3_small(vd theta) {
-    return vd_lt(theta, vd_set(0.25));
+/* `square` is |phi|^2. */
+RF_KERNEL rf_quadric rf_quadric_inverse(rf_quadric f, vd square) {
+    const vd a = 1.0 / f.a, b = a * f.b, c = a * f.c, real = 1.0 - square * c;
+    const vd scale = a / vd_fma(square * b, b, real * real);
+    return (rf_quadric){a, -b * scale, (b * b - c * real) * scale};
 }
 
-/* Jl(phi) p */
-RF_KERNEL v3 rf_so3_left_jacobian(v3 phi, v3 p) {
-    const double series[] = {1.0 / 6,       -1.0 / 120,     1.0 / 5040,
-                             -1.0 / 362880, 1.0 / 39916800, -1.0 / 6227020800};
-    const vd theta = v3_norm(phi), square = theta * theta;
-    const rf_sine_cosine of_half = rf_sincos(0.5 * theta);
-    const vd sinc = rf_sinc(0.5 * theta, of_half.sin);
-    const vd b =
-        vd_select(rf_so3_small(theta), RF_POLYNOMIAL(square, series), (1.0 - sinc * of_half.cos) / square);
-    return rf_so3_quadratic(phi, 0.5 * sinc * sinc, b, p);
+/* Jl(phi) */
+RF_KERNEL rf_quadric rf_so3_jacobian(v3 phi) {
+    const rf_turn turn = rf_turn_of(v3_dot(phi, phi));
+    return (rf_quadric){vd_set(1), 0.5 * turn.sinc * turn.sinc, turn.rest};
 }
 
-/* Jl(phi)^-1 p */
-RF_KERNEL v3 rf_so3_left_jacobian_inverse(v3 phi, v3 p) {
-    const double series[] = {1.0 / 12,      1.0 / 720,      1.0 / 30240,
-                             1.0 / 1209600, 1.0 / 47900160, 691.0 / 1307674368000};
-    const vd theta = v3_norm(phi), square = theta * theta;
-    const rf_sine_cosine of_half = rf_sincos(0.5 * theta);
-    const vd b = vd_select(rf_so3_small(theta), RF_POLYNOMIAL(square, series),
-                           (1.0 - of_half.cos / rf_sinc(0.5 * theta, of_half.sin)) / square);
-    return rf_so3_quadratic(phi, vd_set(-0.5), b, p);
+/* Jl(phi)^-1, for the angles that Log gives. The polynomial in z - 5 interpolates (1 - h cot h) / z at
+ * Chebyshev's points, to 1e-17. */
+RF_KERNEL rf_quadric rf_so3_jacobian_inverse(v3 phi) {
+    const double c[] = {0.09122277600844388,    0.0017939646288102032,  4.941380268229817e-05,
+                        1.4190812070354492e-06, 4.1072453660725034e-08, 1.1907031833558096e-09,
+                        3.4531196295365473e-11, 1.001507337316806e-12,  2.9047219011449984e-14,
+                        8.425108825635133e-16,  2.443588538633544e-17,  7.068208877135389e-19,
+                        2.050038625165652e-20,  6.454918671964498e-22,  1.872162099190716e-23};
+    return (rf_quadric){vd_set(1), vd_set(-0.5), RF_LONG_POLYNOMIAL(v3_dot(phi, phi) - 5.0, c)};
 }

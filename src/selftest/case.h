@@ -70,7 +70,8 @@ enum {
     RF_CASE_ADJOINT = 512,
     RF_CASE_ALIGNED = 1024,
     RF_CASE_FILTERED = 2048,
-    RF_CASE_NUISANCE = 4096
+    RF_CASE_NUISANCE = 4096,
+    RF_CASE_ITERATIVE = 8192
 };
 
 rf_status rf_case_copy(rf_run *run);
@@ -83,3 +84,7 @@ rf_status rf_case_project(rf_run *run);
 rf_status rf_case_pose_pass(rf_run *run);
 rf_status rf_case_register(rf_run *run);
 rf_status rf_case_reconstruct(rf_run *run);
+/* The lowest bits of its variant are the rf_type of its arrays. */
+rf_status rf_case_lie(rf_run *run);
+rf_status rf_case_graph(rf_run *run);
+rf_status rf_case_calibrate(rf_run *run);

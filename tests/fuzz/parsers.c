@@ -1,4 +1,6 @@
 /* libFuzzer targets for the parsers that are rayfit's own. FUZZ_TARGET names the one to build. */
+#include "io/bead_file.h"
+#include "io/graph_file.h"
 #include "io/image_files.h"
 #include "io/job_file.h"
 #include "io/text_tables.h"
@@ -21,6 +23,10 @@ static rf_status parse(rf_scope *scope, const char *path, FILE *file) {
         RF_TRY(rf_mrc_stack(scope, path, &stack, (double[3]){0}));
         return rf_stack_read(scope, &stack);
     }
+    if (!strcmp(FUZZ_TARGET, "graph"))
+        return rf_graph_file_read(scope, path, &(rf_graph_file){0});
+    if (!strcmp(FUZZ_TARGET, "beads"))
+        return rf_bead_file_read(scope, path, &(rf_bead_file){0});
     if (!strcmp(FUZZ_TARGET, "angles"))
         return rf_angles_parse(file, 2, 8, (double[8]){0}, &(int64_t){0}, scope->error);
     return rf_camera_parse(file, &(rf_camera){0}, scope->error);

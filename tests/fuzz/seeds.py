@@ -9,7 +9,7 @@ import numpy as np
 
 folder = Path(sys.argv[1])
 shutil.copytree(Path(__file__).parents[2] / "configs", folder / "job", dirs_exist_ok=True)
-for name in ["mrc", "angles", "camera"]:
+for name in ["mrc", "angles", "camera", "graph", "beads"]:
     (folder / name).mkdir(exist_ok=True)
 for number, kind in enumerate(["i1", "<i2", ">u2", "<f2", ">f4"]):
     mrcfile.write(folder / "mrc" / str(number), np.arange(24).reshape(2, 3, 4).astype(kind), True, voxel_size=2)
@@ -17,3 +17,6 @@ for number, kind in enumerate(["i1", "<i2", ">u2", "<f2", ">f4"]):
 (folder / "camera" / "0").write_text(
     "image size\n4,3\n\ncamera matrix\n9,0,2\n0,9,1\n0,0,1\n\nrotation\n1,0,0\n0,1,0\n0,0,1\n\ntranslation\n0\n0\n800\n"
 )
+(folder / "graph" / "0").write_text("1 1 1\n0 0 1.5 -2\n" + "0.5\n" * 12)
+(folder / "graph" / "1").write_text("VERTEX_SE2 0 0 0 0\nVERTEX_SE2 7 1 0 0\nFIX 7\nEDGE_SE2 0 7 1 0 0 1 0 0 1 0 1\n")
+(folder / "beads" / "0").write_text('id,"x",y (mm),z,diameter\n' + "".join(f"a,{i},2,3,1\n" for i in range(6)))

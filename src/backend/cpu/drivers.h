@@ -15,6 +15,8 @@
 #define rf_cpu_map RF_LANE_SYMBOL(rf_cpu_map)
 #define rf_cpu_shrink RF_LANE_SYMBOL(rf_cpu_shrink)
 #define rf_cpu_bin RF_LANE_SYMBOL(rf_cpu_bin)
+#define rf_cpu_assemble RF_LANE_SYMBOL(rf_cpu_assemble)
+#define rf_cpu_eliminate RF_LANE_SYMBOL(rf_cpu_eliminate)
 
 bool rf_cpu_objective(const rf_context *context, const rf_objective_call *call, rf_objective_result *result);
 rf_faults rf_cpu_simulate(const rf_context *context, const rf_simulate_call *call);
@@ -26,6 +28,8 @@ void rf_cpu_adjoint(const rf_context *context, void *work, const rf_adjoint_call
 void rf_cpu_map(const rf_context *context, const rf_map_call *call);
 void rf_cpu_shrink(const rf_context *context, const rf_shrink_call *call);
 void rf_cpu_bin(const rf_context *context, const rf_bin_call *call);
+void rf_cpu_assemble(const rf_context *context, const rf_assemble_call *call);
+bool rf_cpu_eliminate(const rf_context *context, const rf_eliminate_call *call);
 
 /* Faults that many threads report. A count and a minimum are the same in any order. */
 typedef struct rf_tally {

@@ -12,4 +12,6 @@ const rf_backend RF_LANE_SYMBOL(rf_backend) = {
     .map = rf_cpu_map,
     .shrink = rf_cpu_shrink,
     .bin = rf_cpu_bin,
+    .assemble = rf_cpu_assemble,
+    .eliminate = rf_cpu_eliminate,
 };

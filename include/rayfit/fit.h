@@ -1,0 +1,34 @@
+/* What all iterative fits have in common. */
+#ifndef RAYFIT_FIT_H
+#define RAYFIT_FIT_H
+
+#include "rayfit/status.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* What a fit reports after each iteration. Its pointers last until the callback returns. */
+typedef struct rf_iteration {
+    int64_t number;        /* from 1 */
+    int64_t level;         /* of the pyramid; 0 is the full resolution. Losses compare only within a level */
+    double loss, pose[16]; /* of the best candidate; a fit with no pose leaves that 0 */
+    uint64_t checksum;     /* of all that the iteration computed */
+    double progress;       /* a rough share of the work, from 0 to 1 */
+    const void *state;     /* for the fit's options, to go on from here */
+    size_t state_bytes;
+} rf_iteration;
+
+typedef enum rf_stop {
+    RF_CONVERGED = 0,
+    RF_MAX_ITERATIONS,
+    RF_NO_OVERLAP,   /* at the start, no ray of a used pixel meets the object */
+    RF_BLANK_IMAGES, /* the images hold nothing but noise */
+    RF_POOR_FIT,     /* the pose leaves much of the images' structure unexplained */
+    RF_UNDETERMINED, /* the data leave some direction free; the others are fitted */
+    RF_STALLED       /* no step lowers the loss, though the derivatives promise it */
+} rf_stop;
+
+/* "converged", "max_iterations", "no_overlap", "blank_images", "poor_fit", "undetermined" or "stalled". */
+RF_API const char *rf_stop_name(rf_stop stop);
+
+#endif

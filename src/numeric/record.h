@@ -1,0 +1,250 @@
+/* Records: a few numbers that lie together in memory, such as a quaternion. A kernel takes one record a lane,
+   and so one number of each in a register. Lanes past a site's count repeat its last record, and need no
+   care. */
+#pragma once
+
+#include "numeric/site.h"
+
+RF_KERNEL vd rf_from_half(vl half) {
+    const vd size = vd_from_bits((half & 0x7FFFU) << 42) * 0x1p1008;
+    const vd special = vd_select(vd_eq(size, vd_set(0x1p16)), vd_set(INFINITY), vd_set(NAN));
+    return vd_from_bits(vd_bits(vd_select(vd_lt(size, vd_set(0x1p16)), size, special)) | (half & 0x8000U)
+                                                                                             << 48);
+}
+
+/* Rounds once, to nearest: a sum with 2^42 times the leading bit keeps ten bits after it. */
+RF_KERNEL vl rf_to_half(vd x) {
+    const vd size = vd_min(vd_abs(x), vd_set(0x1p16));
+    const vd rounder = vd_max(vd_from_bits(vd_bits(size) & 0x7FF0000000000000U), vd_set(0x1p-14)) * 0x1p42;
+    const vl half = vd_bits(((size + rounder) - rounder) * 0x1p-1008) >> 42 | (vd_bits(x) >> 48 & 0x8000U);
+    return vd_to_vl(vd_select(vd_eq(x, x), vl_to_vd(half), vd_set(0x7E00)));
+}
+
+/* Where each lane's record starts, and the bytes from one of its numbers to the next. */
+typedef struct rf_places {
+    char *at[RF_D_LANES];
+    int64_t step;
+    rf_type type;
+} rf_places;
+
+/* Neighbouring records, `stride` bytes apart. */
+RF_KERNEL rf_places rf_places_in_line(const void *first, int64_t stride, int count, rf_type type,
+                                      int64_t step) {
+    rf_places p = {{0}, step, type};
+    RF_UNROLL
+    for (int i = 0; i < RF_D_LANES; i++)
+        p.at[i] = (char *)first + (i < count ? i : count - 1) * stride;
+    return p;
+}
+
+RF_KERNEL bool rf_is_packed(rf_type type, int64_t step) {
+    return RF_D_LANES > 1 && type != RF_F16 && step == rf_type_bytes(type);
+}
+
+RF_KERNEL vd rf_places_gather(const rf_places *p, int64_t offset) {
+    double lanes[RF_D_LANES];
+    uint64_t halves[RF_D_LANES];
+    for (int i = 0; i < RF_D_LANES; i++)
+        if (p->type == RF_F16)
+            halves[i] = *(const uint16_t *)(p->at[i] + offset);
+        else
+            lanes[i] = rf_load_value(p->at[i] + offset, p->type);
+    return p->type == RF_F16 ? rf_from_half(vl_load(halves)) : vd_load(lanes);
+}
+
+RF_KERNEL void rf_places_scatter(const rf_places *p, int64_t offset, vd x) {
+    double lanes[RF_D_LANES];
+    uint64_t halves[RF_D_LANES];
+    if (p->type == RF_F16)
+        vl_store(halves, rf_to_half(x));
+    else
+        vd_store(lanes, x);
+    for (int i = 0; i < RF_D_LANES; i++)
+        if (p->type == RF_F16)
+            *(uint16_t *)(p->at[i] + offset) = (uint16_t)halves[i];
+        else
+            rf_store_value(p->at[i] + offset, p->type, lanes[i]);
+}
+
+/* Up to `most` numbers of packed records, by transposing registers. Where `narrow` and `most` are constants,
+ * half of the work may go. */
+RF_KERNEL void rf_tile_load(const rf_places *p, int64_t offset, bool narrow, int count, int most,
+                            vd *numbers) {
+    vd tile[RF_D_LANES];
+    RF_UNROLL
+    for (int i = 0; i < RF_D_LANES; i++)
+        tile[i] = narrow ? vd_load_first_floats((const float *)(p->at[i] + offset), count)
+                         : vd_load_first((const double *)(p->at[i] + offset), count);
+    vd_transpose(tile);
+    RF_UNROLL
+    for (int i = 0; i < most; i++)
+        if (i < count)
+            numbers[i] = tile[i];
+}
+
+RF_KERNEL void rf_tile_store(const rf_places *p, int64_t offset, bool narrow, int count, int most,
+                             const vd *numbers) {
+    vd tile[RF_D_LANES];
+    RF_UNROLL
+    for (int i = 0; i < RF_D_LANES; i++)
+        tile[i] = i < most && i < count ? vd_select(vd_eq(numbers[i], numbers[i]), numbers[i], vd_set(NAN))
+                                        : vd_set(0);
+    vd_transpose(tile);
+    RF_UNROLL
+    for (int i = 0; i < RF_D_LANES; i++)
+        if (narrow)
+            vd_store_first_floats((float *)(p->at[i] + offset), count, tile[i]);
+        else
+            vd_store_first((double *)(p->at[i] + offset), count, tile[i]);
+}
+
+RF_KERNEL void rf_packed_load(const rf_places *p, int64_t offset, bool narrow, int count, vd *numbers) {
+    if (RF_D_LANES > 4 && count <= 4)
+        rf_tile_load(p, offset, narrow, count, RF_D_LANES / 2, numbers);
+    else
+        for (long n = 0; n < count; n += RF_D_LANES)
+            rf_tile_load(p, offset + n * (narrow ? 4 : 8), narrow, count - (int)n, RF_D_LANES, numbers + n);
+}
+
+RF_KERNEL void rf_packed_store(const rf_places *p, int64_t offset, bool narrow, int count,
+                               const vd *numbers) {
+    if (RF_D_LANES > 4 && count <= 4)
+        rf_tile_store(p, offset, narrow, count, RF_D_LANES / 2, numbers);
+    else
+        for (long n = 0; n < count; n += RF_D_LANES)
+            rf_tile_store(p, offset + n * (narrow ? 4 : 8), narrow, count - (int)n, RF_D_LANES, numbers + n);
+}
+
+/* `count` numbers of each record, from `offset` bytes into it. */
+RF_ROUTINE void rf_record_load(const rf_places *p, int64_t offset, int count, vd *numbers) {
+    if (!rf_is_packed(p->type, p->step))
+        for (int n = 0; n < count; n++)
+            numbers[n] = rf_places_gather(p, offset + n * p->step);
+    else
+        rf_packed_load(p, offset, p->type == RF_F32, count, numbers);
+}
+
+RF_ROUTINE void rf_record_store(const rf_places *p, int64_t offset, int count, const vd *numbers) {
+    if (!rf_is_packed(p->type, p->step))
+        for (int n = 0; n < count; n++)
+            rf_places_scatter(p, offset + n * p->step, numbers[n]);
+    else
+        rf_packed_store(p, offset, p->type == RF_F32, count, numbers);
+}
+
+/* An array of records: a flow of their first numbers, and the shape of one. Only a matrix has several rows.
+ */
+typedef struct rf_records {
+    rf_array flow;
+    int32_t rows, columns;
+    int64_t row_step, step;
+} rf_records;
+
+/* In registers, the rows of a matrix lie this far apart. */
+enum { RF_RECORD_PITCH = 4, RF_RECORD_ROOM = 16 };
+
+/* A kernel is too long for the processor to reach the next one's loads by itself. */
+enum { RF_RECORDS_AHEAD = 64 };
+
+RF_KERNEL rf_places rf_records_at(const rf_records *r, int64_t index, int count) {
+    const rf_array *flow = &r->flow;
+    const int last = flow->rank - 1;
+    rf_places p = rf_places_in_line(rf_array_at(flow, index), 0, count, flow->type, r->step);
+    int64_t column = last ? index % flow->shape[last] : index;
+    RF_UNROLL
+    for (int i = 1; i < RF_D_LANES; i++)
+        if (i >= count)
+            p.at[i] = p.at[i - 1];
+        else if (++column < flow->shape[last])
+            p.at[i] = p.at[i - 1] + flow->strides[last];
+        else
+            p.at[i] = rf_array_at(flow, index + i), column = 0;
+    return p;
+}
+
+/* Evenly spaced records that fill the lanes are the usual case. Their addresses stay in registers. */
+RF_KERNEL bool rf_records_in_line(const rf_records *r, int count) {
+    return count == RF_D_LANES && r->flow.rank == 1 && r->rows == 1 && rf_is_packed(r->flow.type, r->step);
+}
+
+RF_KERNEL rf_places rf_records_line(const rf_records *r, int64_t index) {
+    const int64_t stride = r->flow.strides[0];
+    RF_UNROLL
+    for (int i = 0; i < RF_D_LANES; i += 2)
+        RF_PREFETCH((uintptr_t)r->flow.data + (uintptr_t)(index + RF_RECORDS_AHEAD + i) * (uintptr_t)stride);
+    return rf_places_in_line((const char *)r->flow.data + index * stride, stride, RF_D_LANES, r->flow.type,
+                             r->step);
+}
+
+RF_ROUTINE void rf_records_load_any(const rf_records *r, int64_t index, int count, vd *numbers) {
+    const rf_places p = rf_records_at(r, index, count);
+    for (long row = 0; row < r->rows; row++)
+        rf_record_load(&p, row * r->row_step, r->columns, numbers + row * RF_RECORD_PITCH);
+}
+
+RF_ROUTINE void rf_records_store_any(const rf_records *r, int64_t index, int count, const vd *numbers) {
+    const rf_places p = rf_records_at(r, index, count);
+    for (long row = 0; row < r->rows; row++)
+        rf_record_store(&p, row * r->row_step, r->columns, numbers + row * RF_RECORD_PITCH);
+}
+
+RF_ROUTINE void rf_records_load_line(const rf_records *r, int64_t index, vd *numbers) {
+    const rf_places p = rf_records_line(r, index);
+    if (p.type == RF_F32)
+        rf_packed_load(&p, 0, true, r->columns, numbers);
+    else
+        rf_packed_load(&p, 0, false, r->columns, numbers);
+}
+
+RF_ROUTINE void rf_records_store_line(const rf_records *r, int64_t index, const vd *numbers) {
+    const rf_places p = rf_records_line(r, index);
+    if (p.type == RF_F32)
+        rf_packed_store(&p, 0, true, r->columns, numbers);
+    else
+        rf_packed_store(&p, 0, false, r->columns, numbers);
+}
+
+/* These two do nothing for records that are left out. */
+RF_KERNEL void rf_records_load(const rf_records *r, int64_t index, int count, vd *numbers) {
+    if (rf_records_in_line(r, count))
+        rf_records_load_line(r, index, numbers);
+    else if (rf_array_given(&r->flow))
+        rf_records_load_any(r, index, count, numbers);
+}
+
+RF_KERNEL void rf_records_store(const rf_records *r, int64_t index, int count, const vd *numbers) {
+    if (rf_records_in_line(r, count))
+        rf_records_store_line(r, index, numbers);
+    else if (rf_array_given(&r->flow))
+        rf_records_store_any(r, index, count, numbers);
+}
+
+/* One level of a sum over the middle axis of dense FP64 (sum, member, number): each RF_RECORD_RUN members are
+   added in order. The domain is (sum, run), as one row. */
+enum { RF_RECORD_RUN = 32 };
+
+typedef struct rf_record_sum_arguments {
+    const double *terms;
+    int64_t members, runs;
+    rf_records sums;
+} rf_record_sum_arguments;
+
+RF_KERNEL void rf_map_sum_records(const rf_record_sum_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width, (void)terms;
+    const int length = a->sums.columns;
+    double sums[RF_D_LANES][RF_RECORD_ROOM];
+    for (int i = 0; i < s.count; i++) {
+        const int64_t first = (s.index + i) % a->runs * RF_RECORD_RUN;
+        const double *run = a->terms + ((s.index + i) / a->runs * a->members + first) * length;
+        for (int n = 0; n < length; n += RF_D_LANES) {
+            vd sum = vd_set(0);
+            for (int64_t member = 0; member < rf_min(RF_RECORD_RUN, a->members - first); member++)
+                sum += vd_load_first(run + member * length + n, length - n);
+            vd_store(sums[i] + n, sum);
+        }
+    }
+    vd numbers[RF_RECORD_ROOM];
+    const rf_places own = rf_places_in_line(sums, sizeof sums[0], s.count, RF_F64, sizeof(double));
+    rf_record_load(&own, 0, length, numbers);
+    rf_records_store(&a->sums, s.index, s.count, numbers);
+}

@@ -1,0 +1,137 @@
+/* Similarities p -> s R p + t, and their tangents (tau, phi, sigma). SO3, SE3 and RxSO3 are the subgroups
+   with t = 0, s = 1 or both, so one set of formulas serves all four. The group is passed only where it saves
+   work. */
+#pragma once
+
+#include "numeric/exp_log.h"
+#include "pose/integral.h"
+#include "pose/se3.h"
+#include "rayfit/lie.h"
+
+typedef struct rf_sim3 {
+    v3 t;
+    rf_so3 q;
+    vd s;
+} rf_sim3;
+
+/* A gradient by a tangent has the same form. */
+typedef struct rf_tangent {
+    v3 tau, phi;
+    vd sigma;
+} rf_tangent;
+
+RF_INLINE bool rf_group_moves(rf_group group) {
+    return group == RF_SE3 || group == RF_SIM3;
+}
+RF_INLINE bool rf_group_scales(rf_group group) {
+    return group == RF_RXSO3 || group == RF_SIM3;
+}
+/* The numbers of a tangent. An element has one more. */
+RF_INLINE int rf_group_freedom(rf_group group) {
+    return 3 + 3 * rf_group_moves(group) + rf_group_scales(group);
+}
+
+RF_KERNEL rf_sim3 rf_sim3_unpack(rf_group group, const vd *n) {
+    if (rf_group_moves(group))
+        return (rf_sim3){v3_unpack(n), {v3_unpack(n + 3), n[6]}, rf_group_scales(group) ? n[7] : vd_set(1)};
+    return (rf_sim3){v3_zero(), {v3_unpack(n), n[3]}, rf_group_scales(group) ? n[4] : vd_set(1)};
+}
+
+RF_KERNEL rf_tangent rf_tangent_unpack(rf_group group, const vd *n) {
+    if (rf_group_moves(group))
+        return (rf_tangent){v3_unpack(n), v3_unpack(n + 3), rf_group_scales(group) ? n[6] : vd_set(0)};
+    return (rf_tangent){v3_zero(), v3_unpack(n), rf_group_scales(group) ? n[3] : vd_set(0)};
+}
+
+/* These two may write eight numbers. */
+RF_KERNEL void rf_sim3_pack(rf_group group, rf_sim3 x, vd *n) {
+    if (rf_group_moves(group))
+        v3_pack(x.t, n), v3_pack(x.q.v, n + 3), n[6] = x.q.w, n[7] = x.s;
+    else
+        v3_pack(x.q.v, n), n[3] = x.q.w, n[4] = x.s;
+}
+
+/* A zero follows, as in the gradient by an element. */
+RF_KERNEL void rf_tangent_pack(rf_group group, rf_tangent x, vd *n) {
+    rf_sim3_pack(group, (rf_sim3){x.tau, {x.phi, rf_group_scales(group) ? x.sigma : vd_set(0)}, vd_set(0)},
+                 n);
+}
+
+RF_KERNEL rf_tangent rf_tangent_neg(rf_tangent x) {
+    return (rf_tangent){v3_neg(x.tau), v3_neg(x.phi), -x.sigma};
+}
+
+RF_KERNEL rf_sim3 rf_sim3_exp(rf_group group, rf_tangent x) {
+    if (group == RF_SE3) {
+        const rf_se3 rigid = rf_se3_exp((rf_se3_tangent){x.tau, x.phi});
+        return (rf_sim3){rigid.t, rigid.q, vd_set(1)};
+    }
+    rf_sim3 out = {x.tau, rf_so3_exp(x.phi), rf_group_scales(group) ? rf_exp(x.sigma) : vd_set(1)};
+    if (group == RF_SIM3) {
+        rf_quadric w[RF_JET];
+        rf_integrate(x.sigma, v3_dot(x.phi, x.phi), RF_NO_DERIVATIVES, w);
+        out.t = rf_quadric_apply(w[0], x.phi, x.tau);
+    }
+    return out;
+}
+
+RF_KERNEL rf_tangent rf_sim3_log(rf_group group, rf_sim3 x) {
+    rf_tangent out = {x.t, rf_so3_log(x.q), rf_group_scales(group) ? rf_log(x.s) : vd_set(0)};
+    if (group == RF_SE3)
+        out.tau = rf_quadric_apply(rf_so3_jacobian_inverse(out.phi), out.phi, x.t);
+    if (group == RF_SIM3) {
+        const vd z = v3_dot(out.phi, out.phi);
+        rf_quadric w[RF_JET];
+        rf_integrate(out.sigma, z, RF_NO_DERIVATIVES, w);
+        out.tau = rf_quadric_apply(rf_quadric_inverse(w[0], z), out.phi, x.t);
+    }
+    return out;
+}
+
+/* s R p, and its transpose. */
+RF_KERNEL v3 rf_sim3_linear(rf_sim3 x, v3 p) {
+    return v3_scale(x.s, rf_so3_act(x.q, p));
+}
+RF_KERNEL v3 rf_sim3_linear_transposed(rf_sim3 x, v3 g) {
+    return v3_scale(x.s, rf_so3_act(rf_so3_inv(x.q), g));
+}
+
+/* On the homogeneous point (p, h). */
+RF_KERNEL v3 rf_sim3_act(rf_sim3 x, v3 p, vd h) {
+    return v3_fma(h, x.t, rf_sim3_linear(x, p));
+}
+
+/* The gradient by X, from the gradient g by a point (y, h) that X has made. */
+RF_KERNEL rf_tangent rf_sim3_act_gradient(v3 y, vd h, v3 g) {
+    return (rf_tangent){v3_scale(h, g), v3_cross(y, g), v3_dot(y, g)};
+}
+
+RF_KERNEL rf_sim3 rf_sim3_mul(rf_sim3 a, rf_sim3 b) {
+    return (rf_sim3){v3_add(rf_sim3_linear(a, b.t), a.t), rf_so3_mul(a.q, b.q), a.s * b.s};
+}
+
+RF_KERNEL rf_sim3 rf_sim3_inv(rf_sim3 x) {
+    rf_sim3 out = {x.t, rf_so3_inv(x.q), 1.0 / x.s};
+    out.t = v3_neg(rf_sim3_linear(out, x.t));
+    return out;
+}
+
+/* Ad(X) a */
+RF_KERNEL rf_tangent rf_sim3_adjoint(rf_sim3 x, rf_tangent a) {
+    const v3 phi = rf_so3_act(x.q, a.phi);
+    return (rf_tangent){v3_fma(-a.sigma, x.t, v3_add(rf_sim3_linear(x, a.tau), v3_cross(x.t, phi))), phi,
+                        a.sigma};
+}
+
+/* Ad(X)' g */
+RF_KERNEL rf_tangent rf_sim3_adjoint_transposed(rf_sim3 x, rf_tangent g) {
+    return (rf_tangent){rf_sim3_linear_transposed(x, g.tau),
+                        rf_so3_act(rf_so3_inv(x.q), v3_add(g.phi, v3_cross(g.tau, x.t))),
+                        g.sigma - v3_dot(x.t, g.tau)};
+}
+
+/* ad(a)' g */
+RF_KERNEL rf_tangent rf_bracket_transposed(rf_tangent a, rf_tangent g) {
+    return (rf_tangent){v3_fma(a.sigma, g.tau, v3_cross(g.tau, a.phi)),
+                        v3_add(v3_cross(g.tau, a.tau), v3_cross(g.phi, a.phi)), -v3_dot(a.tau, g.tau)};
+}
