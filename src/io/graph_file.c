@@ -1,8 +1,9 @@
 #include "io/graph_file.h"
 
 #include "base/array.h"
+#include "io/names.h"
 
-#include <string.h>
+#include <stdio.h>
 
 /* The largest of BAL's own problems has 1.6 GB. */
 static const int64_t MOST_BYTES = 8LL << 30;
@@ -36,6 +37,16 @@ rf_status rf_graph_file_allocate(rf_graph_file *file, const int64_t vertices[2],
             allocate(file, &lines, RF_F64, 1, factors, 0));
     file->lines = lines.data;
     return RF_OK;
+}
+
+bool rf_graph_file_is(const char *path) {
+    FILE *file = rf_ends_in(path, ".txt") ? fopen(path, "re") : NULL;
+    if (!file)
+        return rf_ends_in_any(path, (const char *const[]){".g2o", ".bal", NULL});
+    char last;
+    const bool counts = fscanf(file, "%*[0-9]%*[ \t]%*[0-9]%*[ \t]%*[0-9]%c", &last) == 1;
+    fclose(file);
+    return counts;
 }
 
 rf_status rf_graph_file_read(rf_scope *scope, const char *path, rf_graph_file *file) {

@@ -18,6 +18,9 @@ typedef struct rf_graph_file {
     int64_t bytes;
 } rf_graph_file;
 
+/* By its name; a text file by its first line too, which in BAL's format is three counts. */
+bool rf_graph_file_is(const char *path);
+
 /* The first word tells the format. */
 rf_status rf_graph_file_read(rf_scope *scope, const char *path, rf_graph_file *file);
 

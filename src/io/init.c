@@ -1,4 +1,5 @@
 /* A first job for some files, with a list of what they do not say. */
+#include "io/graph_file.h"
 #include "io/image_files.h"
 #include "io/json.h"
 #include "io/names.h"
@@ -14,7 +15,7 @@
 typedef struct draft {
     rf_scope *scope;
     const char *folder; /* the job's, resolved */
-    cJSON *volume, *observations, *geometry, *missing;
+    cJSON *volume, *observations, *geometry, *beads, *graph, *missing;
     rf_volume_file ct;
     rf_scan_file scan;
 } draft;
@@ -43,6 +44,10 @@ static rf_status put_name(const draft *d, cJSON *section, const char *key, const
 
 static rf_status take_file(draft *d, const char *name) {
     const char *own = strrchr(name, '/') && strrchr(name, '/')[1] ? strrchr(name, '/') + 1 : name;
+    if (rf_graph_file_is(name))
+        return put_name(d, d->graph, "file", name);
+    if (strcasestr(own, "bead") && rf_ends_in(name, ".csv"))
+        return put_name(d, d->beads, "file", name);
     if (rf_ends_in_any(name, (const char *const[]){".txt", ".tlt", ".rawtlt", ".csv", NULL}))
         return put_name(d, d->geometry, "angles_file", name);
     if (!rf_hdf_is(name) && (strcasestr(own, "flat") || strcasestr(own, "white") || strcasestr(own, "dark")))
@@ -87,7 +92,7 @@ static void describe_scan(const draft *d) {
         lacks(d, "observations.kind", "or for counts \"flats\" or \"photons\"");
     if (scan->vectors && scan->beam >= 0)
         return;
-    if (d->ct.path) {
+    if (d->ct.path || d->beads->child) {
         lacks(d, "geometry", "the views: \"vectors\", \"matrices\", or the circular keys");
         return;
     }
@@ -103,12 +108,11 @@ static void describe_scan(const draft *d) {
         lacks(d, "geometry.angles_deg", "or \"angles_file\"");
 }
 
-static rf_status compose(draft *d, cJSON *job) {
+static rf_status compose_imaging(draft *d, cJSON *job) {
     rf_scope *scope = d->scope;
     if (!d->ct.path && !d->scan.path)
-        return RF_REFUSE(scope->error, "none of these files is a volume or a scan");
-    rf_json_put_number(scope, job, "rayfit", 1);
-    rf_json_put_text(scope, job, "task", !d->scan.path ? "project" : d->ct.path ? "register" : "reconstruct");
+        return RF_REFUSE(scope->error, "none of these files is a volume, a scan or a graph");
+    rf_json_put_text(scope, job, "task", !d->scan.path ? "project" : d->ct.path ? "register" : d->beads->child ? "calibrate" : "reconstruct");
     RF_TRY(d->ct.path ? describe_volume(d, job) : RF_OK);
     if (d->scan.path) {
         describe_scan(d);
@@ -122,8 +126,21 @@ static rf_status compose(draft *d, cJSON *job) {
                 "\"source_to_axis\": 800, \"source_to_detector\": 1200}"));
     else if (d->geometry->child)
         rf_json_put(scope, job, "geometry", cJSON_Duplicate(d->geometry, true));
-    if (!d->ct.path && !d->scan.vectors)
+    if (d->beads->child)
+        rf_json_put(scope, job, "beads", cJSON_Duplicate(d->beads, true));
+    else if (!d->ct.path && !d->scan.vectors)
         rf_json_put(scope, job, "fit", cJSON_Parse("{\"refine\": [\"axis\"]}"));
+    return RF_OK;
+}
+
+static rf_status compose(draft *d, cJSON *job, int files) {
+    rf_json_put_number(d->scope, job, "rayfit", 1);
+    if (!d->graph->child)
+        return compose_imaging(d, job);
+    if (files > 1)
+        return RF_REFUSE(d->scope->error, "a graph needs no other file; name it alone");
+    rf_json_put_text(d->scope, job, "task", "adjust");
+    rf_json_put(d->scope, job, "graph", cJSON_Duplicate(d->graph, true));
     return RF_OK;
 }
 
@@ -138,7 +155,7 @@ static rf_status write_job(rf_scope *scope, const char *const *files, int count)
                folder,
                rf_json_root(scope),
                rf_json_root(scope),
-               rf_json_root(scope),
+               rf_json_root(scope), rf_json_root(scope), rf_json_root(scope),
                rf_json_put(scope, summary, "missing", cJSON_CreateArray())};
     RF_NEED(copy && !scope->starved);
     if (!realpath(dirname(copy), folder))
@@ -147,7 +164,7 @@ static rf_status write_job(rf_scope *scope, const char *const *files, int count)
     for (int i = 0; i < count; i++)
         RF_TRY(files && files[i] ? take_file(&d, files[i])
                                  : RF_REFUSE(scope->error, "a file's name is a null pointer"));
-    RF_TRY(compose(&d, job));
+    RF_TRY(compose(&d, job, count));
     rf_output *output;
     RF_TRY(rf_output_open(scope, path, &output));
     RF_TRY(rf_json_write(scope, job, output));

@@ -1,5 +1,6 @@
 /* What a file holds, and how a job would read it. */
 #include "base/array.h"
+#include "io/graph_file.h"
 #include "io/image_files.h"
 #include "io/json.h"
 #include "io/result.h"
@@ -165,25 +166,48 @@ static rf_status describe_hdf(const inspection *in) {
     return result ? describe_result(in) : RF_OK;
 }
 
-static rf_status inspect(rf_scope *scope, const char *path) {
-    const inspection in = {scope, path, &scope->report.text, rf_json_root(scope)};
-    if (!path)
-        return RF_REFUSE(scope->error, "a file's name is a null pointer");
+static rf_status describe_graph(const inspection *in) {
+    rf_graph_file file;
+    RF_TRY(rf_graph_file_read(in->scope, in->path, &file));
+    const bool bal = file.factors.kind == RF_FACTOR_BAL;
+    const int64_t counts[3] = {file.vertices[0].values.shape[0], file.vertices[1].values.shape[0], file.factors.indices.shape[0]};
+    if (bal)
+        rf_text_add(in->text, "%s: a BAL problem, for \"adjust\"\n  %s cameras, %s points, %s observations\n", in->path,
+                    rf_count_label(counts[0]).text, rf_count_label(counts[1]).text, rf_count_label(counts[2]).text);
+    else
+        rf_text_add(in->text, "%s: a g2o pose graph, for \"adjust\"\n  %s poses in %s, %s edges\n", in->path, rf_count_label(counts[0]).text,
+                    file.factors.kind == RF_FACTOR_G2O_SE2 ? "the plane" : "space", rf_count_label(counts[2]).text);
+    rf_json_put_text(in->scope, in->summary, "format", bal ? "bal" : "g2o");
+    rf_json_put_number(in->scope, in->summary, "vertices", (double)(counts[0] + counts[1]));
+    rf_json_put_number(in->scope, in->summary, "factors", (double)counts[2]);
+    return RF_OK;
+}
+
+static rf_status describe_arrays(const inspection *in) {
+    rf_scope *scope = in->scope;
+    const char *path = in->path;
     const bool hdf = rf_hdf_is(path), nifti = rf_nifti_is(path);
     bool volume = false;
     RF_TRY(hdf ? RF_OK : rf_file_is_volume(scope, path, &volume));
-    rf_json_put_text(scope, in.summary, "file", path);
-    rf_json_put_text(scope, in.summary, "format",
+    rf_json_put_text(scope, in->summary, "format",
                      hdf      ? "hdf5"
                      : nifti  ? "nifti"
                      : volume ? "dicom"
                               : "images");
     if (!hdf)
-        rf_text_add(in.text, "%s: %s\n", path,
+        rf_text_add(in->text, "%s: %s\n", path,
                     nifti    ? "NIfTI"
                     : volume ? "a DICOM series"
                              : "images; as a volume they would need \"spacing\" and \"units\"");
-    RF_TRY(hdf ? describe_hdf(&in) : volume ? describe_volume(&in) : describe_observations(&in));
+    return hdf ? describe_hdf(in) : volume ? describe_volume(in) : describe_observations(in);
+}
+
+static rf_status inspect(rf_scope *scope, const char *path) {
+    const inspection in = {scope, path, &scope->report.text, rf_json_root(scope)};
+    if (!path)
+        return RF_REFUSE(scope->error, "a file's name is a null pointer");
+    rf_json_put_text(scope, in.summary, "file", path);
+    RF_TRY(rf_graph_file_is(path) ? describe_graph(&in) : describe_arrays(&in));
     rf_json_print(in.summary, false, &scope->report.json);
     scope->report.passed = true;
     return RF_OK;

@@ -63,6 +63,10 @@ static const char *const JOBS[][2] = {
     {"reconstruct.json", "{\"rayfit\": 1, \"task\": \"reconstruct\", \"observations\": {\"file\": "
                          "\"views.h5\"}, \"export\": \"volume.tif\","
                          "\"fit\": {\"max_iterations\": 1, \"method\": \"fbp\", \"refine\": [\"axis\"]}}"},
+    {"adjust.json", "{\"rayfit\": 1, \"task\": \"adjust\", \"graph\": {\"file\": \"graph.g2o\"}, \"fit\": {\"covariance\": \"on\"}}"},
+};
+static const char *const INPUTS[][2] = {
+    {"graph.g2o", "VERTEX_SE2 1 0 0 0\nVERTEX_SE2 2 1 1 0\nEDGE_SE2 1 2 1 0 0 1 0 0 1 0 1\n"},
 };
 static const char OLD[] = "an earlier result";
 
@@ -187,6 +191,8 @@ static int enter_folder(void **state) {
     put_file("old", OLD);
     for (int i = 0; i < RF_COUNT(JOBS); i++)
         put_file(JOBS[i][0], JOBS[i][1]);
+    for (int i = 0; i < RF_COUNT(INPUTS); i++)
+        put_file(INPUTS[i][0], INPUTS[i][1]);
     return call(rf_job_run, JOBS[0][0], NULL, NULL) != RF_OK;
 }
 

@@ -80,6 +80,7 @@ def test_the_export_is_the_solved_problem_and_every_back_end_writes_it(folder, p
 def test_fixed_vertices_stay_and_a_false_edge_is_outvoted(folder):
     problem = Ring(4, True)
     write(folder, problem.text() + "FIX 100 97\n")
+    folder.edit_job(graph={"loss": "cauchy", "scale": 5})
     folder.run()
     clean = folder.read("graph/poses")
     assert np.array_equal(clean[:2], problem.numbers(problem.poses)[:2])
@@ -98,6 +99,14 @@ def test_a_point_seen_once_is_undetermined_and_a_cut_fit_is_no_success(folder):
     assert variances[0] > 1e6 * variances[1:].max()
     write(folder, problem.text(), max_iterations=2)
     assert folder.run(status=1)["stop_reason"] == "max_iterations"
+
+
+def test_init_and_inspect_know_both_formats(folder):
+    for name, problem, counts in [("a.txt", Bundle(1), (45, 160)), ("b.g2o", Ring(1, True), (12, 24))]:
+        (folder / name).write_text(problem.text())
+        seen = folder.summary("inspect", name)
+        assert (seen["vertices"], seen["factors"]) == counts
+        assert folder.summary("run", folder.summary("init", name, "--out", f"{name}.json")["job"])["task"] == "adjust"
 
 
 PAIR = "VERTEX_SE2 1 0 0 0\nVERTEX_SE2 2 1 0 0\nEDGE_SE2 1 2 1 0 0 1 0 0 1 0 1\n"

@@ -70,7 +70,7 @@ def test_beads_are_refined_if_asked(folder):
 @pytest.mark.plain_build
 def test_the_calibration_sharpens_a_reconstruction(folder):
     angles = np.arange(0, 360, 6.0)
-    truth, thing = phantoms.c_arm(angles, 2), scenes.Blobs(5, 45, 60)
+    truth, thing = phantoms.c_arm(angles, 2), scenes.Blobs(5, 45, 10)
     thing.shapes *= 2
     phantoms.write_calibration(folder, phantoms.helix(), angles, truth, POSE)
     folder.run("--out", "geometry.h5")
@@ -93,7 +93,6 @@ def test_the_calibration_sharpens_a_reconstruction(folder):
         )
         folder.run()
         off.append(np.linalg.norm(folder.read("volume/data") - expected) / np.linalg.norm(expected))
-    print(off)
     assert off[1] < 0.15 and off[0] > 4 * off[1]
 
 
@@ -111,16 +110,16 @@ def test_the_result_is_a_geometry_file_and_holds_a_job_that_runs(scan):
 
 def test_what_cannot_be_calibrated_is_no_success(scan):
     scan.edit_job(fit={"model": "circle"})
-    assert '"views"' in scan.call("run", "job.json", status=1).stdout
+    assert '"views"' in scan.call("run", "job.json", status=1).stderr
     scan.edit_job(fit=None)
     counts = scan.read("exchange/data", "views.h5")
     counts[2] = np.random.default_rng(1).poisson(2e4, counts[2].shape)
     scan.put("views.h5", "exchange/data", counts)
-    assert "first in view 2" in scan.call("run", "job.json", status=1).stdout
+    assert "first in view 2" in scan.call("run", "job.json", status=1).stderr
     assert list(np.isinf(scan.read("geometry/sigma_pixels"))) == [False, False, True, False]
     np.savetxt(scan / "beads.csv", phantoms.strewn(9))
     scan.edit_job(beads={"diameter": 3.5})
-    assert "not found" in scan.call("run", "job.json", status=1).stdout
+    assert "not found" in scan.call("run", "job.json", status=1).stderr
 
 
 def test_a_flat_phantom_leaves_the_views_open(folder):

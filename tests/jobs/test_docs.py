@@ -12,14 +12,14 @@ import scenes
 from command import RAYFIT, ROOT
 
 BOOK = ROOT / "book" / "src"
-EXAMPLES = ["simulate.json", "register.json", "project_at_result.json", "scan.json", "reconstruct.json"]
+EXAMPLES = ["adjust.json", "simulate.json", "register.json", "project_at_result.json", "scan.json", "reconstruct.json"]
 
 
 def test_every_example_runs_and_fits_the_schema(folder, book_digest):
     assert sorted(EXAMPLES) == sorted(path.name for path in (ROOT / "configs").glob("*.json"))
     schema = folder.summary("schema")
+    shutil.copytree(ROOT / "configs", folder.path, dirs_exist_ok=True)
     for name in EXAMPLES:
-        shutil.copy(ROOT / "configs" / name, folder.path)
         jsonschema.validate(json.loads((folder / name).read_text()), schema)
         summary = folder.summary("run", name)
         assert book_digest(folder / summary["result"]) == summary["digest"]

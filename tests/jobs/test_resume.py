@@ -5,9 +5,10 @@ import time
 
 import pytest
 from command import RAYFIT, backends
+from graphs import Bundle
 
 
-@pytest.fixture(params=["register", "reconstruct"])
+@pytest.fixture(params=["register", "reconstruct", "adjust"])
 def slow(folder, request):
     """A fit that takes the scalar back end a second or more. `whole.h5` is from an unbroken run."""
     geometry = {"beam": "parallel", "rows": 160, "columns": 160, "pixel": 0.9, "angles_deg": [0, 60, 120]}
@@ -20,6 +21,9 @@ def slow(folder, request):
         folder.write_job("project", **keys, geometry=geometry, simulate={"photons": 1e4})
         folder.run("--out", "views.h5")
         folder.write_job("reconstruct", observations={"file": "views.h5"}, fit={"refine": ["shift"]})
+    if request.param == "adjust":
+        (folder / "graph.txt").write_text(Bundle(1, 30, 4000).text())
+        folder.write_job("adjust", graph={"file": "graph.txt"}, fit={"tolerance": 1e-12})
     folder.run("--out", "whole.h5")
     return folder
 
@@ -59,5 +63,6 @@ def test_a_checkpoint_from_other_inputs_is_refused(slow):
     interrupt(slow, signal.SIGTERM)
     with slow.open("views.h5") as file:
         file["exchange/data"][0, 0, 0] += 1
-    assert 'the input "observations" changed' in slow.call("run", "job.json", "--resume", status=2).stderr
+    (slow / "graph.txt").write_text(Bundle(2).text())
+    assert '" changed' in slow.call("run", "job.json", "--resume", status=2).stderr
     assert (slow / "result.checkpoint").exists()
