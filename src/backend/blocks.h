@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/size.h"
+#include "rayfit/graph.h"
 
 #include <stdbool.h>
 

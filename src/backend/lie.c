@@ -1,4 +1,5 @@
 /* The public Lie operations: shapes and broadcasting. */
+#include "pose/lie.h"
 #include "backend/memory.h"
 #include "base/error.h"
 #include "base/fpmode.h"

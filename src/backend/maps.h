@@ -6,16 +6,14 @@
 #include "numeric/tree.h"
 #include "numeric/vector.h"
 #include "objectives/correlation.h"
-#include "objectives/factor.h"
 #include "objectives/match.h"
 #include "objectives/prior.h"
-#include "pose/lie.h"
 #include "projector/aligned.h"
 #include "projector/resample.h"
 #include "projector/scan_terms.h"
 
 // clang-format off
-#define RF_MAPS(DO)                                                                          \
+#define RF_VOLUME_MAPS(DO)                                                                   \
     DO(combine, combine, rf_combine_arguments, RF_D_LANES, 1)                                \
     DO(moments, moments, rf_moment_arguments, RF_D_LANES, 3)                                 \
     DO(rectify, rectify, rf_rectify_arguments, RF_D_LANES, 0)                                \
@@ -44,7 +42,9 @@
     DO(match_pose, match_pose, rf_match_arguments, RF_D_LANES, RF_MATCH_TERMS)               \
     DO(correlate, correlate, rf_correlation_arguments, RF_D_LANES, RF_CORRELATION_TERMS)     \
     DO(correlation_seed, correlation_seed, rf_correlation_arguments, RF_D_LANES, 0)          \
-    DO(correlation_store, correlation_store, rf_correlation_arguments, RF_D_LANES, 1)        \
+    DO(correlation_store, correlation_store, rf_correlation_arguments, RF_D_LANES, 1)
+
+#define RF_GROUP_MAPS(DO)                                                                    \
     DO(lie, lie, rf_lie_arguments, RF_D_LANES, 0)                                            \
     DO(lie_from_matrix, lie_from_matrix, rf_lie_arguments, RF_D_LANES, 1)                    \
     DO(lie_backward, lie_backward, rf_lie_arguments, RF_D_LANES, 0)                          \
@@ -52,6 +52,8 @@
     DO(factor, factor, rf_factor_arguments, RF_D_LANES, 0)                                   \
     DO(factor_loss, factor_loss, rf_factor_arguments, RF_D_LANES, 1)                         \
     DO(factor_weigh, factor_weigh, rf_factor_arguments, RF_D_LANES, 0)
+
+#define RF_MAPS(DO) RF_VOLUME_MAPS(DO) RF_GROUP_MAPS(DO)
 // clang-format on
 
 #define RF_MAP_NUMBER(name, function, type, width, terms) RF_MAP_##name,

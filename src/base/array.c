@@ -21,12 +21,13 @@ rf_array rf_array_dense(const void *data, rf_type type, int rank, const int64_t 
 }
 
 static rf_status check_type(const rf_array *array, const char *name, unsigned types, rf_error *error) {
-    static const char *const names[] = {[RF_U8] = "RF_U8", "RF_U32", "RF_F32", "RF_F64", "RF_F16"};
-    if (array->type > RF_NONE && array->type <= RF_F16 && types & RF_TYPES(array->type))
+    static const char *const names[] = {[RF_U8] = "RF_U8", "RF_U32", "RF_F32", "RF_F64",
+                                        "RF_F16",          "RF_I32", "RF_I64"};
+    if (array->type > RF_NONE && array->type <= RF_I64 && types & RF_TYPES(array->type))
         return RF_OK;
     rf_error_write(error, "the type of %s must be", name);
     const char *joint = "";
-    for (int type = RF_U8; type <= RF_F16; type++)
+    for (int type = RF_U8; type <= RF_I64; type++)
         if (types & RF_TYPES(type)) {
             rf_error_append(error, "%s %s", joint, names[type]);
             joint = " or";

@@ -112,7 +112,11 @@ static rf_status compose_imaging(draft *d, cJSON *job) {
     rf_scope *scope = d->scope;
     if (!d->ct.path && !d->scan.path)
         return RF_REFUSE(scope->error, "none of these files is a volume, a scan or a graph");
-    rf_json_put_text(scope, job, "task", !d->scan.path ? "project" : d->ct.path ? "register" : d->beads->child ? "calibrate" : "reconstruct");
+    rf_json_put_text(scope, job, "task",
+                     !d->scan.path     ? "project"
+                     : d->ct.path      ? "register"
+                     : d->beads->child ? "calibrate"
+                                       : "reconstruct");
     RF_TRY(d->ct.path ? describe_volume(d, job) : RF_OK);
     if (d->scan.path) {
         describe_scan(d);
@@ -155,7 +159,9 @@ static rf_status write_job(rf_scope *scope, const char *const *files, int count)
                folder,
                rf_json_root(scope),
                rf_json_root(scope),
-               rf_json_root(scope), rf_json_root(scope), rf_json_root(scope),
+               rf_json_root(scope),
+               rf_json_root(scope),
+               rf_json_root(scope),
                rf_json_put(scope, summary, "missing", cJSON_CreateArray())};
     RF_NEED(copy && !scope->starved);
     if (!realpath(dirname(copy), folder))

@@ -170,13 +170,17 @@ static rf_status describe_graph(const inspection *in) {
     rf_graph_file file;
     RF_TRY(rf_graph_file_read(in->scope, in->path, &file));
     const bool bal = file.factors.kind == RF_FACTOR_BAL;
-    const int64_t counts[3] = {file.vertices[0].values.shape[0], file.vertices[1].values.shape[0], file.factors.indices.shape[0]};
+    const int64_t counts[3] = {file.vertices[0].values.shape[0], file.vertices[1].values.shape[0],
+                               file.factors.indices.shape[0]};
     if (bal)
-        rf_text_add(in->text, "%s: a BAL problem, for \"adjust\"\n  %s cameras, %s points, %s observations\n", in->path,
-                    rf_count_label(counts[0]).text, rf_count_label(counts[1]).text, rf_count_label(counts[2]).text);
+        rf_text_add(in->text, "%s: a BAL problem, for \"adjust\"\n  %s cameras, %s points, %s observations\n",
+                    in->path, rf_count_label(counts[0]).text, rf_count_label(counts[1]).text,
+                    rf_count_label(counts[2]).text);
     else
-        rf_text_add(in->text, "%s: a g2o pose graph, for \"adjust\"\n  %s poses in %s, %s edges\n", in->path, rf_count_label(counts[0]).text,
-                    file.factors.kind == RF_FACTOR_G2O_SE2 ? "the plane" : "space", rf_count_label(counts[2]).text);
+        rf_text_add(in->text, "%s: a g2o pose graph, for \"adjust\"\n  %s poses in %s, %s edges\n", in->path,
+                    rf_count_label(counts[0]).text,
+                    file.factors.kind == RF_FACTOR_G2O_SE2 ? "the plane" : "space",
+                    rf_count_label(counts[2]).text);
     rf_json_put_text(in->scope, in->summary, "format", bal ? "bal" : "g2o");
     rf_json_put_number(in->scope, in->summary, "vertices", (double)(counts[0] + counts[1]));
     rf_json_put_number(in->scope, in->summary, "factors", (double)counts[2]);

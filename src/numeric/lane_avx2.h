@@ -173,3 +173,6 @@ RF_KERNEL md md_not(md a) {
 RF_KERNEL unsigned md_bits(md m) {
     return (unsigned)_mm256_movemask_pd(m);
 }
+RF_KERNEL unsigned mf_bits(mf m) {
+    return (unsigned)_mm256_movemask_ps(m);
+}

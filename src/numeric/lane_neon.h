@@ -147,3 +147,6 @@ RF_KERNEL md md_not(md a) {
 RF_KERNEL unsigned md_bits(md m) {
     return (unsigned)((vgetq_lane_u64(m, 0) & 1) | (vgetq_lane_u64(m, 1) & 2));
 }
+RF_KERNEL unsigned mf_bits(mf m) {
+    return vaddvq_u32(m & (mf){1, 2, 4, 8});
+}

@@ -155,3 +155,6 @@ RF_KERNEL md md_not(md a) {
 RF_KERNEL unsigned md_bits(md m) {
     return m;
 }
+RF_KERNEL unsigned mf_bits(mf m) {
+    return m;
+}

@@ -68,8 +68,8 @@ RF_KERNEL void rf_places_scatter(const rf_places *p, int64_t offset, vd x) {
 
 /* Up to `most` numbers of packed records, by transposing registers. Where `narrow` and `most` are constants,
  * half of the work may go. */
-RF_KERNEL void rf_tile_load(const rf_places *p, int64_t offset, bool narrow, int count, int most,
-                            vd *numbers) {
+RF_KERNEL void rf_square_load(const rf_places *p, int64_t offset, bool narrow, int count, int most,
+                              vd *numbers) {
     vd tile[RF_D_LANES];
     RF_UNROLL
     for (int i = 0; i < RF_D_LANES; i++)
@@ -82,8 +82,8 @@ RF_KERNEL void rf_tile_load(const rf_places *p, int64_t offset, bool narrow, int
             numbers[i] = tile[i];
 }
 
-RF_KERNEL void rf_tile_store(const rf_places *p, int64_t offset, bool narrow, int count, int most,
-                             const vd *numbers) {
+RF_KERNEL void rf_square_store(const rf_places *p, int64_t offset, bool narrow, int count, int most,
+                               const vd *numbers) {
     vd tile[RF_D_LANES];
     RF_UNROLL
     for (int i = 0; i < RF_D_LANES; i++)
@@ -100,19 +100,20 @@ RF_KERNEL void rf_tile_store(const rf_places *p, int64_t offset, bool narrow, in
 
 RF_KERNEL void rf_packed_load(const rf_places *p, int64_t offset, bool narrow, int count, vd *numbers) {
     if (RF_D_LANES > 4 && count <= 4)
-        rf_tile_load(p, offset, narrow, count, RF_D_LANES / 2, numbers);
+        rf_square_load(p, offset, narrow, count, RF_D_LANES / 2, numbers);
     else
         for (long n = 0; n < count; n += RF_D_LANES)
-            rf_tile_load(p, offset + n * (narrow ? 4 : 8), narrow, count - (int)n, RF_D_LANES, numbers + n);
+            rf_square_load(p, offset + n * (narrow ? 4 : 8), narrow, count - (int)n, RF_D_LANES, numbers + n);
 }
 
 RF_KERNEL void rf_packed_store(const rf_places *p, int64_t offset, bool narrow, int count,
                                const vd *numbers) {
     if (RF_D_LANES > 4 && count <= 4)
-        rf_tile_store(p, offset, narrow, count, RF_D_LANES / 2, numbers);
+        rf_square_store(p, offset, narrow, count, RF_D_LANES / 2, numbers);
     else
         for (long n = 0; n < count; n += RF_D_LANES)
-            rf_tile_store(p, offset + n * (narrow ? 4 : 8), narrow, count - (int)n, RF_D_LANES, numbers + n);
+            rf_square_store(p, offset + n * (narrow ? 4 : 8), narrow, count - (int)n, RF_D_LANES,
+                            numbers + n);
 }
 
 /* `count` numbers of each record, from `offset` bytes into it. */

@@ -1,6 +1,7 @@
 /* One graph with every built-in factor, and a calibration. */
 #include "base/fpmode.h"
 #include "fit/beads/calibrate.h"
+#include "objectives/factor.h"
 #include "selftest/case.h"
 
 static rf_array drawn(rf_run *run, int64_t count, int64_t length, double size, uint64_t stream) {

@@ -1,5 +1,6 @@
 /* Every Lie operation on every group, forward and backward. */
 #include "numeric/record.h"
+#include "pose/lie.h"
 #include "selftest/case.h"
 
 /* Tangents from 1e-9 to 20 long, and one that is not finite. */

@@ -63,7 +63,8 @@ static const char *const JOBS[][2] = {
     {"reconstruct.json", "{\"rayfit\": 1, \"task\": \"reconstruct\", \"observations\": {\"file\": "
                          "\"views.h5\"}, \"export\": \"volume.tif\","
                          "\"fit\": {\"max_iterations\": 1, \"method\": \"fbp\", \"refine\": [\"axis\"]}}"},
-    {"adjust.json", "{\"rayfit\": 1, \"task\": \"adjust\", \"graph\": {\"file\": \"graph.g2o\"}, \"fit\": {\"covariance\": \"on\"}}"},
+    {"adjust.json", "{\"rayfit\": 1, \"task\": \"adjust\", \"graph\": {\"file\": \"graph.g2o\"}, \"fit\": "
+                    "{\"covariance\": \"on\"}}"},
 };
 static const char *const INPUTS[][2] = {
     {"graph.g2o", "VERTEX_SE2 1 0 0 0\nVERTEX_SE2 2 1 1 0\nEDGE_SE2 1 2 1 0 0 1 0 0 1 0 1\n"},

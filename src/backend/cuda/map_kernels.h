@@ -3,6 +3,8 @@
 
 #include "backend/cuda/block.h"
 #include "backend/maps.h"
+#include "objectives/factor.h"
+#include "pose/lie.h"
 
 typedef struct rf_map_domain {
     int64_t size, columns, tiles; /* of a group */

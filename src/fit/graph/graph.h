@@ -3,6 +3,7 @@
 
 #include "fit/damping.h"
 #include "fit/graph/linear.h"
+#include "objectives/factor.h"
 
 typedef struct rf_vertex_set {
     const rf_vertices *given;

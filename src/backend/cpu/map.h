@@ -1,0 +1,68 @@
+/* The driver of a map kernel. Each family of kernels is compiled in a file of its own, which defines its
+   tasks with RF_MAP_TASK and lists them with RF_MAP_LIST. */
+#pragma once
+
+#include "backend/cpu/drivers.h"
+#include "backend/cpu/tile.h"
+
+typedef struct rf_map_job {
+    const rf_map_call *call;
+    int64_t group_tiles, tiles, task_tiles;
+} rf_map_job;
+
+/* A short site writes past its terms, where the next one, or the padding, then writes. */
+typedef double term_row[RF_TILE + RF_D_LANES];
+
+typedef struct tile_sites {
+    rf_site site;
+    int length;
+} tile_sites;
+
+static inline tile_sites start_tile(const rf_map_job *j, int64_t tile) {
+    const int64_t columns = j->call->shape[2], size = j->call->shape[1] * columns;
+    const int64_t group = tile / j->group_tiles, first = tile % j->group_tiles * RF_TILE;
+    return (tile_sites){{group, first / columns, first % columns, group * size + first},
+                        rf_tile_length(first, size)};
+}
+
+RF_KERNEL void advance(rf_site *s, int64_t columns) {
+    s->index += s->count;
+    s->column += s->count;
+    if (s->column == columns)
+        s->column = 0, s->row++;
+}
+
+static inline void fold_tile(term_row *rows, int terms, int length, double *partials) {
+    for (int n = 0; n < terms; n++) {
+        memset(rows[n] + length, 0, (size_t)(RF_TILE - length) * sizeof(double));
+        partials[n] = rf_tree_fold(rows[n], RF_TILE);
+    }
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type
+#define RF_MAP_TASK(name, function, type, width, terms)                                                \
+    static void run_##name(void *argument, int64_t task) {                                             \
+        const rf_map_job *j = argument;                                                                \
+        const type a = *(const type *)j->call->arguments;                                              \
+        const int64_t columns = j->call->shape[2], end = rf_min((task + 1) * j->task_tiles, j->tiles); \
+        RF_ALIGNED term_row rows[(terms) + 1];                                                         \
+        for (int64_t tile = task * j->task_tiles; tile < end; tile++) {                                \
+            tile_sites t = start_tile(j, tile);                                                        \
+            for (int at = 0; at < t.length; at += t.site.count, advance(&t.site, columns)) {           \
+                vd values[(terms) + 1];                                                                \
+                t.site.count = (int)rf_min(rf_min(width, t.length - at), columns - t.site.column);     \
+                rf_map_##function(&a, t.site, width, values);                                          \
+                for (int n = 0; n < (terms); n++)                                                      \
+                    vd_store(rows[n] + at, values[n]);                                                 \
+            }                                                                                          \
+            if ((terms) > 0 && j->call->sums)                                                          \
+                fold_tile(rows, terms, t.length, j->call->work + tile * (terms));                      \
+        }                                                                                              \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+#define RF_MAP_LIST(name, function, type, width, terms) [RF_MAP_##name] = run_##name,
+
+/* Each holds NULL for the kernels of the others. */
+#define rf_cpu_volume_tasks RF_LANE_SYMBOL(rf_cpu_volume_tasks)
+#define rf_cpu_group_tasks RF_LANE_SYMBOL(rf_cpu_group_tasks)
+extern rf_task *const rf_cpu_volume_tasks[RF_MAP_COUNT], *const rf_cpu_group_tasks[RF_MAP_COUNT];
