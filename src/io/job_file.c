@@ -50,7 +50,14 @@ static int64_t distance(const char *typed, const char *name) {
     return row[length];
 }
 
-static rf_status refuse_unknown(rf_error *error, rf_key section, const char *typed) {
+static bool task_takes(const rf_job *job, rf_key key) {
+    const rf_key section = rf_key_section(key);
+    return (!rf_keys[key].tasks || !job->task || rf_keys[key].tasks & job->task) &&
+           (section == RF_KEYS || task_takes(job, section));
+}
+
+static rf_status refuse_unknown(const rf_job *job, rf_key section, const char *typed) {
+    rf_error *error = job->scope->error;
     rf_error_write(error, "unknown key \"%s%s%.100s\"", section == RF_KEYS ? "" : rf_keys[section].path,
                    section == RF_KEYS ? "" : ".", typed);
     rf_key nearest = RF_KEYS;
@@ -61,7 +68,7 @@ static rf_status refuse_unknown(rf_error *error, rf_key section, const char *typ
                    cut_short = strlen(typed) > 3 && strstr(name, typed);
         const int64_t edits = here && cut_short ? 1 : distance(typed, name);
         const int64_t cost = here ? 2 * edits : edits ? least : 1;
-        if (cost < least && edits < (int64_t)strlen(name) / 2 + 1) {
+        if (cost < least && (here || task_takes(job, key)) && edits < (int64_t)strlen(name) / 2 + 1) {
             least = cost;
             nearest = key;
         }
@@ -209,7 +216,7 @@ static rf_status take_members(rf_job *job, rf_key section, const cJSON *object) 
                (rf_key_section(key) != section || strcmp(item->string, rf_key_name(key)) != 0))
             key++;
         if (key == RF_KEYS)
-            return refuse_unknown(error, section, item->string);
+            return refuse_unknown(job, section, item->string);
         if (job->value[key])
             return RF_REFUSE(error, "the key \"%s\" is repeated; keep one", rf_keys[key].path);
         RF_TRY(check_value(error, key, item));
@@ -227,18 +234,19 @@ static rf_status take_keys(rf_job *job, const cJSON *root) {
     for (rf_key key = RF_KEY_RAYFIT; key <= RF_KEY_TASK; key++)
         if (cJSON_GetObjectItemCaseSensitive(root, rf_keys[key].path))
             RF_TRY(check_value(error, key, cJSON_GetObjectItemCaseSensitive(root, rf_keys[key].path)));
+    const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(root, "task"));
+    job->task = name ? 1U << (unsigned)rf_max(rf_key_choice(RF_KEY_TASK, name), 0) : 0;
     RF_TRY(take_members(job, RF_KEYS, root));
     if (!rf_job_has(job, RF_KEY_RAYFIT) || !rf_job_has(job, RF_KEY_TASK))
         return RF_REFUSE(error, "the key \"%s\" is missing; a job starts {\"rayfit\": 1, \"task\": ...",
                          rf_job_has(job, RF_KEY_RAYFIT) ? "task" : "rayfit");
-    const unsigned task = 1U << rf_job_choice(job, RF_KEY_TASK);
     for (rf_key key = 0; key < RF_KEYS; key++) {
         const rf_key_facts *facts = &rf_keys[key];
         const rf_key section = rf_key_section(key);
-        if (job->value[key] && facts->tasks && !(facts->tasks & task))
+        if (job->value[key] && facts->tasks && !(facts->tasks & job->task))
             return RF_REFUSE(error, "the task \"%s\" takes no \"%s\"; remove it",
                              rf_job_text(job, RF_KEY_TASK), facts->path);
-        if (!job->value[key] && facts->required & task && (section == RF_KEYS || job->value[section]))
+        if (!job->value[key] && facts->required & job->task && (section == RF_KEYS || job->value[section]))
             return RF_REFUSE(error, "the key \"%s\" is missing. %s", facts->path, facts->help);
         if (job->value[key] && facts->type == RF_SECTION)
             RF_TRY(take_members(job, key, job->value[key]));

@@ -10,6 +10,7 @@ typedef struct rf_job {
     const char *path;
     const cJSON *value[RF_KEYS]; /* NULL where there is none */
     cJSON *filled;
+    unsigned task; /* its bit */
 } rf_job;
 
 rf_status rf_job_read(rf_scope *scope, const char *path, rf_job *job);

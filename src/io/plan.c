@@ -216,11 +216,13 @@ void rf_plan_describe(const rf_plan *plan, rf_text *text) {
                     shape[2], shape[1], shape[0], plan->centre[0], plan->centre[1], plan->centre[2]);
     rf_text_add(text, "  views         %" PRId64 " of %" PRId64 " rows x %" PRId64 " columns, %s beam\n",
                 g->views, g->rows, g->columns, rf_job_text(&plan->job, RF_KEY_BEAM));
-    if (plan->scan.path)
-        rf_text_add(text, "  observations  %s: %s, %s pixels used\n", plan->scan.path,
-                    rf_job_text(&plan->job, RF_KEY_KIND), rf_count_label(plan->screened.used).text);
+    if (!plan->scan.path)
+        return;
+    rf_text_add(text, "  observations  %s: %s, %s pixels used", plan->scan.path,
+                rf_job_text(&plan->job, RF_KEY_KIND), rf_count_label(plan->screened.used).text);
     if (rf_job_has(&plan->job, RF_KEY_LOSS))
-        rf_text_add(text, "  loss          %s\n", rf_job_text(&plan->job, RF_KEY_LOSS));
+        rf_text_add(text, ", %s loss", rf_job_text(&plan->job, RF_KEY_LOSS));
+    rf_text_add(text, "\n");
 }
 
 typedef struct range {
