@@ -33,7 +33,8 @@ function(rayfit_part name)
   set_property(GLOBAL APPEND PROPERTY RAYFIT_PARTS ${name})
 endfunction()
 
-rayfit_part(rayfit_core base numeric pose projector backend fit fit/graph fit/beads selftest)
+rayfit_part(rayfit_core base numeric pose projector points backend backend/prepare fit fit/graph fit/beads fit/align
+            selftest)
 target_sources(rayfit_core PRIVATE src/backend/cuda/drivers.c)
 target_link_libraries(rayfit PRIVATE rayfit_device)
 target_link_libraries(rayfit_static PUBLIC rayfit_device)

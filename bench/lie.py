@@ -75,7 +75,8 @@ def compare(group: str, name: str) -> None:
     shapes = [(200,) if name == "from_matrix" else (2, 1, 3, 5), (4, 3, 1)]
     arguments = inputs(group, name, shapes, torch.float64, 0.02 if group == "Sim3" else 0.7)
     found, expected = ours(group, name, *arguments), theirs(group, name, *arguments)
-    # PyPose's gradients of from_matrix are in another convention than its others, and those of AdjT hold for rotations alone.
+    # PyPose's gradients of from_matrix are in another convention than its others, and those of AdjT hold for
+    # rotations alone.
     compared = 1 if name == "from_matrix" or (name == "AdjT" and group in ("SE3", "Sim3")) else 3
     for x, y in list(zip(found, expected, strict=True))[:compared]:
         torch.testing.assert_close(

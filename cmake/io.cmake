@@ -4,6 +4,7 @@ find_package(PkgConfig REQUIRED)
 pkg_search_module(HDF5 IMPORTED_TARGET hdf5-serial>=1.10.7 hdf5>=1.10.7)
 pkg_check_modules(CJSON IMPORTED_TARGET libcjson>=1.7.13)
 pkg_check_modules(TIFF IMPORTED_TARGET libtiff-4)
+pkg_check_modules(LZF IMPORTED_TARGET liblzf)
 find_package(OpenSSL 3 COMPONENTS Crypto)
 find_package(ZLIB)
 find_path(NIFTI_INCLUDE nifti2_io.h PATH_SUFFIXES nifti)
@@ -13,9 +14,10 @@ foreach(part IN ITEMS MSFF DSED Common)
   find_library(GDCM_${part} gdcm${part})
 endforeach()
 if(NOT (GDCM_INCLUDE AND GDCM_MSFF AND
-        HDF5_FOUND AND TIFF_FOUND AND CJSON_FOUND AND OPENSSL_FOUND AND ZLIB_FOUND AND NIFTI_INCLUDE AND NIFTI_LIBRARY))
-  message(FATAL_ERROR "Jobs and files need HDF5, cJSON, libtiff, GDCM, OpenSSL, zlib and nifti_clib. On Debian or Ubuntu, "
-                      "scripts/install-packages installs them. -DRAYFIT_IO=OFF builds the core without them.")
+        LZF_FOUND AND HDF5_FOUND AND TIFF_FOUND AND CJSON_FOUND AND OPENSSL_FOUND AND ZLIB_FOUND AND NIFTI_INCLUDE AND NIFTI_LIBRARY))
+  message(FATAL_ERROR "Jobs and files need HDF5, cJSON, libtiff, GDCM, OpenSSL, zlib, liblzf and nifti_clib. "
+                      "On Debian or Ubuntu, scripts/install-packages installs them. "
+                      "-DRAYFIT_IO=OFF builds the core without them.")
 endif()
 
 enable_language(CXX)
@@ -32,4 +34,5 @@ add_library(rayfit_io_libraries INTERFACE)
 target_include_directories(rayfit_io_libraries SYSTEM INTERFACE ${NIFTI_INCLUDE})
 target_compile_definitions(rayfit_io_libraries INTERFACE RF_DICOM_MODULE="librayfit_dicom-${PROJECT_VERSION}.so")
 target_link_libraries(rayfit_io_libraries INTERFACE
-    PkgConfig::HDF5 PkgConfig::CJSON PkgConfig::TIFF OpenSSL::Crypto ZLIB::ZLIB ${NIFTI_LIBRARY} ${CMAKE_DL_LIBS})
+    PkgConfig::HDF5 PkgConfig::CJSON PkgConfig::TIFF PkgConfig::LZF OpenSSL::Crypto ZLIB::ZLIB
+    ${NIFTI_LIBRARY} ${CMAKE_DL_LIBS})

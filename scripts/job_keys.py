@@ -10,6 +10,8 @@ from typing import Any
 def values(node: dict[str, Any]) -> str:
     if "enum" in node:
         return ", ".join(f"`{choice}`" for choice in node["enum"])
+    if "properties" in node.get("items", {}):
+        return "a list of objects"
     if "items" in node:
         items = node["items"]
         each = f"lists of {values(items)}" if "items" in items else "numbers"
@@ -26,7 +28,7 @@ def rows(node: dict[str, Any], prefix: str = "") -> Iterator[str]:
         default = "required" if name in node["required"] else default
         label = f"`{prefix}{name}`" if prefix else f"**`{name}`**"
         yield f"| {label} | {values(key)} | {default} | {key['description']} |"
-        yield from rows(key, f"{name}.")
+        yield from rows(key.get("items", key), f"{name}.")
 
 
 if __name__ == "__main__":

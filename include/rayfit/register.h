@@ -30,6 +30,7 @@ typedef struct rf_register_options {
     double search_turn, search_shift;
     /* A Gaussian prior about the start: standard deviations in the covariance's coordinates. 0 is none. */
     double prior[6];
+    const double *prior_covariance; /* optional, 6 x 6: a second such prior, with correlations */
     /* Optional. Called on the caller's thread; returning other than 0 ends the fit with RF_CANCELLED. */
     int (*on_iteration)(void *user, const rf_iteration *iteration);
     void *user;

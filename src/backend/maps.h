@@ -53,7 +53,19 @@
     DO(factor_loss, factor_loss, rf_factor_arguments, RF_D_LANES, 1)                         \
     DO(factor_weigh, factor_weigh, rf_factor_arguments, RF_D_LANES, 0)
 
-#define RF_MAPS(DO) RF_VOLUME_MAPS(DO) RF_GROUP_MAPS(DO)
+#define RF_POINT_MAPS(DO)                                                                    \
+    DO(nearest, nearest, rf_nearest_arguments, RF_F_LANES, 0)                                \
+    DO(wide_nearest, wide_nearest, rf_nearest_arguments, RF_D_LANES, 0)                      \
+    DO(gather, gather, rf_gather_arguments, RF_D_LANES, 0)                                   \
+    DO(pull_queries, pull_queries, rf_gather_arguments, RF_D_LANES, 0)                       \
+    DO(pull_points, pull_points, rf_gather_arguments, RF_D_LANES, 0)                         \
+    DO(pointwise, pointwise, rf_pointwise_arguments, RF_D_LANES, 0)                          \
+    DO(link, link, rf_link_arguments, RF_D_LANES, 0)                                         \
+    DO(normals, normals, rf_normal_arguments, RF_D_LANES, 0)                                 \
+    DO(move, move, rf_pair_arguments, RF_D_LANES, 0)                                         \
+    DO(pairs, pairs, rf_pair_arguments, RF_D_LANES, 39)
+
+#define RF_MAPS(DO) RF_VOLUME_MAPS(DO) RF_GROUP_MAPS(DO) RF_POINT_MAPS(DO)
 // clang-format on
 
 #define RF_MAP_NUMBER(name, function, type, width, terms) RF_MAP_##name,

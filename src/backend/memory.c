@@ -16,6 +16,16 @@ void rf_backend_free(const rf_context *context, void *memory) {
         free(memory);
 }
 
+void *rf_backend_adopt(const rf_context *context, void *memory, int64_t bytes) {
+    if (!context->device || !memory)
+        return memory;
+    void *copy = rf_backend_alloc(context, bytes);
+    if (copy && bytes)
+        rf_backend_copy(context, copy, memory, bytes);
+    free(memory);
+    return copy;
+}
+
 void rf_backend_copy(const rf_context *context, void *to, const void *from, int64_t bytes) {
     if (context->device)
         rf_device_copy(context->device, to, from, bytes);

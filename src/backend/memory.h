@@ -13,6 +13,9 @@ typedef struct rf_footprint {
 void *rf_backend_alloc(const rf_context *context, int64_t bytes);
 void rf_backend_free(const rf_context *context, void *memory);
 
+/* Takes over memory from rf_alloc, or NULL, and gives the same bytes in the back end's. */
+void *rf_backend_adopt(const rf_context *context, void *memory, int64_t bytes);
+
 /* In any direction. What goes to the host is there on return. */
 void rf_backend_copy(const rf_context *context, void *to, const void *from, int64_t bytes);
 void rf_backend_zero(const rf_context *context, void *to, int64_t bytes);

@@ -22,7 +22,7 @@ rf_array rf_array_dense(const void *data, rf_type type, int rank, const int64_t 
 
 static rf_status check_type(const rf_array *array, const char *name, unsigned types, rf_error *error) {
     static const char *const names[] = {[RF_U8] = "RF_U8", "RF_U32", "RF_F32", "RF_F64",
-                                        "RF_F16",          "RF_I32", "RF_I64"};
+                                        "RF_F16",          "RF_U16", "RF_I32", "RF_I64"};
     if (array->type > RF_NONE && array->type <= RF_I64 && types & RF_TYPES(array->type))
         return RF_OK;
     rf_error_write(error, "the type of %s must be", name);

@@ -11,11 +11,16 @@
 #define RF_REAL_TYPES (RF_TYPES(RF_F32) | RF_TYPES(RF_F64))
 
 RF_INLINE int64_t rf_type_bytes(rf_type type) {
-    return type == RF_U8 ? 1 : type == RF_F16 ? 2 : type == RF_F64 || type == RF_I64 ? 8 : 4;
+    return type == RF_U8                      ? 1
+           : type == RF_F16 || type == RF_U16 ? 2
+           : type == RF_F64 || type == RF_I64 ? 8
+                                              : 4;
 }
 /* NumPy's letter. */
 static inline char rf_type_kind(rf_type type) {
-    return type == RF_U8 || type == RF_U32 ? 'u' : type == RF_I32 || type == RF_I64 ? 'i' : 'f';
+    return type == RF_U8 || type == RF_U16 || type == RF_U32 ? 'u'
+           : type == RF_I32 || type == RF_I64                ? 'i'
+                                                             : 'f';
 }
 static inline int64_t rf_array_count(const rf_array *array) {
     return rf_size_product(array->shape, array->rank);
@@ -52,6 +57,7 @@ RF_INLINE double rf_load_value(const void *at, rf_type type) {
     switch (type) {
     case RF_U8: return *(const uint8_t *)at;
     case RF_U32: return *(const uint32_t *)at;
+    case RF_U16: return *(const uint16_t *)at;
     case RF_I32: return *(const int32_t *)at;
     case RF_I64: return (double)*(const int64_t *)at;
     case RF_F32: return *(const float *)at;
@@ -74,6 +80,7 @@ RF_INLINE void rf_store_value(void *at, rf_type type, double value) {
     switch (type) {
     case RF_U8: *(uint8_t *)at = (uint8_t)value; break;
     case RF_U32: *(uint32_t *)at = (uint32_t)value; break;
+    case RF_U16: *(uint16_t *)at = (uint16_t)value; break;
     case RF_I32: *(int32_t *)at = (int32_t)value; break;
     case RF_I64: *(int64_t *)at = (int64_t)value; break;
     case RF_F32: *(float *)at = value == value ? (float)value : nan.narrow; break;

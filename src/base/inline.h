@@ -7,6 +7,7 @@
 #define RF_KERNEL static __device__ __forceinline__
 #define RF_ROUTINE RF_KERNEL
 #define RF_PREFETCH(address) ((void)0)
+#define RF_POPCOUNT __popc
 #define RF_UNROLL _Pragma("unroll")
 #else
 #define RF_INLINE static inline
@@ -20,5 +21,6 @@
 #define RF_ROUTINE static __attribute__((noinline, unused))
 /* The address need not be valid. */
 #define RF_PREFETCH(address) __builtin_prefetch((const void *)(address)) // NOLINT(performance-no-int-to-ptr)
+#define RF_POPCOUNT __builtin_popcount
 #define RF_UNROLL _Pragma("GCC unroll 32")
 #endif

@@ -172,6 +172,8 @@ static rf_status check_arguments(rf_context *context, const rf_grid *grid, const
             return RF_REFUSE(error, "the prior and the search range must be 0, or from 1e-15 to 1e15, not %g",
                              x);
     }
+    if (!rf_prior_information(options, (double[6][6]){0}))
+        return RF_REFUSE(error, "the prior's covariance must be finite and positive definite");
     if (!result || result->size != sizeof *result)
         return RF_REFUSE(error, "the result's size must be set to sizeof(rf_registration)");
     RF_TRY(rf_grid_check(grid, error));

@@ -1,6 +1,7 @@
 #include "fit/search.h"
 
 #include "fit/quadratic.h"
+#include "numeric/cholesky.h"
 
 /* The search begins where the object, taken as four radii wide, is at least this many cells. */
 static const double FIRST_CELLS = 10;
@@ -46,20 +47,47 @@ static void add_starts(rf_search *search, const rf_pose_problem *problem) {
 }
 
 static bool has_prior(const rf_search *search) {
-    return v3_norm(v3_set(search->prior)) + v3_norm(v3_set(search->prior + 3)) > 0;
+    double trace = 0;
+    for (int i = 0; i < 6; i++)
+        trace += search->prior[i][i];
+    return trace > 0;
 }
 
 static void add_prior(const rf_search *search, rf_se3 placement, rf_pose_sums *sums) {
     double gap[6];
     v3_store(gap, v3_sub(placement.t, search->start.t));
     v3_store(gap + 3, rf_so3_log(rf_so3_mul(placement.q, rf_so3_inv(search->start.q))));
-    for (long i = 0; i < 6 && isfinite(sums->loss); i++) {
-        const double stiffness =
-            search->prior[i] > 0 ? search->prior_weight / (search->prior[i] * search->prior[i]) : 0;
-        sums->loss += 0.5 * stiffness * gap[i] * gap[i];
-        sums->gradient[i] += stiffness * gap[i];
-        sums->information[7 * i] += stiffness;
+    for (int i = 0; i < 36 && isfinite(sums->loss); i++) {
+        const double stiffness = search->prior_weight * search->prior[i / 6][i % 6];
+        sums->loss += 0.5 * stiffness * gap[i / 6] * gap[i % 6];
+        sums->gradient[i / 6] += stiffness * gap[i % 6];
+        sums->information[i] += stiffness;
     }
+}
+
+/* Its entries may span twenty decades, which rf_cholesky does not mind. */
+bool rf_prior_information(const rf_register_options *options, double information[6][6]) {
+    double u[36], diagonal[6];
+    memset(information, 0, sizeof u);
+    if (options->prior_covariance) {
+        memcpy(u, options->prior_covariance, sizeof u);
+        for (long i = 0; i < 6; i++)
+            diagonal[i] = u[7 * i];
+        /* A direction that an alignment leaves free drowns the others in its rounding. */
+        for (long i = 0; i < 6; i++)
+            u[7 * i] *= 1 + 10 * RF_WEAK_PIVOT;
+        if (!rf_cholesky(u, 6, 6, diagonal))
+            return false;
+    }
+    double sum = 0;
+    for (int i = 0; i < 6; i++) {
+        information[i][i] = options->prior_covariance != NULL;
+        if (options->prior_covariance)
+            rf_cholesky_solve(u, 6, 6, information[i]);
+        information[i][i] += options->prior[i] > 0 ? 1 / (options->prior[i] * options->prior[i]) : 0;
+        sum += information[i][i];
+    }
+    return isfinite(sum);
 }
 
 void rf_search_evaluate(const rf_search *search, const rf_pose_problem *problem, int level, int count,
@@ -84,7 +112,7 @@ void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 s
                                         : 0},
         .range = {options->search_turn, options->search_shift},
         .start = start};
-    memcpy(search->prior, options->prior, sizeof search->prior);
+    rf_prior_information(options, search->prior);
     if (has_prior(search)) {
         rf_pose_sums sums;
         rf_pose_evaluate(problem, top, &search->weighing, 1, &start, &start, &sums);

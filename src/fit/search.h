@@ -25,12 +25,16 @@ typedef struct rf_search {
     int64_t unweighed;        /* whether the prior's weight is out of date */
     int64_t values_untried;   /* whether a fit of slopes may still turn to the values */
     rf_weighing weighing;
-    /* The prior's weight in the loss: the variance of the noise, as last measured. */
-    double prior_weight, prior[6];
+    /* The prior's weight in the loss, which is the variance of the noise as last measured; and its
+     * information. */
+    double prior_weight, prior[6][6];
     rf_search_range range;
     rf_se3 start;
     rf_candidate candidates[RF_MOST_CANDIDATES]; /* after an iteration, the best first */
 } rf_search;
+
+/* Returns false if the options' covariance is not positive. */
+bool rf_prior_information(const rf_register_options *options, double information[6][6]);
 
 void rf_search_start(rf_search *search, const rf_pose_problem *problem, rf_se3 start,
                      const rf_register_options *options);

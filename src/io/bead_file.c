@@ -24,10 +24,7 @@ static int role_of(rf_word heading) {
 
 /* Leaves the words on the first bead's line. With no heading, there are just x, y and z. */
 static rf_status read_heading(rf_words *w, int roles[MOST_COLUMNS], int *columns, bool *sized) {
-    const char *separator = strpbrk(w->at, ";,\t\r\n#");
-    w->separator = separator && strchr(";,\t", *separator) ? *separator : (char)0;
-    rf_words first = *w;
-    if (rf_word_number(rf_words_take(&first), &(double){0})) {
+    if (!rf_words_start_table(w)) {
         for (*columns = 0; *columns < 3; ++*columns)
             roles[*columns] = *columns;
         return RF_OK;
@@ -77,7 +74,7 @@ rf_status rf_bead_file_read(rf_scope *scope, const char *path, rf_bead_file *bea
     bool more = rf_words_next_line(&w);
     RF_TRY(more ? read_heading(&w, roles, &columns, &beads->sized) : RF_OK);
     for (; more; more = rf_words_next_line(&w))
-        if (!strchr("\r\n", w.at[strspn(w.at, ",; \t")])) /* a spreadsheet saves its empty rows too */
+        if (!rf_words_row_is_empty(&w))
             RF_TRY(read_bead(&w, roles, columns, beads));
     if (beads->count < RF_FEWEST_BEADS)
         return RF_REFUSE(scope->error, "%s: it has %d beads, but a calibration needs at least %d", path,

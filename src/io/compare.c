@@ -71,8 +71,9 @@ static void compare_setting(rf_comparison *c, const char *section, const cJSON *
         rf_comparison_find(c, true, "input", section,
                            "the input \"%s\" changed: %s has other values in %s than in %s (digest "
                            "%.13s...\", not %.13s...\")",
-                           section, spell(c->scope, member(owner[1], "file")), c->names[1], c->names[0],
-                           spelt[1], spelt[0]);
+                           section,
+                           member(owner[1], "file") ? spell(c->scope, member(owner[1], "file")) : "it",
+                           c->names[1], c->names[0], spelt[1], spelt[0]);
         return;
     }
     /* In a long list, name the element. */
@@ -86,10 +87,27 @@ static void compare_setting(rf_comparison *c, const char *section, const cJSON *
         spelt[0] = spell(c->scope, value[0]), spelt[1] = spell(c->scope, value[1]);
     }
     /* Where the values are the same, it does not matter what their file is called. */
-    const bool renamed = value[0] && value[1] && strcmp(name, "file") == 0;
+    const bool renamed =
+        value[0] && value[1] &&
+        (strcmp(name, "file") == 0 || strcmp(name, "moving") == 0 || strcmp(name, "fixed") == 0);
     rf_comparison_find(c, !renamed, renamed ? "name" : "setting", key.message,
                        "the %s \"%s\" is %.200s in %s, but %.200s in %s", renamed ? "name" : "setting",
                        key.message, spelt[0], c->names[0], spelt[1], c->names[1]);
+}
+
+static void compare_members(rf_comparison *c, const char *section, const cJSON *const owner[2], bool digests);
+
+static bool are_alike_lists(const cJSON *a, const cJSON *b) {
+    return cJSON_IsArray(a) && cJSON_IsArray(b) && cJSON_IsObject(a->child) &&
+           cJSON_GetArraySize(a) == cJSON_GetArraySize(b);
+}
+
+static void compare_items(rf_comparison *c, const char *list, const cJSON *a, const cJSON *b, bool digests) {
+    for (int index = 0; a; a = a->next, b = b->next, index++) {
+        char section[96];
+        snprintf(section, sizeof section, "%.64s[%d]", list, index);
+        compare_members(c, section, (const cJSON *const[]){a, b}, digests);
+    }
 }
 
 /* Takes the keys of either object once each: those called "digest", or all others. */
@@ -104,6 +122,8 @@ static void compare_members(rf_comparison *c, const char *section, const cJSON *
             if (!section && cJSON_IsObject(item))
                 compare_members(
                     c, name, (const cJSON *const[]){member(owner[0], name), member(owner[1], name)}, digests);
+            else if (!section && are_alike_lists(member(owner[0], name), member(owner[1], name)))
+                compare_items(c, name, member(owner[0], name)->child, member(owner[1], name)->child, digests);
             else if (digests == (strcmp(name, "digest") == 0))
                 compare_setting(c, section, owner, name);
         }

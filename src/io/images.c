@@ -205,7 +205,7 @@ rf_status rf_images_load(rf_plan *plan) {
     rf_scope_clock(scope, RF_COMPUTING);
     rf_sha sha = rf_sha_start(scope);
     rf_scan_digest(&sha, &plan->scan);
-    RF_TRY(rf_plan_pin(plan, RF_KEY_OBSERVATIONS_DIGEST, plan->scan.path, &sha));
+    RF_TRY(rf_job_pin(&plan->job, RF_KEY_OBSERVATIONS_DIGEST, plan->scan.path, &sha));
     RF_TRY(check_mask(scope, &stacks[RF_MASK]));
 
     uint8_t *mask = rf_scope_alloc(scope, pixels, 1, "the mask");

@@ -1,4 +1,5 @@
 /* A first job for some files, with a list of what they do not say. */
+#include "io/cloud_file.h"
 #include "io/graph_file.h"
 #include "io/image_files.h"
 #include "io/json.h"
@@ -15,7 +16,7 @@
 typedef struct draft {
     rf_scope *scope;
     const char *folder; /* the job's, resolved */
-    cJSON *volume, *observations, *geometry, *beads, *graph, *missing;
+    cJSON *volume, *observations, *geometry, *beads, *graph, *points, *missing;
     rf_volume_file ct;
     rf_scan_file scan;
 } draft;
@@ -44,6 +45,11 @@ static rf_status put_name(const draft *d, cJSON *section, const char *key, const
 
 static rf_status take_file(draft *d, const char *name) {
     const char *own = strrchr(name, '/') && strrchr(name, '/')[1] ? strrchr(name, '/') + 1 : name;
+    bool cloud = false;
+    RF_TRY(rf_cloud_file_is(d->scope, name, &cloud));
+    RF_TRY(cloud ? rf_scope_add_source(d->scope, name) : RF_OK);
+    if (cloud)
+        return put_name(d, d->points, d->points->child ? "fixed" : "moving", name);
     if (rf_graph_file_is(name))
         return put_name(d, d->graph, "file", name);
     if (strcasestr(own, "bead") && rf_ends_in(name, ".csv"))
@@ -111,7 +117,7 @@ static void describe_scan(const draft *d) {
 static rf_status compose_imaging(draft *d, cJSON *job) {
     rf_scope *scope = d->scope;
     if (!d->ct.path && !d->scan.path)
-        return RF_REFUSE(scope->error, "none of these files is a volume, a scan or a graph");
+        return RF_REFUSE(scope->error, "none of these files is a volume, a scan, a cloud or a graph");
     rf_json_put_text(scope, job, "task",
                      !d->scan.path     ? "project"
                      : d->ct.path      ? "register"
@@ -137,8 +143,30 @@ static rf_status compose_imaging(draft *d, cJSON *job) {
     return RF_OK;
 }
 
+/* One cloud is cleaned up. The first of two is aligned to the second, or to a volume. */
+static rf_status compose_points(draft *d, cJSON *job, int files) {
+    rf_scope *scope = d->scope;
+    if (files != cJSON_GetArraySize(d->points) + (d->ct.path != NULL) || files > 2)
+        return RF_REFUSE(scope->error, "name a cloud alone, or with one other cloud or volume");
+    rf_json_put_text(scope, job, "task", files == 1 ? "prepare_scan" : "align_points");
+    if (files == 2) {
+        if (d->ct.path)
+            rf_json_put(scope, job, "volume", cJSON_Duplicate(d->volume, true));
+        rf_json_put(scope, job, "points", cJSON_Duplicate(d->points, true));
+        return RF_OK;
+    }
+    cJSON *scan =
+        rf_json_put(scope, rf_json_put(scope, job, "scans", cJSON_CreateArray()), NULL, cJSON_CreateObject());
+    rf_json_put(scope, scan, "file", cJSON_Duplicate(d->points->child, true));
+    rf_json_put(scope, job, "stages", cJSON_CreateArray());
+    rf_text_add(&scope->report.text, "  to add: \"stages\", such as {\"stage\": \"thin\", \"voxel\": 0.1}\n");
+    return RF_OK;
+}
+
 static rf_status compose(draft *d, cJSON *job, int files) {
     rf_json_put_number(d->scope, job, "rayfit", 1);
+    if (d->points->child)
+        return compose_points(d, job, files);
     if (!d->graph->child)
         return compose_imaging(d, job);
     if (files > 1)
@@ -157,6 +185,7 @@ static rf_status write_job(rf_scope *scope, const char *const *files, int count)
     cJSON *job = rf_json_root(scope), *summary = rf_json_root(scope);
     draft d = {scope,
                folder,
+               rf_json_root(scope),
                rf_json_root(scope),
                rf_json_root(scope),
                rf_json_root(scope),

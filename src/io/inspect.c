@@ -1,5 +1,6 @@
 /* What a file holds, and how a job would read it. */
 #include "base/array.h"
+#include "io/cloud_file.h"
 #include "io/graph_file.h"
 #include "io/image_files.h"
 #include "io/json.h"
@@ -187,6 +188,36 @@ static rf_status describe_graph(const inspection *in) {
     return RF_OK;
 }
 
+static rf_status describe_cloud(const inspection *in) {
+    rf_cloud_file *file;
+    RF_TRY(rf_cloud_file_read(in->scope, in->path, &file));
+    double range[2][3] = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}};
+    int64_t bad = 0;
+    for (int64_t i = 0; i < file->count; i++) {
+        const double p[3] = {rf_array_value(&file->points, 3 * i), rf_array_value(&file->points, 3 * i + 1),
+                             rf_array_value(&file->points, 3 * i + 2)};
+        const bool finite = isfinite(p[0]) && isfinite(p[1]) && isfinite(p[2]);
+        bad += !finite;
+        for (int axis = 0; finite && axis < 3; axis++)
+            range[0][axis] = vd_min(p[axis], range[0][axis]),
+            range[1][axis] = vd_max(p[axis], range[1][axis]);
+    }
+    rf_error fields = {"x y z"};
+    rf_cloud_list_fields(file, &fields);
+    rf_text_add(in->text,
+                "%s: a cloud, for \"prepare_scan\" or \"align_points\"\n  %s points, of which %s are not "
+                "finite\n  fields: %s\n",
+                in->path, rf_count_label(file->count).text, rf_count_label(bad).text, fields.message);
+    if (bad < file->count)
+        rf_text_add(in->text, "  from [%g, %g, %g] to [%g, %g, %g]\n", range[0][0], range[0][1], range[0][2],
+                    range[1][0], range[1][1], range[1][2]);
+    rf_json_put_text(in->scope, in->summary, "format", "cloud");
+    rf_json_put_number(in->scope, in->summary, "points", (double)file->count);
+    rf_json_put_number(in->scope, in->summary, "not_finite", (double)bad);
+    rf_json_put_text(in->scope, in->summary, "fields", fields.message);
+    return RF_OK;
+}
+
 static rf_status describe_arrays(const inspection *in) {
     rf_scope *scope = in->scope;
     const char *path = in->path;
@@ -211,7 +242,9 @@ static rf_status inspect(rf_scope *scope, const char *path) {
     if (!path)
         return RF_REFUSE(scope->error, "a file's name is a null pointer");
     rf_json_put_text(scope, in.summary, "file", path);
-    RF_TRY(rf_graph_file_is(path) ? describe_graph(&in) : describe_arrays(&in));
+    RF_TRY(rf_graph_file_is(path)         ? describe_graph(&in)
+           : rf_cloud_file_is_named(path) ? describe_cloud(&in)
+                                          : describe_arrays(&in));
     rf_json_print(in.summary, false, &scope->report.json);
     scope->report.passed = true;
     return RF_OK;

@@ -51,11 +51,11 @@ static rf_status plan_memory(runner *r) {
 }
 
 static rf_status open_job(rf_scope *scope, rf_context *context, const char *path, runner *r) {
-    static const rf_task_kind *const tasks[] = {[RF_TASK_PROJECT] = &rf_project_task,
-                                                [RF_TASK_REGISTER] = &rf_register_task,
-                                                [RF_TASK_RECONSTRUCT] = &rf_reconstruct_task,
-                                                [RF_TASK_CALIBRATE] = &rf_calibrate_task,
-                                                [RF_TASK_ADJUST] = &rf_adjust_task};
+    static const rf_task_kind *const tasks[] = {
+        [RF_TASK_PROJECT] = &rf_project_task,         [RF_TASK_REGISTER] = &rf_register_task,
+        [RF_TASK_RECONSTRUCT] = &rf_reconstruct_task, [RF_TASK_CALIBRATE] = &rf_calibrate_task,
+        [RF_TASK_ADJUST] = &rf_adjust_task,           [RF_TASK_ALIGN] = &rf_align_task,
+        [RF_TASK_PREPARE] = &rf_prepare_task};
     rf_job *job = &r->plan.job;
     RF_TRY(rf_plan_start(scope, context, path, &r->plan));
     r->task = tasks[rf_job_choice(job, RF_KEY_TASK)];

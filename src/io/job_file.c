@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Room for the vectors of 100,000 views. More belong in a file. */
-enum { MOST_BYTES = 32 << 20, LONGEST_NAME = 32 };
+enum { MOST_BYTES = 32 << 20, MOST_ITEMS = 4096, LONGEST_NAME = 32 };
 
 static rf_status read_text(rf_scope *scope, const char *path, char **text, size_t *length) {
     /* Only the pages that the file fills are ever touched. */
@@ -175,6 +175,12 @@ static rf_status check_value(rf_error *error, rf_key key, const cJSON *item) {
             return RF_OK;
     }
     long place = -1;
+    if (facts->type == RF_SECTIONS && cJSON_IsArray(item) && cJSON_GetArraySize(item) <= MOST_ITEMS) {
+        for (place = 0, item = item->child; cJSON_IsObject(item); place++)
+            item = item->next;
+        if (!item)
+            return RF_OK;
+    }
     if (facts->type == RF_CHOICES && cJSON_IsArray(item)) {
         for (place = 0, item = item->child;
              cJSON_IsString(item) && rf_key_choice(key, item->valuestring) >= 0; place++)
@@ -190,7 +196,9 @@ static rf_status check_value(rf_error *error, rf_key key, const cJSON *item) {
     name_offender(error, facts, place, -1, item);
     if (facts->type == RF_CHOICES && place < 0)
         rf_error_append(error, "a list in brackets, of any of ");
-    if (facts->type == RF_SECTION)
+    if (facts->type == RF_SECTIONS && place < 0)
+        rf_error_append(error, "a list in brackets of at most %d, each ", MOST_ITEMS);
+    if (rf_key_has_members(key))
         rf_error_append(error, "an object, such as {\"%s\": ...}", rf_key_name(key + 1));
     if (facts->type == RF_TEXT)
         rf_error_append(error, "a string that is not empty");
@@ -225,6 +233,40 @@ static rf_status take_members(rf_job *job, rf_key section, const cJSON *object) 
     return RF_OK;
 }
 
+static rf_status check_presence(const rf_job *job, rf_key key, bool in_section) {
+    const rf_key_facts *facts = &rf_keys[key];
+    if (job->value[key] && facts->tasks && !(facts->tasks & job->task))
+        return RF_REFUSE(job->scope->error, "the task \"%s\" takes no \"%s\"; remove it",
+                         rf_job_text(job, RF_KEY_TASK), facts->path);
+    if (!job->value[key] && facts->required & job->task && in_section)
+        return RF_REFUSE(job->scope->error, "the key \"%s\" is missing. %s", facts->path, facts->help);
+    return RF_OK;
+}
+
+static rf_status take_item(const rf_job *job, rf_key list, cJSON *object, rf_job *item) {
+    *item = (rf_job){job->scope, job->path, .filled = object, true, job->task};
+    RF_TRY(take_members(item, list, object));
+    for (rf_key key = list + 1; key < RF_KEYS && rf_key_section(key) == list; key++)
+        RF_TRY(check_presence(item, key, true));
+    return RF_OK;
+}
+
+rf_job rf_job_item(const rf_job *job, rf_key key, int index) {
+    rf_job item;
+    (void)take_item(job, key, cJSON_GetArrayItem(job->value[key], index), &item); /* it has passed once */
+    return item;
+}
+
+static rf_status check_items(const rf_job *job, rf_key list) {
+    int index = 0;
+    for (cJSON *object = job->value[list]->child; object; object = object->next, index++)
+        if (take_item(job, list, object, &(rf_job){0}) != RF_OK) {
+            rf_error_prepend(job->scope->error, "%s[%d]: ", rf_keys[list].path, index);
+            return RF_BAD_INPUT;
+        }
+    return RF_OK;
+}
+
 static rf_status take_keys(rf_job *job, const cJSON *root) {
     rf_error *error = job->scope->error;
     if (!cJSON_IsObject(root))
@@ -243,11 +285,9 @@ static rf_status take_keys(rf_job *job, const cJSON *root) {
     for (rf_key key = 0; key < RF_KEYS; key++) {
         const rf_key_facts *facts = &rf_keys[key];
         const rf_key section = rf_key_section(key);
-        if (job->value[key] && facts->tasks && !(facts->tasks & job->task))
-            return RF_REFUSE(error, "the task \"%s\" takes no \"%s\"; remove it",
-                             rf_job_text(job, RF_KEY_TASK), facts->path);
-        if (!job->value[key] && facts->required & job->task && (section == RF_KEYS || job->value[section]))
-            return RF_REFUSE(error, "the key \"%s\" is missing. %s", facts->path, facts->help);
+        RF_TRY(check_presence(job, key, section == RF_KEYS || cJSON_IsObject(job->value[section])));
+        if (job->value[key] && facts->type == RF_SECTIONS)
+            RF_TRY(check_items(job, key));
         if (job->value[key] && facts->type == RF_SECTION)
             RF_TRY(take_members(job, key, job->value[key]));
     }
@@ -299,7 +339,8 @@ const char *rf_job_file(const rf_job *job, rf_key key) {
 }
 
 static rf_status set(rf_job *job, rf_key key, cJSON *item) {
-    job->value[key] = rf_json_put(job->scope, job->filled, rf_keys[key].path, item);
+    job->value[key] =
+        rf_json_put(job->scope, job->filled, job->item ? rf_key_name(key) : rf_keys[key].path, item);
     return job->value[key] ? RF_OK : RF_NO_MEMORY;
 }
 
@@ -317,6 +358,43 @@ rf_status rf_job_set_text(rf_job *job, rf_key key, const char *text) {
     return set(job, key, cJSON_CreateString(text));
 }
 
+rf_status rf_job_pin(rf_job *job, rf_key key, const char *file, rf_sha *sha) {
+    rf_digest digest;
+    RF_TRY(rf_sha_finish(sha, &digest));
+    if (!rf_job_has(job, key))
+        return rf_job_set_text(job, key, digest.hex);
+    if (strcmp(rf_job_text(job, key), digest.hex) == 0)
+        return RF_OK;
+    return RF_JOB_REFUSE(
+        job, "the values in %s have the digest %s, which is not \"%s\"; restore the file, or remove that key",
+        file, digest.hex, rf_keys[key].path);
+}
+
+rf_status rf_job_refuse_pair(rf_job *job, rf_key a, rf_key b) {
+    if (rf_job_has(job, a) && rf_job_has(job, b))
+        return RF_JOB_REFUSE(job, "\"%s\" and \"%s\" exclude each other; keep one", rf_keys[a].path,
+                             rf_keys[b].path);
+    return RF_OK;
+}
+
+rf_status rf_job_refuse_orphan(rf_job *job, rf_key key, rf_key needed) {
+    if (rf_job_has(job, key) && !rf_job_has(job, needed))
+        return RF_JOB_REFUSE(job, "\"%s\" has no meaning without \"%s\"; remove it", rf_keys[key].path,
+                             rf_keys[needed].path);
+    return RF_OK;
+}
+
+/* Each item's keys come in the table's order too. */
+static void put_items(const rf_job *job, rf_key list, cJSON *to) {
+    for (const cJSON *object = job->value[list]->child; object; object = object->next) {
+        cJSON *copy = rf_json_put(job->scope, to, NULL, cJSON_CreateObject());
+        for (rf_key key = list + 1; key < RF_KEYS && rf_key_section(key) == list; key++)
+            if (cJSON_HasObjectItem(object, rf_key_name(key)))
+                rf_json_put(job->scope, copy, rf_key_name(key),
+                            cJSON_Duplicate(cJSON_GetObjectItem(object, rf_key_name(key)), true));
+    }
+}
+
 rf_status rf_job_print(const rf_job *job, const char **text) {
     rf_scope *scope = job->scope;
     cJSON *sections[RF_KEYS + 1] = {[RF_KEYS] = rf_json_root(scope)};
@@ -327,7 +405,10 @@ rf_status rf_job_print(const rf_job *job, const char **text) {
         if (section != RF_KEYS && !sections[section])
             sections[section] =
                 rf_json_put(scope, sections[RF_KEYS], rf_keys[section].path, cJSON_CreateObject());
-        rf_json_put(scope, sections[section], rf_key_name(key), cJSON_Duplicate(job->value[key], true));
+        if (rf_keys[key].type == RF_SECTIONS)
+            put_items(job, key, rf_json_put(scope, sections[section], rf_key_name(key), cJSON_CreateArray()));
+        else
+            rf_json_put(scope, sections[section], rf_key_name(key), cJSON_Duplicate(job->value[key], true));
     }
     rf_text printed = {0};
     rf_json_print(sections[RF_KEYS], true, &printed);

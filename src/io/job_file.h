@@ -4,12 +4,14 @@
 
 #include "io/json.h"
 #include "io/keys.h"
+#include "io/sha.h"
 
 typedef struct rf_job {
     rf_scope *scope;
     const char *path;
     const cJSON *value[RF_KEYS]; /* NULL where there is none */
     cJSON *filled;
+    bool item;     /* of a list of sections; `filled` is then that item itself */
     unsigned task; /* its bit */
 } rf_job;
 
@@ -38,6 +40,14 @@ static inline int64_t rf_job_length(const rf_job *job, rf_key key) {
 void rf_job_numbers(const rf_job *job, rf_key key, double *numbers);
 /* A file's name from the job's folder; NULL when out of memory. */
 const char *rf_job_file(const rf_job *job, rf_key key);
+
+/* One of a list of sections, as a job that has its keys alone. What is set there is set in the whole. */
+rf_job rf_job_item(const rf_job *job, rf_key key, int index);
+
+rf_status rf_job_refuse_pair(rf_job *job, rf_key a, rf_key b);
+rf_status rf_job_refuse_orphan(rf_job *job, rf_key key, rf_key needed);
+/* Stores a digest under its key, or refuses it if the job has another there. */
+rf_status rf_job_pin(rf_job *job, rf_key key, const char *file, rf_sha *sha);
 
 /* Gives a key with no value the table's default. */
 rf_status rf_job_fill(rf_job *job, rf_key key);

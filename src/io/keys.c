@@ -11,10 +11,13 @@ enum {
     RECONSTRUCT = 1 << RF_TASK_RECONSTRUCT,
     CALIBRATE = 1 << RF_TASK_CALIBRATE,
     ADJUST = 1 << RF_TASK_ADJUST,
+    ALIGN = 1 << RF_TASK_ALIGN,
+    PREPARE = 1 << RF_TASK_PREPARE,
     POSING = PROJECT | REGISTER,
+    SHAPED = POSING | ALIGN, /* what takes a volume */
     FITTING = REGISTER | RECONSTRUCT,
     IMAGING = POSING | RECONSTRUCT | CALIBRATE,
-    EVERY = IMAGING | ADJUST
+    EVERY = IMAGING | ADJUST | ALIGN | PREPARE
 };
 
 #define SIGNED .low = -1e15, .high = 1e15
@@ -27,30 +30,31 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_RAYFIT] = {"rayfit", RF_WHOLE, "The version of the job format.", .required = EVERY, .low = 1,
                        .high = 1},
     [RF_KEY_TASK] = {"task", RF_CHOICE, "What to do.", .required = EVERY,
-                     .choices = {"project", "register", "reconstruct", "calibrate", "adjust"}},
+                     .choices = {"project", "register", "reconstruct", "calibrate", "adjust", "align_points",
+                                 "prepare_scan"}},
 
     [RF_KEY_VOLUME] = {"volume", RF_SECTION,
                        "The CT: a file, or the built-in object. To reconstruct: the grid.",
-                       .tasks = POSING | RECONSTRUCT, .required = POSING},
+                       .tasks = SHAPED | RECONSTRUCT, .required = POSING},
     [RF_KEY_VOLUME_FILE] =
         {"volume.file", RF_TEXT,
          "An HDF5, NIfTI, MRC or TIFF file; or a folder or pattern of DICOM or TIFF slices.",
-         .tasks = POSING},
+         .tasks = SHAPED},
     [RF_KEY_PHANTOM] =
         {"volume.phantom", RF_WHOLE,
          "In place of a file: the built-in object, 128 mm wide, with this many voxels along each axis.",
-         .low = 1, .high = 2048, .tasks = POSING},
+         .low = 1, .high = 2048, .tasks = SHAPED},
     [RF_KEY_UNITS] =
         {"volume.units", RF_CHOICE,
          "What the voxels hold. HDF5 defaults to per_mm and DICOM to hounsfield; other formats must say.",
-         .choices = {"per_mm", "hounsfield"}, .tasks = POSING},
+         .choices = {"per_mm", "hounsfield"}, .tasks = SHAPED},
     [RF_KEY_WATER] = {"volume.water", RF_NUMBER,
                       "For hounsfield: water's attenuation per mm. Values below -1000 are air.", POSITIVE,
-                      .fallback = "0.02", .tasks = POSING},
+                      .fallback = "0.02", .tasks = SHAPED},
     [RF_KEY_SERIES] = {"volume.series", RF_TEXT,
                        "Where a DICOM folder has several: the series' UID, or its number in quotes.",
-                       .tasks = POSING},
-    [RF_KEY_VOLUME_DIGEST] = {"volume.digest", DIGEST, .tasks = POSING},
+                       .tasks = SHAPED},
+    [RF_KEY_VOLUME_DIGEST] = {"volume.digest", DIGEST, .tasks = SHAPED},
     [RF_KEY_SIZE] = {"volume.size", RF_LIST,
                      "To reconstruct: the voxels along x, y and z, centred on the origin. Default: columns, "
                      "columns, rows.",
@@ -139,14 +143,24 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_POSE] =
         {"pose", RF_SECTION,
          "The pose to project at or to start from: a matrix, a rotation with a translation, or a file.",
-         .tasks = POSING | CALIBRATE},
-    [RF_KEY_MATRIX] = {"pose.matrix", RF_TABLE, "From object space to world space.", SIGNED, .rows = 4,
-                       .columns = 4},
-    [RF_KEY_ROTATION] = {"pose.rotation_deg", RF_LIST, "A rotation vector, about the volume's centre.",
+         .tasks = POSING | CALIBRATE | ALIGN},
+    [RF_KEY_MATRIX] = {"pose.matrix", RF_TABLE,
+                       "From object space to world space, or from the moving cloud to the fixed one.", SIGNED,
+                       .rows = 4, .columns = 4},
+    [RF_KEY_ROTATION] = {"pose.rotation_deg", RF_LIST,
+                         "A rotation vector, about the volume's centre or the moving cloud's centroid.",
                          .low = -1e6, .high = 1e6, .columns = 3, .fallback = "[0, 0, 0]"},
     [RF_KEY_TRANSLATION] = {"pose.translation", RF_LIST, "In mm, after the rotation.", SIGNED, .columns = 3,
                             .fallback = "[0, 0, 0]"},
     [RF_KEY_POSE_FILE] = {"pose.file", RF_TEXT, "An earlier result, whose /pose/matrix is taken."},
+    [RF_KEY_INVERT] =
+        {"pose.invert", RF_CHOICE,
+         "Takes the inverse of that file's matrix. Default: on for an alignment to a volume's surface.",
+         .tasks = POSING, .choices = {"off", "on"}},
+    [RF_KEY_POSE_PRIOR] =
+        {"pose.prior", RF_NUMBER,
+         "Takes that file's covariance as a prior, with its standard deviations multiplied by this.",
+         .tasks = REGISTER, .low = 1e-6, .high = 1e6},
     [RF_KEY_POSE_DIGEST] = {"pose.digest", DIGEST},
     [RF_KEY_SIGMA_TRANSLATION] =
         {"pose.sigma_translation", RF_LIST,
@@ -177,6 +191,80 @@ const rf_key_facts rf_keys[RF_KEYS] = {
                             .low = 1e-15, .high = 1e15, .fallback = "1"},
     [RF_KEY_GRAPH_DIGEST] = {"graph.digest", DIGEST},
 
+    [RF_KEY_POINTS] = {"points", RF_SECTION, "The clouds to align. Lengths are in the fixed one's unit.",
+                       .tasks = ALIGN, .required = ALIGN},
+    [RF_KEY_MOVING] = {"points.moving", RF_TEXT, "A PCD or PLY file, or the result of prepare_scan.",
+                       .required = EVERY},
+    [RF_KEY_FIXED] = {"points.fixed", RF_TEXT,
+                      "Another such cloud, or a volume's file. The section volume can stand in its place."},
+    [RF_KEY_LEVEL] = {"points.level", RF_NUMBER,
+                      "For a volume: its surface's level, in the file's own values. Default: half way "
+                      "between air and object.",
+                      SIGNED},
+    [RF_KEY_RADIUS] = {"points.radius", RF_NUMBER,
+                       "The largest distance of a match. Default: half the smaller cloud's size.", POSITIVE},
+    [RF_KEY_VOXEL] =
+        {"points.voxel", RF_NUMBER,
+         "Both clouds are thinned to one point in each such cube. Default: from their size and the radius.",
+         POSITIVE},
+    [RF_KEY_POINTS_METHOD] = {"points.method", RF_CHOICE, "Generalised ICP, or point to plane.",
+                              .choices = {"gicp", "plane"}, .fallback = "\"gicp\""},
+    [RF_KEY_POINTS_SCALE] = {"points.scale", RF_CHOICE, "Whether to fit a uniform scale too.",
+                             .choices = {"off", "on"}, .fallback = "\"off\""},
+    [RF_KEY_POINTS_SEARCH] =
+        {"points.search", RF_CHOICE,
+         "Whether to try all orientations and places. auto does if the fit from the start is not good.",
+         .choices = {"auto", "off", "on"}, .fallback = "\"auto\""},
+    [RF_KEY_POINTS_DIGEST] = {"points.digest", DIGEST},
+
+    [RF_KEY_SCANS] = {"scans", RF_SECTIONS, "One for each sensor.", .tasks = PREPARE, .required = PREPARE},
+    [RF_KEY_SCAN_FILE] = {"scans.file", RF_TEXT, "A PCD or PLY file.", .required = EVERY},
+    [RF_KEY_STAMP] = {"scans.stamp", RF_NUMBER, "The time in seconds from which its points' times count.",
+                      SIGNED, .fallback = "0"},
+    [RF_KEY_TIME_UNIT] = {"scans.time_unit", RF_NUMBER,
+                          "Of its points' times, in seconds. Default: 1e-9 for integers, and otherwise 1.",
+                          POSITIVE},
+    [RF_KEY_MOUNT] = {"scans.mount", RF_TABLE,
+                      "From this sensor's frame to the common one; applied before the first stage.", SIGNED,
+                      .rows = 4, .columns = 4},
+    [RF_KEY_SCAN_DIGEST] = {"scans.digest", DIGEST},
+
+    [RF_KEY_MOTION] = {"motion", RF_SECTION,
+                       "The velocities of the common frame, in its own axes, per second and in radians.",
+                       .tasks = PREPARE},
+    [RF_KEY_TWIST] = {"motion.twist", RF_TABLE, "Samples of t, vx, vy, vz, wx, wy and wz.", SIGNED,
+                      .columns = 7},
+    [RF_KEY_TWIST_FILE] = {"motion.twist_file", RF_TEXT, "The same as a CSV file."},
+    [RF_KEY_IMU] = {"motion.imu", RF_TABLE, "Samples of t, wx, wy and wz, which replace the twist's turn.",
+                    SIGNED, .columns = 4},
+    [RF_KEY_IMU_FILE] = {"motion.imu_file", RF_TEXT, "The same as a CSV file."},
+    [RF_KEY_IMU_MOUNT] = {"motion.imu_mount", RF_TABLE, "From the IMU's frame to the common one.", SIGNED,
+                          .rows = 4, .columns = 4},
+    [RF_KEY_MOTION_DIGEST] = {"motion.digest", DIGEST},
+
+    [RF_KEY_STAGES] = {"stages", RF_SECTIONS, "What to do to the scans, in this order.", .tasks = PREPARE,
+                       .required = PREPARE},
+    [RF_KEY_STAGE] = {"stages.stage", RF_CHOICE, "Its kind.", .required = EVERY,
+                      .choices = {"organise", "transform", "crop", "undistort", "ring_filter", "concatenate",
+                                  "thin"}},
+    [RF_KEY_STAGE_MATRIX] = {"stages.matrix", RF_TABLE, "For transform: any affine map.", SIGNED, .rows = 4,
+                             .columns = 4},
+    [RF_KEY_LOW] = {"stages.low", RF_LIST, "For crop: the box's least x, y and z.", SIGNED, .columns = 3},
+    [RF_KEY_HIGH] = {"stages.high", RF_LIST, "Its greatest.", SIGNED, .columns = 3},
+    [RF_KEY_KEEP] = {"stages.keep", RF_CHOICE, "For crop. A point on a face is outside.",
+                     .choices = {"inside", "outside"}, .fallback = "\"inside\""},
+    [RF_KEY_MOVEMENT] = {"stages.movement", RF_CHOICE,
+                         "For undistort and concatenate. 2d takes only vx and wz.",
+                         .choices = {"3d", "2d", "none"}, .fallback = "\"3d\""},
+    [RF_KEY_DISTANCE_RATIO] =
+        {"stages.distance_ratio", RF_NUMBER,
+         "For ring_filter: neighbours are linked if their distances differ by less than this factor.",
+         .low = 1, .above = true, .high = 1e15, .fallback = "1.03"},
+    [RF_KEY_OBJECT_LENGTH] = {"stages.object_length", RF_NUMBER,
+                              "For ring_filter: a walk whose ends are nearer than this is removed.",
+                              .high = 1e15, .fallback = "0.05"},
+    [RF_KEY_STAGE_VOXEL] = {"stages.voxel", RF_NUMBER, "For thin: the side of a cube.", POSITIVE},
+
     [RF_KEY_SEQUENCE] =
         {"sequence", RF_SECTION,
          "The images are frames of a moving object. Each fit starts from the last that converged.",
@@ -203,10 +291,10 @@ const rf_key_facts rf_keys[RF_KEYS] = {
                        "if there are such; on, for tools and implants, does so from the start.",
                        .choices = {"auto", "off", "on"}, .tasks = REGISTER, .fallback = "\"auto\""},
 
-    [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = FITTING | CALIBRATE | ADJUST},
+    [RF_KEY_FIT] = {"fit", RF_SECTION, "The optimiser.", .tasks = FITTING | CALIBRATE | ADJUST | ALIGN},
     [RF_KEY_MAX_ITERATIONS] = {"fit.max_iterations", RF_WHOLE,
                                "Over all levels of the pyramid together. Default: 200 to register, 2000 to "
-                               "reconstruct, and otherwise 500.",
+                               "reconstruct, 100 for each of an alignment's descents, and otherwise 500.",
                                .low = 1, .high = 1e9},
     [RF_KEY_SEARCH_TURN] = {"fit.search_deg", RF_NUMBER,
                             "Widens the search to turns of this size from the start; 180 is any orientation.",
@@ -245,17 +333,22 @@ const rf_key_facts rf_keys[RF_KEYS] = {
     [RF_KEY_SEED] = {"simulate.seed", RF_WHOLE, "Chooses the noise.", .high = 0x1p53 - 1, .fallback = "0"},
 
     [RF_KEY_OUTPUT] = {"output", RF_TEXT, "The result file.", .fallback = "\"result.h5\""},
-    [RF_KEY_EXPORT] = {"export", RF_TEXT,
-                       "To reconstruct: a second file for the volume, ending in .nii, .nii.gz, .tif or "
-                       ".tiff. To register: the pose as an ITK transform, ending in .tfm. To adjust: the "
-                       "solved problem; by default NAME.adjusted.g2o or NAME.adjusted.txt.",
-                       .tasks = FITTING | ADJUST},
+    [RF_KEY_EXPORT] =
+        {"export", RF_TEXT,
+         "To reconstruct: a second file for the volume, ending in .nii, .nii.gz, .tif or "
+         ".tiff. To register: the pose as an ITK transform, ending in .tfm. To adjust: the "
+         "solved problem; by default NAME.adjusted.g2o or NAME.adjusted.txt. To prepare a scan: the cloud, "
+         "ending in .pcd or .ply; by default NAME.prepared.pcd or NAME.prepared.ply.",
+         .tasks = FITTING | ADJUST | PREPARE},
+    [RF_KEY_ENCODING] = {"encoding", RF_CHOICE, "Of an exported cloud. Only PCD can be compressed.",
+                         .tasks = PREPARE, .choices = {"binary", "ascii", "compressed"},
+                         .fallback = "\"binary\""},
 };
 
 rf_key rf_key_section(rf_key key) {
     if (!strchr(rf_keys[key].path, '.'))
         return RF_KEYS;
-    while (rf_keys[key].type != RF_SECTION)
+    while (!rf_key_has_members(key))
         key--;
     return key;
 }

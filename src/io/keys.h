@@ -52,6 +52,8 @@ typedef enum rf_key {
     RF_KEY_ROTATION,
     RF_KEY_TRANSLATION,
     RF_KEY_POSE_FILE,
+    RF_KEY_INVERT,
+    RF_KEY_POSE_PRIOR,
     RF_KEY_POSE_DIGEST,
     RF_KEY_SIGMA_TRANSLATION,
     RF_KEY_SIGMA_ROTATION,
@@ -65,6 +67,39 @@ typedef enum rf_key {
     RF_KEY_GRAPH_LOSS,
     RF_KEY_GRAPH_SCALE,
     RF_KEY_GRAPH_DIGEST,
+    RF_KEY_POINTS,
+    RF_KEY_MOVING,
+    RF_KEY_FIXED,
+    RF_KEY_LEVEL,
+    RF_KEY_RADIUS,
+    RF_KEY_VOXEL,
+    RF_KEY_POINTS_METHOD,
+    RF_KEY_POINTS_SCALE,
+    RF_KEY_POINTS_SEARCH,
+    RF_KEY_POINTS_DIGEST,
+    RF_KEY_SCANS,
+    RF_KEY_SCAN_FILE,
+    RF_KEY_STAMP,
+    RF_KEY_TIME_UNIT,
+    RF_KEY_MOUNT,
+    RF_KEY_SCAN_DIGEST,
+    RF_KEY_MOTION,
+    RF_KEY_TWIST,
+    RF_KEY_TWIST_FILE,
+    RF_KEY_IMU,
+    RF_KEY_IMU_FILE,
+    RF_KEY_IMU_MOUNT,
+    RF_KEY_MOTION_DIGEST,
+    RF_KEY_STAGES,
+    RF_KEY_STAGE,
+    RF_KEY_STAGE_MATRIX,
+    RF_KEY_LOW,
+    RF_KEY_HIGH,
+    RF_KEY_KEEP,
+    RF_KEY_MOVEMENT,
+    RF_KEY_DISTANCE_RATIO,
+    RF_KEY_OBJECT_LENGTH,
+    RF_KEY_STAGE_VOXEL,
     RF_KEY_SEQUENCE,
     RF_KEY_FRAMES,
     RF_KEY_ORDER,
@@ -89,17 +124,19 @@ typedef enum rf_key {
     RF_KEY_SEED,
     RF_KEY_OUTPUT,
     RF_KEY_EXPORT,
+    RF_KEY_ENCODING,
     RF_KEYS
 } rf_key;
 
-/* The choices of some keys, in the table's order. `beam`, `loss`, `nuisance`, `robust`, `filter`, `refine`,
- * `model` and `solver` follow the enums of the code that takes them. */
+/* The choices of some keys, in the table's order. The others follow the enums of the code that takes them. */
 typedef enum rf_task_name {
     RF_TASK_PROJECT,
     RF_TASK_REGISTER,
     RF_TASK_RECONSTRUCT,
     RF_TASK_CALIBRATE,
-    RF_TASK_ADJUST
+    RF_TASK_ADJUST,
+    RF_TASK_ALIGN,
+    RF_TASK_PREPARE
 } rf_task_name;
 typedef enum rf_units { RF_PER_MM, RF_HOUNSFIELD } rf_units;
 typedef enum rf_kind { RF_KIND_COUNTS, RF_KIND_TRANSMISSION, RF_KIND_LINE_INTEGRAL } rf_kind;
@@ -108,6 +145,7 @@ enum { RF_LOSS_AUTO = 5 };
 
 typedef enum rf_key_type {
     RF_SECTION,
+    RF_SECTIONS, /* a list of them */
     RF_TEXT,
     RF_CHOICE,
     RF_CHOICES, /* a list of any of them */
@@ -139,6 +177,10 @@ static inline bool rf_key_is_whole(const rf_key_facts *facts) {
 }
 
 extern const rf_key_facts rf_keys[RF_KEYS];
+
+static inline bool rf_key_has_members(rf_key key) {
+    return rf_keys[key].type <= RF_SECTIONS;
+}
 
 /* The section that holds a key, or RF_KEYS at the top; and the key's own name. */
 rf_key rf_key_section(rf_key key);

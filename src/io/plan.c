@@ -5,38 +5,11 @@
 #include "io/export.h"
 #include "io/images.h"
 #include "io/json.h"
-#include "numeric/trig.h"
+#include "io/start_pose.h"
+#include "numeric/lane.h"
 #include "projector/phantom.h"
-#include "rayfit/pose.h"
 
 #include <inttypes.h>
-
-rf_status rf_plan_pin(rf_plan *plan, rf_key key, const char *file, rf_sha *sha) {
-    rf_job *job = &plan->job;
-    rf_digest digest;
-    RF_TRY(rf_sha_finish(sha, &digest));
-    if (!rf_job_has(job, key))
-        return rf_job_set_text(job, key, digest.hex);
-    if (strcmp(rf_job_text(job, key), digest.hex) == 0)
-        return RF_OK;
-    return RF_JOB_REFUSE(
-        job, "the values in %s have the digest %s, which is not \"%s\"; restore the file, or remove that key",
-        file, digest.hex, rf_keys[key].path);
-}
-
-static rf_status refuse_pair(rf_job *job, rf_key a, rf_key b) {
-    if (rf_job_has(job, a) && rf_job_has(job, b))
-        return RF_JOB_REFUSE(job, "\"%s\" and \"%s\" exclude each other; keep one", rf_keys[a].path,
-                             rf_keys[b].path);
-    return RF_OK;
-}
-
-static rf_status refuse_orphan(rf_job *job, rf_key key, rf_key needed) {
-    if (rf_job_has(job, key) && !rf_job_has(job, needed))
-        return RF_JOB_REFUSE(job, "\"%s\" has no meaning without \"%s\"; remove it", rf_keys[key].path,
-                             rf_keys[needed].path);
-    return RF_OK;
-}
 
 static rf_status settle_units(rf_plan *plan) {
     rf_job *job = &plan->job;
@@ -71,73 +44,27 @@ static rf_status settle_spacing(rf_plan *plan) {
     return rf_scope_blame(plan->scope, rf_grid_check(&volume->grid, plan->scope->error), job->path);
 }
 
-static rf_status open_volume(rf_plan *plan) {
+rf_status rf_plan_open_volume(rf_plan *plan, rf_key file) {
     rf_job *job = &plan->job;
     rf_volume_file *volume = &plan->volume;
-    RF_TRY(refuse_pair(job, RF_KEY_VOLUME_FILE, RF_KEY_PHANTOM));
+    RF_TRY(rf_job_refuse_pair(job, RF_KEY_VOLUME_FILE, RF_KEY_PHANTOM));
     if (rf_job_has(job, RF_KEY_PHANTOM)) {
         for (rf_key key = RF_KEY_UNITS; key <= RF_KEY_SPACING; key++)
-            RF_TRY(refuse_orphan(job, key, RF_KEY_VOLUME_FILE));
+            RF_TRY(rf_job_refuse_orphan(job, key, RF_KEY_VOLUME_FILE));
         const int64_t side = (int64_t)rf_job_number(job, RF_KEY_PHANTOM);
         rf_phantom_grid((const int64_t[]){side, side, side}, &volume->grid);
     } else {
-        if (!rf_job_has(job, RF_KEY_VOLUME_FILE))
+        if (!rf_job_has(job, file))
             return RF_JOB_REFUSE(job, "the key \"volume.file\" is missing");
-        const char *path = rf_job_file(job, RF_KEY_VOLUME_FILE);
+        const char *path = rf_job_file(job, file);
         RF_NEED(path);
         RF_TRY(rf_volume_open(plan->scope, path, rf_job_text(job, RF_KEY_SERIES), volume));
         RF_TRY(settle_spacing(plan));
-        RF_TRY(settle_units(plan));
     }
     rf_grid_centre(&volume->grid, plan->centre);
     plan->voxels = rf_array_dense(NULL, RF_F32, 3, volume->grid.shape);
     plan->input_bytes +=
         rf_array_count(&plan->voxels) * (int64_t)sizeof(float) + rf_stack_reading_bytes(&volume->voxels);
-    return RF_OK;
-}
-
-static rf_status read_pose_file(rf_plan *plan) {
-    rf_scope *scope = plan->scope;
-    const char *path = rf_job_file(&plan->job, RF_KEY_POSE_FILE);
-    RF_NEED(path);
-    rf_hdf_file file;
-    rf_set set;
-    double *matrix;
-    RF_TRY(rf_hdf_open(scope, path, &file));
-    RF_TRY(rf_hdf_find(scope, file, "/pose/matrix", &set));
-    if (!set.id || set.rank != 2 || set.shape[0] != 4 || set.shape[1] != 4)
-        return RF_REFUSE(scope->error, "%s: there is no 4 x 4 /pose/matrix to take the pose from", path);
-    RF_TRY(rf_hdf_doubles(scope, &set, &matrix));
-    memcpy(plan->pose, matrix, sizeof plan->pose);
-    RF_TRY(rf_scope_blame(scope, rf_pose_check(plan->pose, scope->error), set.name));
-    rf_sha sha = rf_sha_start(scope);
-    rf_sha_doubles(&sha, "matrix", plan->pose, 16);
-    return rf_plan_pin(plan, RF_KEY_POSE_DIGEST, path, &sha);
-}
-
-static rf_status resolve_pose(rf_plan *plan) {
-    rf_job *job = &plan->job;
-    RF_TRY(refuse_orphan(job, RF_KEY_POSE_DIGEST, RF_KEY_POSE_FILE));
-    RF_TRY(refuse_pair(job, RF_KEY_MATRIX, RF_KEY_POSE_FILE));
-    for (rf_key key = RF_KEY_ROTATION; key <= RF_KEY_TRANSLATION; key++) {
-        RF_TRY(refuse_pair(job, key, RF_KEY_MATRIX));
-        RF_TRY(refuse_pair(job, key, RF_KEY_POSE_FILE));
-    }
-    if (rf_job_has(job, RF_KEY_POSE_FILE))
-        return read_pose_file(plan);
-    if (rf_job_has(job, RF_KEY_MATRIX)) {
-        rf_job_numbers(job, RF_KEY_MATRIX, plan->pose);
-        const rf_status status = rf_pose_check(plan->pose, plan->scope->error);
-        return rf_scope_blame(plan->scope, rf_scope_blame(plan->scope, status, "\"pose.matrix\""), job->path);
-    }
-    double rotation[3], translation[3];
-    RF_TRY(rf_job_fill(job, RF_KEY_ROTATION));
-    RF_TRY(rf_job_fill(job, RF_KEY_TRANSLATION));
-    rf_job_numbers(job, RF_KEY_ROTATION, rotation);
-    rf_job_numbers(job, RF_KEY_TRANSLATION, translation);
-    for (int i = 0; i < 3; i++)
-        rotation[i] *= RF_PI / 180;
-    rf_pose_compose(rotation, translation, plan->centre, plan->pose);
     return RF_OK;
 }
 
@@ -152,13 +79,13 @@ static rf_status resolve_views(rf_plan *plan) {
     }
     RF_TRY(rf_views_resolve(job, &file, images, &plan->views));
     if (!path && !plan->views.listed_count)
-        return refuse_orphan(job, RF_KEY_GEOMETRY_DIGEST, RF_KEY_GEOMETRY_FILE);
+        return rf_job_refuse_orphan(job, RF_KEY_GEOMETRY_DIGEST, RF_KEY_GEOMETRY_FILE);
     rf_sha sha = rf_sha_start(plan->scope);
     if (path)
         rf_scan_digest(&sha, &file);
     if (plan->views.listed_count)
         rf_sha_doubles(&sha, "listed", plan->views.listed, plan->views.listed_count);
-    return rf_plan_pin(plan, RF_KEY_GEOMETRY_DIGEST, path ? path : "the geometry's text", &sha);
+    return rf_job_pin(&plan->job, RF_KEY_GEOMETRY_DIGEST, path ? path : "the geometry's text", &sha);
 }
 
 /* The grid to reconstruct on. */
@@ -195,12 +122,13 @@ rf_status rf_plan_open(rf_plan *plan) {
     if (rf_job_has(&plan->job, RF_KEY_EXPORT))
         RF_TRY(
             rf_export_check(plan->scope, rf_job_text(&plan->job, RF_KEY_EXPORT), rf_plan_reconstructs(plan)));
-    RF_TRY(has_volume(plan) ? open_volume(plan) : RF_OK);
+    RF_TRY(has_volume(plan) ? rf_plan_open_volume(plan, RF_KEY_VOLUME_FILE) : RF_OK);
+    RF_TRY(plan->volume.path ? settle_units(plan) : RF_OK);
     if (rf_job_has(&plan->job, RF_KEY_OBSERVATIONS))
         RF_TRY(rf_images_open(plan));
     RF_TRY(resolve_views(plan));
     RF_TRY(plan->scan.path ? rf_images_plan(plan) : RF_OK);
-    return rf_plan_reconstructs(plan) ? choose_grid(plan) : resolve_pose(plan);
+    return rf_plan_reconstructs(plan) ? choose_grid(plan) : rf_plan_take_pose(plan);
 }
 
 void rf_plan_describe(const rf_plan *plan, rf_text *text) {
@@ -284,7 +212,7 @@ static rf_status convert_voxels(rf_plan *plan) {
     return RF_OK;
 }
 
-static rf_status load_volume(rf_plan *plan) {
+rf_status rf_plan_read_volume(rf_plan *plan) {
     rf_scope *scope = plan->scope;
     rf_volume_file *volume = &plan->volume;
     if (!volume->path) {
@@ -300,12 +228,12 @@ static rf_status load_volume(rf_plan *plan) {
     rf_sha sha = rf_sha_start(scope);
     rf_stack_digest(&sha, "data", &volume->voxels);
     rf_sha_doubles(&sha, "affine", volume->grid.affine, 16);
-    RF_TRY(rf_plan_pin(plan, RF_KEY_VOLUME_DIGEST, volume->path, &sha));
-    return convert_voxels(plan);
+    return rf_job_pin(&plan->job, RF_KEY_VOLUME_DIGEST, volume->path, &sha);
 }
 
 rf_status rf_plan_load(rf_plan *plan) {
-    RF_TRY(has_volume(plan) ? load_volume(plan) : RF_OK);
+    RF_TRY(has_volume(plan) ? rf_plan_read_volume(plan) : RF_OK);
+    RF_TRY(plan->volume.path ? convert_voxels(plan) : RF_OK);
     plan->loaded = true;
     return plan->scan.path ? rf_images_load(plan) : RF_OK;
 }

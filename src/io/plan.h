@@ -13,7 +13,7 @@ typedef struct rf_plan {
     rf_volume_file volume; /* its path is NULL for the built-in object, and for one that is to be made */
     rf_scan_file scan;     /* the observations; its path is NULL for a task that takes none */
     rf_views views;
-    double pose[16], centre[3];
+    double pose[16], centre[3], prior[36];
 
     /* Arrays have their types and shapes after rf_plan_open, and their values after rf_plan_load. */
     rf_array voxels;
@@ -39,5 +39,6 @@ rf_status rf_plan_open(rf_plan *plan);
 rf_status rf_plan_load(rf_plan *plan);
 void rf_plan_describe(const rf_plan *plan, rf_text *text);
 
-/* Stores a digest under its key, or refuses it if the job has another there. */
-rf_status rf_plan_pin(rf_plan *plan, rf_key key, const char *file, rf_sha *sha);
+/* The volume alone, from the file under this key or from the built-in object, with the values as they are. */
+rf_status rf_plan_open_volume(rf_plan *plan, rf_key file);
+rf_status rf_plan_read_volume(rf_plan *plan);

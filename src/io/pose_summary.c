@@ -6,6 +6,19 @@
 
 #include <inttypes.h>
 
+void rf_say_verdict(rf_stop stop, int64_t iterations, const char *advice, const char *more, rf_error *text) {
+    if (stop == RF_CONVERGED)
+        rf_error_append(text, "converged after %" PRId64 " iterations\n", iterations);
+    else
+        rf_error_append(text, "NOT converged (%s) after %" PRId64 " iterations: %s%s\n", rf_stop_name(stop),
+                        iterations, advice, more);
+}
+
+void rf_say_free_direction(const double *d, rf_error *text) {
+    rf_error_append(text, "  undetermined  (tx, ty, tz, rx, ry, rz) = (%.3f, %.3f, %.3f, %.3f, %.3f, %.3f)\n",
+                    d[0], d[1], d[2], d[3], d[4], d[5]);
+}
+
 static void say_verdict(const rf_plan *plan, const rf_registration *r, rf_error *text) {
     static const char *const advice[] = {
         [RF_MAX_ITERATIONS] = "the fit had not settled; raise \"fit.max_iterations\"",
@@ -16,45 +29,42 @@ static void say_verdict(const rf_plan *plan, const rf_registration *r, rf_error 
                         "geometry and units, and give a nearer \"pose\" or a wider \"fit.search_deg\"",
         [RF_UNDETERMINED] = "the images leave some directions undetermined, and the others are fitted; add a "
                             "view from another side"};
-    if (r->stop == RF_CONVERGED) {
-        rf_error_append(text, "converged after %" PRId64 " iterations\n", r->iterations);
-        return;
-    }
-    rf_error_append(text, "NOT converged (%s) after %" PRId64 " iterations: %s%s\n", rf_stop_name(r->stop),
-                    r->iterations, advice[r->stop],
-                    r->stop == RF_POOR_FIT && !rf_plan_fits_nuisance(plan)
-                        ? ". Measured radiographs need \"objective.nuisance\", or the loss \"gradient_ncc\""
-                        : "");
-    for (int n = 0; r->stop == RF_UNDETERMINED && n < r->undetermined_count; n++) {
-        const double *d = r->undetermined[n];
-        rf_error_append(text,
-                        "  undetermined  (tx, ty, tz, rx, ry, rz) = (%.3f, %.3f, %.3f, %.3f, %.3f, %.3f)\n",
-                        d[0], d[1], d[2], d[3], d[4], d[5]);
-    }
+    rf_say_verdict(r->stop, r->iterations, advice[r->stop],
+                   r->stop == RF_POOR_FIT && !rf_plan_fits_nuisance(plan)
+                       ? ". Measured radiographs need \"objective.nuisance\", or the loss \"gradient_ncc\""
+                       : "",
+                   text);
+    for (int n = 0; r->stop == RF_UNDETERMINED && n < r->undetermined_count; n++)
+        rf_say_free_direction(r->undetermined[n], text);
 }
 
-/* Adds the pose and its figures to a JSON object, and to a text. */
-static void describe(const rf_plan *plan, const rf_registration *r, cJSON *summary, rf_error *text) {
+cJSON *rf_describe_pose(const rf_plan *plan, const double *rigid, const double *matrix,
+                        const double *covariance, cJSON *summary, rf_error *text) {
     rf_scope *scope = plan->scope;
     double x[6], sigma[6]; /* mm, then degrees */
-    rf_pose_decompose(r->pose, plan->centre, x + 3, x);
+    rf_pose_decompose(rigid, plan->centre, x + 3, x);
     for (long i = 0; i < 6; i++) {
         x[i] *= i < 3 ? 1 : 180 / RF_PI;
-        sigma[i] = sqrt(r->covariance[7 * i]) * (i < 3 ? 1 : 180 / RF_PI);
+        sigma[i] = sqrt(covariance[7 * i]) * (i < 3 ? 1 : 180 / RF_PI);
     }
     for (int i = 0; i < 6; i += 3)
         rf_error_append(text, "  %-12s  [%.4f, %.4f, %.4f] +- [%.2g, %.2g, %.2g]\n",
                         i ? "rotation_deg" : "translation", x[i], x[i + 1], x[i + 2], sigma[i], sigma[i + 1],
                         sigma[i + 2]);
-    rf_error_append(text, "  loss          %.9g (%s; dispersion %.3g; %.1f%% of the structure unexplained)\n",
-                    r->loss, rf_job_text(&plan->job, RF_KEY_LOSS), r->dispersion, 100 * r->unexplained);
-
     cJSON *pose = rf_json_put(scope, summary, "pose", cJSON_CreateObject());
-    rf_json_put(scope, pose, "matrix", rf_json_numbers(scope, r->pose, 4, 4));
+    rf_json_put(scope, pose, "matrix", rf_json_numbers(scope, matrix, 4, 4));
     rf_json_put(scope, pose, "translation", rf_json_numbers(scope, x, 0, 3));
     rf_json_put(scope, pose, "rotation_deg", rf_json_numbers(scope, x + 3, 0, 3));
     rf_json_put(scope, pose, "sigma_translation", rf_json_numbers(scope, sigma, 0, 3));
     rf_json_put(scope, pose, "sigma_rotation_deg", rf_json_numbers(scope, sigma + 3, 0, 3));
+    return pose;
+}
+
+static void describe(const rf_plan *plan, const rf_registration *r, cJSON *summary, rf_error *text) {
+    rf_scope *scope = plan->scope;
+    cJSON *pose = rf_describe_pose(plan, r->pose, r->pose, r->covariance, summary, text);
+    rf_error_append(text, "  loss          %.9g (%s; dispersion %.3g; %.1f%% of the structure unexplained)\n",
+                    r->loss, rf_job_text(&plan->job, RF_KEY_LOSS), r->dispersion, 100 * r->unexplained);
     rf_json_put(scope, pose, "covariance_from", cJSON_CreateString(rf_covariance_source(r)));
     rf_json_put_number(scope, summary, "dispersion", r->dispersion);
     rf_json_put_number(scope, summary, "robust_scale", r->robust_scale);

@@ -24,11 +24,15 @@ static void describe_object(rf_scope *scope, cJSON *node) {
     rf_json_put(scope, node, "properties", cJSON_CreateObject());
 }
 
-static void describe(rf_scope *scope, cJSON *node, const rf_key_facts *facts) {
+/* Returns the node that holds a section's keys. */
+static cJSON *describe(rf_scope *scope, cJSON *node, const rf_key_facts *facts) {
     rf_json_put_text(scope, node, "description", facts->help);
     if (facts->fallback)
         rf_json_put(scope, node, "default", cJSON_Parse(facts->fallback));
-    if (facts->type == RF_SECTION) {
+    if (facts->type == RF_SECTIONS) {
+        rf_json_put_text(scope, node, "type", "array");
+        describe_object(scope, node = rf_json_put(scope, node, "items", cJSON_CreateObject()));
+    } else if (facts->type == RF_SECTION) {
         describe_object(scope, node);
     } else if (facts->type == RF_TEXT) {
         rf_json_put_text(scope, node, "type", "string");
@@ -52,6 +56,7 @@ static void describe(rf_scope *scope, cJSON *node, const rf_key_facts *facts) {
             rf_json_put(scope, whole, "type", cJSON_Parse("[\"array\", \"number\"]"));
         }
     }
+    return node;
 }
 
 static cJSON *nest(rf_scope *scope, cJSON *parent, const char *key) {
@@ -66,9 +71,9 @@ static void describe_task(rf_scope *scope, cJSON *rule, int task) {
     cJSON *required = rf_json_put(scope, then, "required", cJSON_CreateArray());
     for (rf_key key = 0; key < RF_KEYS; key++) {
         const rf_key_facts *facts = &rf_keys[key];
-        if (facts->type == RF_SECTION && facts->required >> task & 1)
+        if (rf_key_has_members(key) && facts->required >> task & 1)
             rf_json_put_text(scope, required, NULL, facts->path);
-        if (facts->type == RF_SECTION && facts->tasks && !(facts->tasks >> task & 1))
+        if (rf_key_has_members(key) && facts->tasks && !(facts->tasks >> task & 1))
             rf_json_put(scope, barred, facts->path, cJSON_CreateFalse());
     }
 }
@@ -80,9 +85,9 @@ static void write_schema(rf_scope *scope) {
     describe_object(scope, root);
     for (rf_key key = 0; key < RF_KEYS; key++) {
         const cJSON *parent = nodes[rf_key_section(key)];
-        nodes[key] = nest(scope, cJSON_GetObjectItem(parent, "properties"), rf_key_name(key));
-        describe(scope, nodes[key], &rf_keys[key]);
-        if (rf_keys[key].required && rf_keys[key].type != RF_SECTION)
+        nodes[key] = describe(scope, nest(scope, cJSON_GetObjectItem(parent, "properties"), rf_key_name(key)),
+                              &rf_keys[key]);
+        if (rf_keys[key].required && !rf_key_has_members(key))
             rf_json_put_text(scope, cJSON_GetObjectItem(parent, "required"), NULL, rf_key_name(key));
     }
     cJSON *rules = rf_json_put(scope, root, "allOf", cJSON_CreateArray());

@@ -33,7 +33,7 @@ typedef struct rf_task_kind {
 } rf_task_kind;
 
 extern const rf_task_kind rf_project_task, rf_register_task, rf_reconstruct_task, rf_calibrate_task,
-    rf_adjust_task;
+    rf_adjust_task, rf_align_task, rf_prepare_task;
 
 static inline void rf_result_add_views(rf_result *result, const rf_views *views) {
     const rf_geometry *g = &views->geometry;

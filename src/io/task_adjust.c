@@ -70,7 +70,7 @@ static rf_status pin_file(rf_plan *plan, const rf_graph_file *file) {
     for (int i = 0; i < RF_COUNT(arrays); i++)
         rf_sha_array(&sha, "graph", arrays[i]);
     rf_sha_add(&sha, file->ids, file->ids ? (size_t)arrays[0]->shape[0] * sizeof *file->ids : 0);
-    return rf_plan_pin(plan, RF_KEY_GRAPH_DIGEST, file->words.path, &sha);
+    return rf_job_pin(&plan->job, RF_KEY_GRAPH_DIGEST, file->words.path, &sha);
 }
 
 static rf_status take_options(rf_job *job, task *t) {

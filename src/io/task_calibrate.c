@@ -36,7 +36,7 @@ static rf_status read_beads(rf_plan *plan, rf_bead_file *b) {
     rf_sha_doubles(&sha, "diameters", b->diameters, b->sized ? b->count : 0);
     for (int i = 0; !b->sized && i < b->count; i++)
         b->diameters[i] = rf_job_number(job, RF_KEY_DIAMETER);
-    return rf_plan_pin(plan, RF_KEY_BEADS_DIGEST, path, &sha);
+    return rf_job_pin(&plan->job, RF_KEY_BEADS_DIGEST, path, &sha);
 }
 
 static void release_heap(void *heap) {

@@ -33,6 +33,7 @@ static rf_register_options options_of(const rf_plan *plan) {
         rf_job_numbers(job, RF_KEY_SIGMA_ROTATION, o.prior + 3);
     for (int i = 3; i < 6; i++)
         o.prior[i] *= RF_PI / 180;
+    o.prior_covariance = rf_job_has(job, RF_KEY_POSE_PRIOR) ? plan->prior : NULL;
     return o;
 }
 

@@ -76,6 +76,17 @@ rf_word rf_words_take(rf_words *w) {
     return word;
 }
 
+bool rf_words_start_table(rf_words *w) {
+    const char *separator = strpbrk(w->at, ";,\t\r\n#");
+    w->separator = separator && strchr(";,\t", *separator) ? *separator : (char)0;
+    rf_words first = *w;
+    return !rf_word_number(rf_words_take(&first), &(double){0});
+}
+
+bool rf_words_row_is_empty(const rf_words *w) {
+    return strchr("\r\n", w->at[strspn(w->at, ",; \t")]);
+}
+
 bool rf_word_is(rf_word word, const char *text) {
     return strlen(text) == (size_t)word.length && memcmp(word.text, text, (size_t)word.length) == 0;
 }

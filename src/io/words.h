@@ -25,6 +25,11 @@ rf_word rf_words_take(rf_words *words);
 /* Whether the line has no more words. */
 bool rf_words_ended(rf_words *words);
 
+/* On a table's first line: takes its separator from there, and returns whether the line is a heading. */
+bool rf_words_start_table(rf_words *words);
+/* A spreadsheet saves its empty rows too. */
+bool rf_words_row_is_empty(const rf_words *words);
+
 bool rf_word_is(rf_word word, const char *text);
 /* NaN and infinity are numbers too. */
 bool rf_word_number(rf_word word, double *number);

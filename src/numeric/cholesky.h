@@ -24,3 +24,17 @@ RF_KERNEL bool rf_cholesky(double *a, int n, int64_t pitch, const double *diagon
     }
     return sound;
 }
+
+/* Overwrites b with the x of U'U x = b. */
+RF_KERNEL void rf_cholesky_solve(const double *u, int n, int64_t pitch, double *b) {
+    for (int64_t r = 0; r < n; r++) {
+        b[r] *= u[r * pitch + r];
+        for (int64_t c = r + 1; c < n; c++)
+            b[c] -= u[r * pitch + c] * b[r];
+    }
+    for (int64_t r = n - 1; r >= 0; r--) {
+        for (int64_t c = r + 1; c < n; c++)
+            b[r] -= u[r * pitch + c] * b[c];
+        b[r] *= u[r * pitch + r];
+    }
+}

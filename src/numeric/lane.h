@@ -95,6 +95,10 @@ RF_KERNEL bool md_any(md m) {
     return md_bits(m) != 0;
 }
 
+RF_KERNEL int rf_bit_count(unsigned bits) {
+    return RF_F_LANES == 1 ? (int)bits : RF_POPCOUNT(bits);
+}
+
 /* NaN becomes `low`. */
 RF_KERNEL vf vf_clamp(vf x, vf low, vf high) {
     return vf_min(vf_max(x, low), high);

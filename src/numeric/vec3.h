@@ -72,6 +72,16 @@ RF_KERNEL vd m3_determinant(m3 m) {
     return v3_dot(m.row[0], v3_cross(m.row[1], m.row[2]));
 }
 
+/* m + s a a' */
+RF_KERNEL m3 m3_add_outer(m3 m, vd s, v3 a) {
+    return (m3){{v3_fma(s * a.x, a, m.row[0]), v3_fma(s * a.y, a, m.row[1]), v3_fma(s * a.z, a, m.row[2])}};
+}
+
+RF_KERNEL m3 m3_diagonal(vd x) {
+    const vd zero = vd_set(0);
+    return (m3){{{x, zero, zero}, {zero, x, zero}, {zero, zero, x}}};
+}
+
 RF_KERNEL m3 m3_transpose(m3 m) {
     const v3 a = m.row[0], b = m.row[1], c = m.row[2];
     return (m3){{{a.x, b.x, c.x}, {a.y, b.y, c.y}, {a.z, b.z, c.z}}};

@@ -40,6 +40,28 @@ void rf_placement_difference(rf_se3 from, rf_se3 to, double step[6]) {
     v3_store(step + 3, tangent.phi);
 }
 
+void rf_step_carry(double *step, int freedom, int64_t pitch, const rf_carriage *by) {
+    const v3 shift = {step[0], step[pitch], step[2 * pitch]},
+             turn = {step[3 * pitch], step[4 * pitch], step[5 * pitch]};
+    const v3 there =
+        v3_fma(freedom > 6 ? step[6 * pitch] : 0, by->arm, v3_fma(by->unit, shift, v3_cross(turn, by->arm)));
+    double carried[6];
+    v3_store(carried, m3_apply(by->turn, there));
+    v3_store(carried + 3, m3_apply(by->turn, turn));
+    for (int i = 0; i < 6; i++)
+        step[i * pitch] = carried[i];
+}
+
+void rf_covariance_carry(double *covariance, int freedom, const rf_carriage *by) {
+    for (long row = 0; row < freedom; row++)
+        rf_step_carry(covariance + row * freedom, freedom, 1, by);
+    for (int column = 0; column < freedom; column++)
+        rf_step_carry(covariance + column, freedom, freedom, by);
+    for (int row = 0; row < freedom; row++)
+        for (int column = 0; column < row; column++)
+            covariance[row * freedom + column] = covariance[column * freedom + row];
+}
+
 void rf_pose_compose(const double rotation[3], const double translation[3], const double centre[3],
                      double pose[16]) {
     const fenv_t mode = rf_fp_enter();

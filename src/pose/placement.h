@@ -13,3 +13,15 @@ rf_se3 rf_placement_step(rf_se3 placement, const double step[6]);
 
 /* The step that leads from one placement to another. */
 void rf_placement_difference(rf_se3 from, rf_se3 to, double step[6]);
+
+/* Restates a step for other axes and another centre: its shift is multiplied by `unit`, it is taken about a
+   point `arm` away, and then it is turned. */
+typedef struct rf_carriage {
+    m3 turn;
+    v3 arm;
+    double unit;
+} rf_carriage;
+
+/* A step has 6 numbers, or 7 with the logarithm of a scale, `pitch` apart. */
+void rf_step_carry(double *step, int freedom, int64_t pitch, const rf_carriage *by);
+void rf_covariance_carry(double *covariance, int freedom, const rf_carriage *by);

@@ -33,7 +33,10 @@ class Bundle:
 
 
 class Ring:
-    """Poses round a circle, joined to their neighbours and across. A pose is (t, rotation vector), and stays in the plane if `flat`."""
+    """Poses round a circle, joined to their neighbours and across.
+
+    A pose is (t, rotation vector), and stays in the plane if `flat`.
+    """
 
     def __init__(self, seed, flat, count=12):
         rng = np.random.default_rng(seed)

@@ -20,7 +20,7 @@ def strewn(seed, count=24):
 
 
 def c_arm(angles, seed, wobble=1.0):
-    """A scanner that is not as drawn, and that sags and shakes by `wobble` times a few mm and a few tenths of a degree."""
+    """A scanner that is not as drawn, and sags and shakes by `wobble` times a few mm and a few tenths of a degree."""
     rng = np.random.default_rng(seed)
     views = scenes.circle(angles, "cone", 1.2, 612, 985, offset=6.3).reshape(-1, 4, 3)
     for view, angle in zip(views, angles, strict=True):

@@ -1,7 +1,7 @@
 #include "backend/cpu/map.h"
 
 void rf_cpu_map(const rf_context *context, const rf_map_call *call) {
-    static rf_task *const *const families[] = {rf_cpu_volume_tasks, rf_cpu_group_tasks};
+    static rf_task *const *const families[] = {rf_cpu_volume_tasks, rf_cpu_group_tasks, rf_cpu_point_tasks};
     rf_task *task = NULL;
     for (int i = 0; i < RF_COUNT(families) && !task; i++)
         task = families[i][call->map];

@@ -65,4 +65,6 @@ static inline void fold_tile(term_row *rows, int terms, int length, double *part
 /* Each holds NULL for the kernels of the others. */
 #define rf_cpu_volume_tasks RF_LANE_SYMBOL(rf_cpu_volume_tasks)
 #define rf_cpu_group_tasks RF_LANE_SYMBOL(rf_cpu_group_tasks)
-extern rf_task *const rf_cpu_volume_tasks[RF_MAP_COUNT], *const rf_cpu_group_tasks[RF_MAP_COUNT];
+#define rf_cpu_point_tasks RF_LANE_SYMBOL(rf_cpu_point_tasks)
+extern rf_task *const rf_cpu_volume_tasks[RF_MAP_COUNT], *const rf_cpu_group_tasks[RF_MAP_COUNT],
+                                                             *const rf_cpu_point_tasks[RF_MAP_COUNT];

@@ -4,6 +4,10 @@
 #include "backend/cuda/block.h"
 #include "backend/maps.h"
 #include "objectives/factor.h"
+#include "points/gather.h"
+#include "points/nearest.h"
+#include "points/scan.h"
+#include "points/surface.h"
 #include "pose/lie.h"
 
 typedef struct rf_map_domain {

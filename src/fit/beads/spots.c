@@ -38,7 +38,8 @@ static background fit_ring(rf_image m, const rf_spot *s, const rf_spot *others, 
     const double inner = rf_spot_reach(s->radius), outer = inner + vd_max(2.5, 0.4 * s->radius);
     const rf_spot *near[16];
     int near_count = 0;
-    for (const rf_spot *o = others; o < others + other_count && near_count < RF_COUNT(near); o++) {
+    for (int i = 0; i < other_count && near_count < RF_COUNT(near); i++) {
+const rf_spot *o = others + i;
         const double apart = sqrt(square_to(s, o->column, o->row));
         if (apart > s->radius && apart < outer + o->radius + 1.5)
             near[near_count++] = o;

@@ -1,0 +1,119 @@
+/* The kernels of a scan's clean-up. A point is a record of four doubles: x, y, z and its time. */
+#pragma once
+
+#include "numeric/record.h"
+#include "points/track.h"
+
+typedef enum rf_point_action {
+    RF_POINT_AFFINE,
+    RF_POINT_INSIDE,
+    RF_POINT_OUTSIDE,
+    RF_POINT_UNDISTORT
+} rf_point_action;
+
+typedef struct rf_point_step {
+    int64_t action;
+    double numbers[12]; /* three rows of a matrix, or a box's two corners */
+} rf_point_step;
+
+/* Any run of steps that take each point alone is one pass. The domain is (1, 1, point). */
+typedef struct rf_pointwise_arguments {
+    double *points;
+    uint8_t *kept; /* in and out */
+    const rf_point_step *steps;
+    const rf_knot *knots;
+    int64_t step_count, knot_count;
+} rf_pointwise_arguments;
+
+RF_KERNEL v3 rf_affine_apply(const double *rows, v3 p) {
+    return v3_add(m3_apply(m3_set(rows, 4), p), (v3){vd_set(rows[3]), vd_set(rows[7]), vd_set(rows[11])});
+}
+
+RF_KERNEL md rf_between(vd x, const double *corners) {
+    return md_and(vd_lt(vd_set(corners[0]), x), vd_lt(x, vd_set(corners[3])));
+}
+
+RF_KERNEL const rf_knot *rf_knot_before(const rf_pointwise_arguments *a, double time) {
+    const rf_knot *knot = a->knots;
+    for (int64_t count = a->knot_count; count > 1; count -= count / 2)
+        knot += knot[count / 2].time <= time ? count / 2 : 0;
+    return knot;
+}
+
+/* p' = T(knot) Exp((t - knot) velocity) p */
+RF_KERNEL v3 rf_undistort(const rf_pointwise_arguments *a, v3 p, vd time) {
+    double times[RF_D_LANES];
+    vd_store(times, time);
+    const rf_knot *first = rf_knot_before(a, times[0]);
+    const double end = first + 1 < a->knots + a->knot_count ? first[1].time : INFINITY;
+    vd k[RF_RECORD_ROOM];
+    if (RF_D_LANES > 1 && md_any(md_or(vd_lt(time, vd_set(first->time)), vd_le(vd_set(end), time)))) {
+        rf_places own = {{0}, sizeof(double), RF_F64};
+        for (int i = 0; i < RF_D_LANES; i++)
+            own.at[i] = (char *)rf_knot_before(a, times[i]);
+        rf_record_load(&own, 0, RF_KNOT_NUMBERS, k);
+    } else {
+        RF_UNROLL
+        for (int n = 0; n < RF_KNOT_NUMBERS; n++)
+            k[n] = vd_set(((const double *)first)[n]);
+    }
+    const vd passed = time - k[0];
+    const rf_se3 arc =
+        rf_se3_exp((rf_se3_tangent){v3_scale(passed, v3_unpack(k + 8)), v3_scale(passed, v3_unpack(k + 11))});
+    return rf_se3_act((rf_se3){v3_unpack(k + 1), {v3_unpack(k + 4), k[7]}}, rf_se3_act(arc, p));
+}
+
+RF_KERNEL void rf_map_pointwise(const rf_pointwise_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width, (void)terms;
+    const rf_places own =
+        rf_places_in_line(a->points + 4 * s.index, sizeof(double[4]), s.count, RF_F64, sizeof(double));
+    vd n[RF_D_LANES + 4];
+    rf_packed_load(&own, 0, false, 4, n);
+    v3 p = v3_unpack(n);
+    md kept = md_all_if(true);
+    for (const rf_point_step *step = a->steps; step < a->steps + a->step_count; step++)
+        if (step->action == RF_POINT_AFFINE) {
+            p = rf_affine_apply(step->numbers, p);
+        } else if (step->action == RF_POINT_UNDISTORT) {
+            p = rf_undistort(a, p, n[3]);
+        } else {
+            const md inside =
+                md_and(rf_between(p.x, step->numbers),
+                       md_and(rf_between(p.y, step->numbers + 1), rf_between(p.z, step->numbers + 2)));
+            kept = md_and(kept, step->action == RF_POINT_INSIDE ? inside : md_not(inside));
+        }
+    v3_pack(p, n);
+    rf_packed_store(&own, 0, false, 4, n);
+    const unsigned bits = md_bits(md_and(kept, vd_zero(v3_dot(p, v3_zero()))));
+    for (int i = 0; i < s.count; i++)
+        a->kept[s.index + i] &= bits >> i & 1;
+}
+
+/* Whether each point of a list is linked to the next. The domain is (1, 1, all but the last of the list). */
+typedef struct rf_link_arguments {
+    const double *polar; /* of each point: its azimuth and its distance */
+    const uint32_t *list;
+    uint8_t *linked;
+    double distance_ratio;
+    bool either_way; /* the azimuths are the points' own, and do not say which way the sensor spins */
+} rf_link_arguments;
+
+RF_KERNEL void rf_map_link(const rf_link_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width, (void)terms;
+    vd polar[2][RF_D_LANES + 2];
+    RF_UNROLL
+    for (int next = 0; next < 2; next++) {
+        rf_places own = {{0}, sizeof(double), RF_F64};
+        RF_UNROLL
+        for (int i = 0; i < RF_D_LANES; i++)
+            own.at[i] = (char *)(a->polar + 2 * (int64_t)a->list[s.index + next + (i < s.count ? i : 0)]);
+        rf_packed_load(&own, 0, false, 2, polar[next]);
+    }
+    const vd turn = polar[1][0] - polar[0][0], one = polar[0][1], two = polar[1][1];
+    const md near = md_and(vd_lt(one, a->distance_ratio * two), vd_lt(two, a->distance_ratio * one));
+    const vd ahead = vd_select(vd_negative(turn), turn + 2 * RF_PI, turn);
+    const unsigned bits = md_bits(
+        md_and(near, vd_lt(a->either_way ? vd_min(ahead, 2 * RF_PI - ahead) : ahead, vd_set(RF_PI / 180))));
+    for (int i = 0; i < s.count; i++)
+        a->linked[s.index + i] = bits >> i & 1;
+}
