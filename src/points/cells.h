@@ -29,7 +29,7 @@ typedef struct rf_box {
     int32_t first, count;
 } rf_box;
 
-enum { RF_LEAF = 16, RF_BOX_DEPTH = 112 };
+enum { RF_LEAF = 32, RF_BOX_DEPTH = 112 };
 
 RF_INLINE int64_t rf_box_bytes(bool wide) {
     return wide ? 56 : 32;

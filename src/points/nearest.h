@@ -185,6 +185,11 @@ RF_KERNEL const rf_box *rf_box_at(const rf_searched *c, int64_t at, bool wide) {
     return (const rf_box *)((const char *)c->boxes + at * rf_box_bytes(wide));
 }
 
+RF_KERNEL const void *rf_box_contents(const rf_searched *c, const rf_box *box, bool wide) {
+    return box->count ? (const char *)c->points + box->first * rf_sorted_bytes(wide)
+                      : (const char *)rf_box_at(c, box->first, wide);
+}
+
 RF_KERNEL bool rf_reaches(const rf_queries *q, const rf_box *box, bool wide) {
     return wide ? md_any(vd_le(vd_to_box(q->wide, box), q->wide_reach))
                 : mf_bits(vf_lt(q->narrow_reach, vf_to_box(q->narrow, box))) != (1U << RF_F_LANES) - 1;
@@ -208,6 +213,8 @@ RF_KERNEL void rf_descend(rf_queries *q, rf_lists *l, const rf_nearest_arguments
         while (box && !box->count) {
             const rf_box *first = rf_box_at(c, box->first, wide),
                          *second = rf_box_at(c, box->first + 1, wide);
+            RF_PREFETCH(rf_box_contents(c, first, wide));
+            RF_PREFETCH(rf_box_contents(c, second, wide));
             const bool one = rf_reaches(q, first, wide), two = rf_reaches(q, second, wide);
             const bool swapped = two & (!one | rf_prefers(q, first, second, wide));
             stack[height] = box->first + !swapped;
@@ -271,8 +278,11 @@ RF_KERNEL void rf_find_nearest(const rf_nearest_arguments *a, rf_site s, bool wi
     q.further =
         a->further_count ? (const char *)a->further + s.index * a->further_count * (wide ? 8 : 4) : NULL;
     for (int i = 0; i < s.count; i++) {
-        RF_PREFETCH(rf_element(&a->squared, s.group, rf_sorted_index(queries, i, wide), 0));
-        RF_PREFETCH(rf_element(&a->index, s.group, rf_sorted_index(queries, i, wide), 0));
+        const int64_t row = rf_sorted_index(queries, i, wide);
+        for (int end = 0; end < 2; end++) {
+            RF_PREFETCH(rf_element(&a->squared, s.group, row, end * (a->index.shape[2] - 1)));
+            RF_PREFETCH(rf_element(&a->index, s.group, row, end * (a->index.shape[2] - 1)));
+        }
     }
     const float narrow_radius = wide ? 0 : (float)asked.squared_radius;
     uint32_t bits;

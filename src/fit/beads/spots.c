@@ -39,7 +39,7 @@ static background fit_ring(rf_image m, const rf_spot *s, const rf_spot *others, 
     const rf_spot *near[16];
     int near_count = 0;
     for (int i = 0; i < other_count && near_count < RF_COUNT(near); i++) {
-const rf_spot *o = others + i;
+        const rf_spot *o = others + i;
         const double apart = sqrt(square_to(s, o->column, o->row));
         if (apart > s->radius && apart < outer + o->radius + 1.5)
             near[near_count++] = o;
