@@ -12,9 +12,11 @@ foreach(lane IN LISTS RAYFIT_LANES)
   rayfit_test(elementary_${lane} elementary)
   rayfit_use_lane(test_elementary_${lane} ${lane})
 endforeach()
-foreach(name IN ITEMS numeric objective correlation flags pose lie graph neighbours projector register threads device)
+foreach(name IN ITEMS numeric objective correlation flags pose lie graph neighbours prepare projector register
+                      threads device)
   rayfit_test(${name} ${name})
 endforeach()
+target_link_options(test_prepare PRIVATE LINKER:--wrap=posix_memalign)
 add_test(NAME selftest COMMAND rayfit_command selftest)
 
 # The command, with the real CUDA drivers over a stand-in for the GPU.
@@ -36,7 +38,7 @@ endif()
 # Without RAYFIT_FUZZ the targets are only compiled.
 option(RAYFIT_FUZZ "Link the libFuzzer targets, which need Clang and a sanitizer" OFF)
 if(RAYFIT_IO)
-  foreach(name IN ITEMS job mrc angles camera graph beads)
+  foreach(name IN ITEMS job mrc angles camera graph beads cloud motion)
     if(RAYFIT_FUZZ)
       add_executable(fuzz_${name} fuzz/parsers.c)
       target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -95,8 +95,18 @@ typedef struct rf_link_arguments {
     const uint32_t *list;
     uint8_t *linked;
     double distance_ratio;
+    bool narrow; /* the distances are FP32. Sensors count them in steps, so that a ratio is often met exactly
+                  */
     bool either_way; /* the azimuths are the points' own, and do not say which way the sensor spins */
 } rf_link_arguments;
+
+RF_KERNEL vd rf_link_bound(const rf_link_arguments *a, vd distance) {
+    if (!a->narrow)
+        return a->distance_ratio * distance;
+    float bound[RF_D_LANES];
+    vd_store_floats(bound, vd_min((double)(float)a->distance_ratio * distance, vd_set(FLT_MAX)));
+    return vd_load_floats(bound);
+}
 
 RF_KERNEL void rf_map_link(const rf_link_arguments *a, rf_site s, int width, vd *terms) {
     (void)width, (void)terms;
@@ -110,7 +120,7 @@ RF_KERNEL void rf_map_link(const rf_link_arguments *a, rf_site s, int width, vd 
         rf_packed_load(&own, 0, false, 2, polar[next]);
     }
     const vd turn = polar[1][0] - polar[0][0], one = polar[0][1], two = polar[1][1];
-    const md near = md_and(vd_lt(one, a->distance_ratio * two), vd_lt(two, a->distance_ratio * one));
+    const md near = md_and(vd_lt(one, rf_link_bound(a, two)), vd_lt(two, rf_link_bound(a, one)));
     const vd ahead = vd_select(vd_negative(turn), turn + 2 * RF_PI, turn);
     const unsigned bits = md_bits(
         md_and(near, vd_lt(a->either_way ? vd_min(ahead, 2 * RF_PI - ahead) : ahead, vd_set(RF_PI / 180))));

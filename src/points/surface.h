@@ -22,7 +22,7 @@ RF_KERNEL rf_samples rf_samples_load(const rf_sample *samples, const int32_t *in
     rf_places own = {{0}, sizeof(float), RF_F32};
     RF_UNROLL
     for (int i = 0; i < RF_D_LANES; i++)
-        own.at[i] = (char *)(samples + rf_max(index[(i < count ? i : 0) * step], 0));
+        own.at[i] = (char *)(samples + rf_max(index[(i < count ? i : count - 1) * step], 0));
     vd n[8];
     rf_packed_load(&own, 0, true, 7, n);
     return (rf_samples){v3_unpack(n), v3_unpack(n + 4)};
@@ -32,7 +32,7 @@ RF_KERNEL md rf_are_found(const int32_t *index, int64_t step, int count) {
     double found[RF_D_LANES];
     RF_UNROLL
     for (int i = 0; i < RF_D_LANES; i++)
-        found[i] = index[(i < count ? i : 0) * step];
+        found[i] = index[(i < count ? i : count - 1) * step];
     return md_not(vd_negative(vd_load(found)));
 }
 
@@ -162,8 +162,11 @@ RF_KERNEL rf_pairs rf_pairs_at(const rf_pair_arguments *a, rf_site s) {
                    {-y.y, y.x, zero},
                    y}};
     p.columns[6] = v3_fma(vd_set(-0.5), p.gap, y);
+    const vd cosine = v3_dot(moving.normal, fixed.normal);
     if (a->planar) {
-        p.metric = m3_add_outer(m3_diagonal(zero), vd_set(1), fixed.normal);
+        /* A chord of a curved surface is at right angles to the mean of its ends' normals. */
+        const v3 mean = v3_fma(cosine * cosine * cosine, moving.normal, fixed.normal);
+        p.metric = m3_add_outer(m3_diagonal(zero), 1.0 / v3_dot(mean, mean), mean);
     } else {
         const vd flat = vd_set(0.5 - 0.5 / RF_GICP_FLATNESS);
         p.metric = m3_inverse(
@@ -173,7 +176,7 @@ RF_KERNEL rf_pairs rf_pairs_at(const rf_pair_arguments *a, rf_site s) {
     p.square = v3_dot(p.gap, m3_apply(p.metric, p.gap));
     p.found = vd_select(found, vd_set(1), zero);
     p.weight = p.found * t->tolerance / (t->tolerance + p.square);
-    const vd across = v3_dot(gap, fixed.normal), cosine = v3_dot(moving.normal, fixed.normal);
+    const vd across = v3_dot(gap, fixed.normal);
     const vd miss = across * across / a->across + v3_dot(gap, gap) / a->along;
     p.agreement = p.found * cosine * cosine / vd_fma(miss, miss, vd_set(1));
     return p;

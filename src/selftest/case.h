@@ -84,7 +84,10 @@ rf_status rf_case_project(rf_run *run);
 rf_status rf_case_pose_pass(rf_run *run);
 rf_status rf_case_register(rf_run *run);
 rf_status rf_case_reconstruct(rf_run *run);
-/* The lowest bits of its variant are the rf_type of its arrays. */
+/* The variant of these two is the rf_type of their arrays. */
 rf_status rf_case_lie(rf_run *run);
+rf_status rf_case_nearest(rf_run *run);
+rf_status rf_case_prepare(rf_run *run);
+rf_status rf_case_align(rf_run *run);
 rf_status rf_case_graph(rf_run *run);
 rf_status rf_case_calibrate(rf_run *run);

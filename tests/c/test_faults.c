@@ -65,9 +65,15 @@ static const char *const JOBS[][2] = {
                          "\"fit\": {\"max_iterations\": 1, \"method\": \"fbp\", \"refine\": [\"axis\"]}}"},
     {"adjust.json", "{\"rayfit\": 1, \"task\": \"adjust\", \"graph\": {\"file\": \"graph.g2o\"}, \"fit\": "
                     "{\"covariance\": \"on\"}}"},
+    {"prepare.json", "{\"rayfit\": 1, \"task\": \"prepare_scan\", \"scans\": [{\"file\": \"cloud.pcd\"}], "
+                     "\"encoding\": \"compressed\", \"stages\": [{\"stage\": \"ring_filter\"}]}"},
+    {"align.json", "{\"rayfit\": 1, \"task\": \"align_points\", \"volume\": {\"phantom\": 3}, \"points\": "
+                   "{\"moving\": \"cloud.pcd\", \"search\": \"off\"}}"},
 };
 static const char *const INPUTS[][2] = {
     {"graph.g2o", "VERTEX_SE2 1 0 0 0\nVERTEX_SE2 2 1 1 0\nEDGE_SE2 1 2 1 0 0 1 0 0 1 0 1\n"},
+    {"cloud.pcd", "FIELDS x y z ring\nSIZE 4 4 4 1\nTYPE F F F I\nPOINTS 4\nDATA ascii\n30 0 0 0\n0 30 0 "
+                  "0\n0 0 30 1\n-9 9 9 1\n"},
 };
 static const char OLD[] = "an earlier result";
 

@@ -1,8 +1,10 @@
 /* libFuzzer targets for the parsers that are rayfit's own. FUZZ_TARGET names the one to build. */
 #include "io/bead_file.h"
+#include "io/cloud_file.h"
 #include "io/graph_file.h"
 #include "io/image_files.h"
 #include "io/job_file.h"
+#include "io/motion_file.h"
 #include "io/text_tables.h"
 
 #include <stdlib.h>
@@ -27,6 +29,10 @@ static rf_status parse(rf_scope *scope, const char *path, FILE *file) {
         return rf_graph_file_read(scope, path, &(rf_graph_file){0});
     if (!strcmp(FUZZ_TARGET, "beads"))
         return rf_bead_file_read(scope, path, &(rf_bead_file){0});
+    if (!strcmp(FUZZ_TARGET, "cloud"))
+        return rf_cloud_file_read(scope, path, &(rf_cloud_file *){0});
+    if (!strcmp(FUZZ_TARGET, "motion"))
+        return rf_samples_read(scope, path, (const char *const[]){"t", "wx", "wy", NULL}, &(rf_array){0});
     if (!strcmp(FUZZ_TARGET, "angles"))
         return rf_angles_parse(file, 2, 8, (double[8]){0}, &(int64_t){0}, scope->error);
     return rf_camera_parse(file, &(rf_camera){0}, scope->error);

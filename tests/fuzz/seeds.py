@@ -9,7 +9,7 @@ import numpy as np
 
 folder = Path(sys.argv[1])
 shutil.copytree(Path(__file__).parents[2] / "configs", folder / "job", dirs_exist_ok=True)
-for name in ["mrc", "angles", "camera", "graph", "beads"]:
+for name in ["mrc", "angles", "camera", "graph", "beads", "cloud", "motion"]:
     (folder / name).mkdir(exist_ok=True)
 for number, kind in enumerate(["i1", "<i2", ">u2", "<f2", ">f4"]):
     mrcfile.write(folder / "mrc" / str(number), np.arange(24).reshape(2, 3, 4).astype(kind), True, voxel_size=2)
@@ -20,3 +20,15 @@ for number, kind in enumerate(["i1", "<i2", ">u2", "<f2", ">f4"]):
 (folder / "graph" / "0").write_text("1 1 1\n0 0 1.5 -2\n" + "0.5\n" * 12)
 (folder / "graph" / "1").write_text("VERTEX_SE2 0 0 0 0\nVERTEX_SE2 7 1 0 0\nFIX 7\nEDGE_SE2 0 7 1 0 0 1 0 0 1 0 1\n")
 (folder / "beads" / "0").write_text('id,"x",y (mm),z,diameter\n' + "".join(f"a,{i},2,3,1\n" for i in range(6)))
+(folder / "motion" / "0").write_text("wy;time;note;wx\r\n1;0;a;2\r\n;;;\r\n3;0.5;b;4\r\n")
+PCD = b"FIELDS x y z _\nSIZE 4 4 1 2\nTYPE F F I U\nCOUNT 1 1 1 2\nWIDTH 1\nHEIGHT 1\nPOINTS 1\nDATA "
+PLY = b"ply\nformat %s 1.0\nelement face 1\nproperty list uchar int i\nelement vertex 1\n%send_header\n"
+XYZ = b"property float x\nproperty short y\nproperty double z\n"
+CLOUDS = [
+    PCD + b"ascii\n1 2 3 4 5\n",
+    PCD + b"binary\n" + bytes(13),
+    PCD + b"binary_compressed\n\x0e\0\0\0\x0d\0\0\0\x0c" + bytes(13),
+]
+CLOUDS += [PLY % (b"ascii", XYZ) + b"1 0\n1 2 3\n", PLY % (b"binary_big_endian", XYZ) + b"\1" + bytes(18)]
+for number, text in enumerate(CLOUDS):
+    (folder / "cloud" / str(number)).write_bytes(text)

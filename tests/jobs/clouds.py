@@ -105,7 +105,7 @@ def ring_rule(rows, ratio=1.03, length=0.05, last_point=True):
     order = order if last_point else order[:-1][ring[1:] == ring[:-1]]
     ring, d, turn = (
         rows["channel"][order],
-        rows["distance"][order].astype(float),
+        rows["distance"][order],
         np.diff(rows["azimuth"][order].astype(float)),
     )
     linked = (ring[1:] == ring[:-1]) & (np.maximum(d[1:], d[:-1]) < ratio * np.minimum(d[1:], d[:-1]))

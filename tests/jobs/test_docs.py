@@ -13,20 +13,22 @@ from command import RAYFIT, ROOT
 
 BOOK = ROOT / "book" / "src"
 EXAMPLES = ["adjust.json", "simulate.json", "register.json", "project_at_result.json", "scan.json", "reconstruct.json"]
+EXAMPLES += ["clean_scan.json", "align.json", "register_from_scan.json"]
 
 
 def test_every_example_runs_and_fits_the_schema(folder, book_digest):
     assert sorted(EXAMPLES) == sorted(path.name for path in (ROOT / "configs").glob("*.json"))
-    schema = folder.summary("schema")
+    schema, summaries = folder.summary("schema"), {}
     shutil.copytree(ROOT / "configs", folder.path, dirs_exist_ok=True)
     for name in EXAMPLES:
         jsonschema.validate(json.loads((folder / name).read_text()), schema)
-        summary = folder.summary("run", name)
+        summary = summaries[name] = folder.summary("run", name)
         assert book_digest(folder / summary["result"]) == summary["digest"]
-    assert (
-        scenes.corner_error(folder.read("pose/matrix", "pose.h5"), folder.read("pose/matrix", "radiographs.h5")) < 0.05
-    )
-    assert abs(summary["axis_column"] - 34.25) < 0.05
+    for name, most in [("pose.h5", 0.05), ("pose_from_scan.h5", 0.1)]:
+        assert (
+            scenes.corner_error(folder.read("pose/matrix", name), folder.read("pose/matrix", "radiographs.h5")) < most
+        )
+    assert abs(summaries["reconstruct.json"]["axis_column"] - 34.25) < 0.05
     expected = 1e4 * np.exp(-folder.read("exchange/data", "predicted.h5"))
     assert abs(np.std((folder.read("exchange/data", "radiographs.h5") - expected) / np.sqrt(expected)) - 1) < 0.02
 

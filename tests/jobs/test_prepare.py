@@ -283,7 +283,7 @@ def test_equal_files_the_stored_job_and_a_changed_input(folder):
     (folder / "again.json").write_text(json.dumps(json.loads(folder.read("job"))))
     folder.call("verify", "again.json")
     (folder / "3.pcd").write_bytes((folder / "1.pcd").read_bytes())
-    assert 'the input "scans[3]" changed' in folder.call("verify", "job.json", status=1).stdout
+    assert 'the input "scans[3]" changed' in folder.call("verify", "job.json", status=1).stderr
 
 
 def test_inspect_and_init(folder):

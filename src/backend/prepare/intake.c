@@ -26,7 +26,8 @@ rf_status rf_check_stage(const rf_prepare_stage *s, rf_error *error) {
         if (!(s->low[axis] <= s->high[axis]))
             return RF_REFUSE(error, "the box runs from %g to %g in %c, but its low corner must come first",
                              s->low[axis], s->high[axis], "xyz"[axis]);
-    if (s->kind == RF_PREPARE_RING_FILTER && !(s->distance_ratio > 1 && s->object_length >= 0))
+    if (s->kind == RF_PREPARE_RING_FILTER &&
+        !(s->distance_ratio > 1 && s->distance_ratio <= 1e15 && s->object_length >= 0))
         return RF_REFUSE(
             error,
             "the distance ratio is %g and the object length %g, but they must be above 1, and 0 or more",
@@ -182,8 +183,15 @@ rf_status rf_take_scan(rf_preparer *p, int sensor, const rf_sensor_scan *given, 
     const int64_t first = sensor ? p->sensors[sensor - 1].end : 0, count = scan.points.shape[0],
                   listed = rf_listed_before(p, sensor);
     rf_sensor *s = &p->sensors[sensor];
-    *s = (rf_sensor){first, first + count, listed,    scan.stamp,
-                     NAN,   INFINITY,      -INFINITY, !rf_array_given(&scan.azimuth)};
+    *s = (rf_sensor){first,
+                     first + count,
+                     listed,
+                     scan.stamp,
+                     NAN,
+                     INFINITY,
+                     -INFINITY,
+                     !rf_array_given(&scan.azimuth),
+                     scan.distance.type == RF_F32};
     rf_status status = staging.status;
     for (int64_t at = 0; status == RF_OK && at < count; at += BLOCK)
         status = take_block(p, s, &scan, at, error);

@@ -12,7 +12,7 @@ typedef struct rf_sensor {
     int64_t listed;     /* the end of its part of the list */
     double stamp, origin, from,
         to; /* the last three count from the stamp: its first, least and greatest time */
-    bool own_azimuths;
+    bool own_azimuths, narrow_distances;
 } rf_sensor;
 
 struct rf_preparer {

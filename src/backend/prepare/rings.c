@@ -59,9 +59,12 @@ void rf_prepare_ring_filter(rf_preparer *p, const rf_prepare_stage *stage) {
     for (int i = 0; i < p->sensor_count; i++) {
         const int64_t first = rf_listed_before(p, i), count = p->sensors[i].listed - first;
         if (count > 1) {
-            const rf_link_arguments k = {
-                polar, rf_mirror(p, p->sorted + first, count * (int64_t)sizeof *p->sorted),
-                rf_mirror(p, p->linked + first, 0), stage->distance_ratio, p->sensors[i].own_azimuths};
+            const rf_link_arguments k = {polar,
+                                         rf_mirror(p, p->sorted + first, count * (int64_t)sizeof *p->sorted),
+                                         rf_mirror(p, p->linked + first, 0),
+                                         stage->distance_ratio,
+                                         p->sensors[i].narrow_distances,
+                                         p->sensors[i].own_azimuths};
             rf_map_run(p->context, RF_MAP_link, &k, 1, 1, count - 1);
             rf_mirror_back(p, p->linked + first, count - 1);
         }

@@ -13,12 +13,15 @@ static const double TAILS = 3;
  * second a search may do better. */
 static const double POOR = 0.4, DOUBTFUL = 0.6;
 
+enum { FEW_PAIRS = 1024 };
+
 typedef struct fit {
     const rf_cloud *moving, *fixed;
     const rf_align_options *options;
     double first_scale, unit; /* the start's, and the moving cloud's size in fixed lengths */
     rf_surface surfaces[2];
-    rf_matcher matcher;
+    rf_matcher matchers[2]; /* of all moving samples, and of a few */
+    int level;
     int freedom;
     int64_t iterations;
 } fit;
@@ -58,13 +61,14 @@ static void write_pose(const fit *f, rf_sim3 pose, double matrix[16]) {
 }
 
 static rf_pair_sums evaluate(fit *f, rf_sim3 pose, double sigma, bool match) {
-    rf_matcher_set(&f->matcher, 0, pose, TAILS * sigma * sigma);
-    rf_matcher_run(&f->matcher, 1, match);
-    return f->matcher.sums[0];
+    rf_matcher *m = &f->matchers[f->level];
+    rf_matcher_set(m, 0, pose, TAILS * sigma * sigma);
+    rf_matcher_run(m, 1, match);
+    return m->sums[0];
 }
 
 static rf_status report(fit *f, const estimate *e, rf_error *error) {
-    rf_iteration iteration = {++f->iterations, 0, e->sums.terms[RF_PAIR_LOSS] * f->unit * f->unit};
+    rf_iteration iteration = {++f->iterations, f->level, e->sums.terms[RF_PAIR_LOSS] * f->unit * f->unit};
     write_pose(f, e->pose, iteration.pose);
     iteration.checksum = rf_checksum(0, &e->sums, sizeof e->sums);
     iteration.progress = 1 - 10.0 / (10.0 + (double)f->iterations);
@@ -80,10 +84,10 @@ static double fitted_sigma(const fit *f, const rf_pair_sums *sums) {
 }
 
 /* New matches can undo a step for ever. Each turning back halves the steps, so that such a cycle dies out. */
-static rf_status descend(fit *f, estimate *e, rf_error *error) {
+static rf_status settle(fit *f, estimate *e, int64_t last_iteration, rf_error *error) {
     rf_damping damping = rf_damping_start(1e-5);
     double last[7] = {0}, gain = 1;
-    for (int64_t left = f->options->max_iterations; left > 0 && !e->settled; left--) {
+    for (e->settled = false; f->iterations < last_iteration && !e->settled;) {
         e->sums = evaluate(f, e->pose, e->sigma, true);
         RF_TRY(report(f, e, error));
         if (e->sums.terms[RF_PAIR_FOUND] == 0)
@@ -104,10 +108,20 @@ static rf_status descend(fit *f, estimate *e, rf_error *error) {
             continue;
         damping.value = vd_max(damping.value, 1e-7);
         e->pose = trial;
-        e->settled = gain * gain * decrement < 0.05 && e->sigma < 1.2 * fitted;
+        e->settled = gain * gain * decrement < (f->level ? 4 : 0.05) && e->sigma < 1.2 * fitted;
         /* Far pairs keep their pull while the pose still moves. */
         e->sigma = vd_max(fitted, vd_min(e->sigma, gain * step.length));
     }
+    return RF_OK;
+}
+
+/* A few pairs go most of the way. */
+static rf_status descend(fit *f, estimate *e, rf_error *error) {
+    const int64_t first = f->iterations, most = rf_min(f->options->max_iterations, INT32_MAX);
+    f->level = 1;
+    RF_TRY(f->matchers[0].pairs > 2L * FEW_PAIRS ? settle(f, e, first + most / 2, error) : RF_OK);
+    f->level = 0;
+    RF_TRY(settle(f, e, first + most, error));
     e->sums = evaluate(f, e->pose, e->sigma, true);
     return RF_OK;
 }
@@ -135,7 +149,7 @@ static void transport(const fit *f, const estimate *e, rf_alignment *r) {
 
 static rf_status conclude(fit *f, estimate *e, rf_alignment *r, rf_error *error) {
     const double *terms = e->sums.terms, count = (double)f->surfaces[0].count;
-    RF_TRY(rf_align_doubt(&f->matcher, f->freedom, r, error));
+    RF_TRY(rf_align_doubt(f->matchers, e->pose, f->freedom, r, error));
     r->iterations = f->iterations;
     r->loss = terms[RF_PAIR_LOSS] * f->unit * f->unit;
     r->scale = e->pose.s * f->first_scale;
@@ -157,16 +171,19 @@ static rf_status align(fit *f, rf_context *context, rf_sim3 start, rf_alignment 
     RF_TRY(rf_surface_make(context, f->moving, f->moving->spread, o->voxel / f->first_scale, &f->surfaces[0],
                            error));
     RF_TRY(rf_surface_make(context, f->fixed, f->unit, o->voxel, &f->surfaces[1], error));
-    f->matcher = (rf_matcher){context, &f->surfaces[0], &f->surfaces[1], .radius = o->radius / f->unit,
-                              .k.planar = o->method == RF_ALIGN_PLANE};
-    rf_matcher_tolerate(&f->matcher, 0);
-    RF_TRY(rf_matcher_start(&f->matcher, f->surfaces[0].count, 1, error));
-    estimate best = {start, vd_min(f->matcher.radius, 1) / 2};
+    for (int level = 0; level < 2; level++) {
+        f->matchers[level] =
+            (rf_matcher){context, &f->surfaces[0], &f->surfaces[1], .radius = o->radius / f->unit,
+                         .k.planar = o->method == RF_ALIGN_PLANE};
+        rf_matcher_tolerate(&f->matchers[level], 0);
+        RF_TRY(rf_matcher_start(&f->matchers[level], level ? FEW_PAIRS : f->surfaces[0].count, 1, error));
+    }
+    estimate best = {start, vd_min(f->matchers->radius, 1) / 2};
     RF_TRY(descend(f, &best, error));
     const double agreeing = best.sums.terms[RF_PAIR_AGREEMENT];
     if (o->search == RF_SEARCH_ON ||
         (o->search == RF_SEARCH_AUTO && agreeing < DOUBTFUL * (double)f->surfaces[0].count)) {
-        estimate found = {best.pose, vd_min(f->matcher.radius / 2, sqrt(f->matcher.k.across))};
+        estimate found = {best.pose, vd_min(f->matchers->radius / 2, sqrt(f->matchers->k.across))};
         found.pose.s = 1;
         const rf_coarse problem = {context,         f->moving, f->fixed, &f->surfaces[0],
                                    &f->surfaces[1], f->unit,   o->voxel, f->freedom == 7};
@@ -191,7 +208,7 @@ rf_status rf_align_clouds(rf_context *context, const rf_cloud *moving, const rf_
              &options,
              start.s,
              moving->spread * start.s,
-             .matcher.context = context,
+             .matchers = {{context}, {context}},
              .freedom = options.scale ? 7 : 6};
     const v3 middle =
         v3_fma(start.s, rf_so3_act(start.q, v3_set(moving->middle)), v3_sub(start.t, v3_set(fixed->middle)));
@@ -199,9 +216,10 @@ rf_status rf_align_clouds(rf_context *context, const rf_cloud *moving, const rf_
                                            fixed->finite};
     const rf_status status =
         align(&f, context, (rf_sim3){v3_scale(1 / f.unit, middle), start.q, 1}, &r, error);
-    rf_matcher_release(&f.matcher);
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2; i++) {
+        rf_matcher_release(&f.matchers[i]);
         rf_surface_release(context, &f.surfaces[i]);
+    }
     if (status == RF_OK)
         *result = r;
     return rf_context_finish(context, status, error);

@@ -90,7 +90,7 @@ rf_status rf_align_coarsely(const rf_coarse *problem, rf_sim3 *pose, rf_error *e
 
 /* doubt.c: the covariance and the free directions, about the moving cloud's middle, at the matcher's last
  * pass */
-rf_status rf_align_doubt(const rf_matcher *m, int freedom, rf_alignment *result, rf_error *error);
+rf_status rf_align_doubt(rf_matcher *m, rf_sim3 pose, int freedom, rf_alignment *result, rf_error *error);
 
 /* align.c */
 rf_status rf_similarity_read(const double *matrix, rf_sim3 *pose, rf_error *error);

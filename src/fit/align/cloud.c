@@ -74,7 +74,7 @@ void rf_align_choose(const rf_cloud *moving, const rf_cloud *fixed, rf_align_opt
         o->radius = rounded(spread / 2);
     if (o->voxel == 0)
         o->voxel = rounded(rf_max(moving->finite, fixed->finite) <= FEW ? spread / 4096
-                                                                        : vd_min(o->radius / 4, spread / 24));
+                                                                        : vd_min(o->radius / 4, spread / 20));
 }
 
 static int64_t take_thinned(const rf_cloud *cloud, double unit, double voxel, double *points, uint32_t *list,

@@ -56,7 +56,26 @@ static sandwich sum_patches(const rf_matcher *m, const int32_t *matches, int n) 
     return s;
 }
 
-rf_status rf_align_doubt(const rf_matcher *m, int n, rf_alignment *r, rf_error *error) {
+/* Where the noise is as large as the gaps between samples, a point finds a nearer partner as it moves, and
+   the loss is softer than the bread says. This measures the share that is left, along a mix of all fitted
+   directions. */
+static double softening(rf_matcher *m, rf_sim3 pose, const double *values, const double *vectors,
+                        int free_count, int n, double weight) {
+    const double tolerance = m->trials->tolerance, energy = weight * tolerance / 4;
+    double step[7] = {0}, response = 0;
+    for (long k = free_count; k < n; k++)
+        for (int i = 0; i < n; i++)
+            step[i] += vectors[k * n + i] * sqrt(energy / values[k] / (n - free_count));
+    for (int side = 0; side < 2 && free_count < n; side++) {
+        rf_matcher_set(m, 0, rf_align_move(pose, step), tolerance);
+        rf_matcher_run(m, 1, true);
+        for (int i = 0; i < n; i++)
+            response += step[i] * m->sums->terms[RF_PAIR_GRADIENT + i] / 2, step[i] = -step[i];
+    }
+    return vd_clamp(response / energy, 0.05, 1);
+}
+
+rf_status rf_align_doubt(rf_matcher *m, rf_sim3 pose, int n, rf_alignment *r, rf_error *error) {
     int32_t *matches = rf_alloc(m->pairs, sizeof *matches);
     if (!matches)
         return RF_OUT_OF_MEMORY(error, "the matches");
@@ -80,6 +99,9 @@ rf_status rf_align_doubt(const rf_matcher *m, int n, rf_alignment *r, rf_error *
             else
                 inverse[e] += v[e / n] * v[e % n] / values[k];
     }
+    const double share = softening(m, pose, values, vectors, r->undetermined_count, n, s.weight);
+    for (int e = 0; e < n * n; e++)
+        inverse[e] /= share;
     /* FP32 holds no sample better than this. */
     for (int i = 0; i < n; i++)
         r->covariance[i][i] += 1e-15;
