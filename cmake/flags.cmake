@@ -21,6 +21,7 @@ add_library(rayfit_flags INTERFACE)
 set(c_options
     -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
     -Wno-missing-field-initializers
+    $<$<CONFIG:>:-O3> # inside a project that has chosen no build type
     $<$<BOOL:${RAYFIT_WERROR}>:-Werror>)
 target_compile_options(rayfit_flags INTERFACE "$<$<COMPILE_LANGUAGE:C>:${c_options}>")
 target_compile_definitions(rayfit_flags INTERFACE _GNU_SOURCE)

@@ -8,8 +8,21 @@
 
 #define RF_MAX_RANK 8
 
-/* RF_F16 is IEEE 754's half precision. */
-typedef enum rf_type { RF_NONE = 0, RF_U8, RF_U32, RF_F32, RF_F64, RF_F16, RF_U16, RF_I32, RF_I64 } rf_type;
+/* RF_F16 is IEEE 754's half precision. The last three occur only in stored results. */
+typedef enum rf_type {
+    RF_NONE = 0,
+    RF_U8,
+    RF_U32,
+    RF_F32,
+    RF_F64,
+    RF_F16,
+    RF_U16,
+    RF_I32,
+    RF_I64,
+    RF_I8,
+    RF_I16,
+    RF_U64
+} rf_type;
 
 /* A zeroed rf_array has the type RF_NONE, and stands for an optional array that is left out.
    `data` points at element (0, ..., 0). Elements must be aligned to their size. */

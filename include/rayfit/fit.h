@@ -7,7 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* What a fit reports after each iteration. Its pointers last until the callback returns. */
+/* What a fit reports after each iteration. Its pointers last until the callback returns. It may gain fields
+ * at its end. */
 typedef struct rf_iteration {
     int64_t number;        /* from 1 */
     int64_t level;         /* of the pyramid; 0 is the full resolution. Losses compare only within a level */

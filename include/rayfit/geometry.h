@@ -36,13 +36,13 @@ typedef struct rf_circle {
 } rf_circle;
 
 /* Writes 12 numbers for each angle. Multiples of 90 degrees give exactly axis-aligned views. */
-RF_API void rf_circle_vectors(const rf_circle *circle, const double *angles_deg, int64_t views,
-                              double *vectors);
+RF_API rf_status rf_circle_vectors(const rf_circle *circle, const double *angles_deg, int64_t views,
+                                   double *vectors);
 
 /* A grid centred on the origin, with the spacing (x, y, z). */
-RF_API void rf_grid_centred(const int64_t shape[3], const double spacing[3], rf_grid *grid);
+RF_API rf_status rf_grid_centred(const int64_t shape[3], const double spacing[3], rf_grid *grid);
 
 /* The centre of the grid in object space, about which poses turn. */
-RF_API void rf_grid_centre(const rf_grid *grid, double centre[3]);
+RF_API rf_status rf_grid_centre(const rf_grid *grid, double centre[3]);
 
 #endif

@@ -4,6 +4,7 @@
 #ifndef RAYFIT_JOB_H
 #define RAYFIT_JOB_H
 
+#include "rayfit/array.h"
 #include "rayfit/context.h"
 #include "rayfit/report.h"
 
@@ -19,10 +20,11 @@ typedef struct rf_job_options {
     /* `share` runs from 0 to 1. Returning other than 0 saves a checkpoint and gives RF_CANCELLED. */
     int (*on_progress)(void *user, double share);
     void *user;
+    const char *text; /* the job itself. Its file is then not read, and only gives the folder and a name */
 } rf_job_options;
 
 static inline rf_job_options rf_job_default(void) {
-    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL};
+    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL, NULL};
     return options;
 }
 
@@ -40,6 +42,12 @@ RF_API rf_status rf_job_verify(rf_context *context, const char *job, const rf_jo
 
 RF_API rf_status rf_results_diff(const char *first, const char *second, const rf_job_options *options,
                                  rf_report **report, rf_error *error);
+
+/* Is told of each data set of a result, and with an `attribute` of each of those: as a text, or as a dense
+   array with no data. For an array it returns the memory to fill, or NULL to pass it over. */
+typedef void *rf_result_taker(void *user, const char *path, const char *attribute, const char *text,
+                              const rf_array *array);
+RF_API rf_status rf_result_read(const char *file, rf_result_taker *take, void *user, rf_error *error);
 
 /* What a volume, observation or result file holds, and how a job would read it. */
 RF_API rf_status rf_file_inspect(const char *file, rf_report **report, rf_error *error);

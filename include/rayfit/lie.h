@@ -16,18 +16,22 @@ typedef enum rf_group {
 
 /* X and Y are elements, and x is a tangent. */
 typedef enum rf_lie_operation {
-    RF_LIE_EXP = 0,    /* (x) */
-    RF_LIE_LOG,        /* (X) */
-    RF_LIE_INV,        /* (X) */
-    RF_LIE_MUL,        /* (X, Y): X Y */
-    RF_LIE_ACT,        /* (X, p): on a point of 3 numbers, or a homogeneous one of 4 */
-    RF_LIE_ADJ,        /* (X, x): Ad(X) x */
-    RF_LIE_ADJT,       /* (X, x): Ad(X^-1) x */
-    RF_LIE_JINVP,      /* (X, x): Jl(Log X)^-1 x */
-    RF_LIE_RETR,       /* (X, x): Exp(x) X */
-    RF_LIE_MATRIX,     /* (X): 3 x 3 for SO3, and 4 x 4 for the others */
-    RF_LIE_FROM_MATRIX /* (a matrix of 3 x 3, 3 x 4 or 4 x 4): refused unless its block is within 1% of the
+    RF_LIE_EXP = 0,     /* (x) */
+    RF_LIE_LOG,         /* (X) */
+    RF_LIE_INV,         /* (X) */
+    RF_LIE_MUL,         /* (X, Y): X Y */
+    RF_LIE_ACT,         /* (X, p): on a point of 3 numbers, or a homogeneous one of 4 */
+    RF_LIE_ADJ,         /* (X, x): Ad(X) x */
+    RF_LIE_ADJT,        /* (X, x): Ad(X^-1) x */
+    RF_LIE_JINVP,       /* (X, x): Jl(Log X)^-1 x */
+    RF_LIE_RETR,        /* (X, x): Exp(x) X */
+    RF_LIE_MATRIX,      /* (X): 3 x 3 for SO3, and 4 x 4 for the others */
+    RF_LIE_FROM_MATRIX, /* (a matrix of 3 x 3, 3 x 4 or 4 x 4): refused unless its block is within 1% of the
                           group */
+    /* (X, g): a gradient by X, from the form of rf_lie_backward to that by X's own numbers, and back. These
+       two have no backward pass. */
+    RF_LIE_TO_PLAIN,
+    RF_LIE_FROM_PLAIN
 } rf_lie_operation;
 
 /* Arrays are FP16, FP32 or FP64, in any mix; the arithmetic is FP64. The last axis holds the numbers of one

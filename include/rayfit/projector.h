@@ -25,4 +25,11 @@ RF_API rf_status rf_project(rf_projector *projector, const rf_array *volume, con
 RF_API rf_status rf_backproject(rf_projector *projector, const rf_array *images, const double *pose,
                                 const rf_array *volume, rf_error *error);
 
+/* From the derivative of a loss by each pixel, FP32 or FP64, to those by the pose and by the geometry. Both
+   are optional, and on the host. The first is 4 x 4, and holds for changes that keep the matrix rigid. The
+   second has 12 numbers a view. */
+RF_API rf_status rf_project_backward(rf_projector *projector, const rf_array *volume, const double *pose,
+                                     const rf_array *seeds, double *pose_gradient, double *vectors_gradient,
+                                     rf_error *error);
+
 #endif

@@ -13,6 +13,10 @@
 /* Raised by any change that moves a bit of any result. */
 #define RF_NUMERICS 2
 
+/* RF_VERSION and RF_NUMERICS of the library that is running. */
+RF_API const char *rf_version(void);
+RF_API int rf_numerics(void);
+
 typedef enum rf_status {
     RF_OK = 0,
     RF_BAD_INPUT = 1,   /* an argument, a job or the contents of a file */
@@ -23,7 +27,8 @@ typedef enum rf_status {
     RF_CANCELLED = 6    /* a progress callback asked to stop */
 } rf_status;
 
-/* The last argument of every call that can fail. It may be NULL, and is written only on failure. */
+/* The last argument of every call that has a reason to give. It may be NULL, and is written only on failure.
+ */
 typedef struct rf_error {
     char message[2048];
 } rf_error;

@@ -11,12 +11,19 @@ typedef enum item { NOTHING, ELEMENT, TANGENT, POINT, MATRIX } item;
 static const struct signature {
     const char *name;
     item a, b, result;
-} signatures[] = {{"Exp", TANGENT, NOTHING, ELEMENT},       {"Log", ELEMENT, NOTHING, TANGENT},
-                  {"Inv", ELEMENT, NOTHING, ELEMENT},       {"Mul", ELEMENT, ELEMENT, ELEMENT},
-                  {"Act", ELEMENT, POINT, POINT},           {"Adj", ELEMENT, TANGENT, TANGENT},
-                  {"AdjT", ELEMENT, TANGENT, TANGENT},      {"Jinvp", ELEMENT, TANGENT, TANGENT},
-                  {"Retr", ELEMENT, TANGENT, ELEMENT},      {"matrix", ELEMENT, NOTHING, MATRIX},
-                  {"from_matrix", MATRIX, NOTHING, ELEMENT}};
+} signatures[] = {{"Exp", TANGENT, NOTHING, ELEMENT},
+                  {"Log", ELEMENT, NOTHING, TANGENT},
+                  {"Inv", ELEMENT, NOTHING, ELEMENT},
+                  {"Mul", ELEMENT, ELEMENT, ELEMENT},
+                  {"Act", ELEMENT, POINT, POINT},
+                  {"Adj", ELEMENT, TANGENT, TANGENT},
+                  {"AdjT", ELEMENT, TANGENT, TANGENT},
+                  {"Jinvp", ELEMENT, TANGENT, TANGENT},
+                  {"Retr", ELEMENT, TANGENT, ELEMENT},
+                  {"matrix", ELEMENT, NOTHING, MATRIX},
+                  {"from_matrix", MATRIX, NOTHING, ELEMENT},
+                  {"to_plain", ELEMENT, ELEMENT, ELEMENT},
+                  {"from_plain", ELEMENT, ELEMENT, ELEMENT}};
 
 static const char *const group_names[] = {"SO3", "SE3", "RxSO3", "Sim3"};
 
@@ -91,7 +98,7 @@ static rf_status broadcast(call *c, rf_error *error) {
 static rf_status prepare(call *c, rf_group group, rf_lie_operation operation, const rf_array *a,
                          const rf_array *b, rf_error *error) {
     *c = (call){group, operation};
-    if ((unsigned)group > RF_SIM3 || (unsigned)operation > RF_LIE_FROM_MATRIX)
+    if ((unsigned)group > RF_SIM3 || (unsigned)operation > RF_LIE_FROM_PLAIN)
         return RF_REFUSE(error, "there is no Lie group %d with an operation %d", (int)group, (int)operation);
     c->kinds = signatures[operation];
     RF_TRY(check_argument(c, a, "the first argument", c->kinds.a, error));
@@ -217,6 +224,8 @@ static void sum_gradient(const rf_context *context, const target *g) {
 
 static rf_status backward(call *c, rf_staging *staging, const rf_array *by_result, target g[2],
                           rf_error *error) {
+    if (c->operation > RF_LIE_FROM_MATRIX)
+        return RF_REFUSE(error, "it has no backward pass");
     RF_TRY(rf_array_check(by_result, "the gradient by the result", TYPES, RF_INPUT, &c->result, error));
     if (rf_array_given(&g[0].out))
         RF_TRY(

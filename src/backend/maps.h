@@ -11,6 +11,7 @@
 #include "projector/aligned.h"
 #include "projector/resample.h"
 #include "projector/scan_terms.h"
+#include "projector/view_terms.h"
 
 // clang-format off
 #define RF_VOLUME_MAPS(DO)                                                                   \
@@ -37,6 +38,7 @@
     DO(seed, seed, rf_scan_arguments, RF_D_LANES, 1)                                         \
     DO(seed_motion, seed_motion, rf_scan_arguments, RF_D_LANES, 1 + RF_MOTIONS)              \
     DO(inform_motion, inform_motion, rf_scan_arguments, RF_D_LANES, RF_MOTION_PAIRS)         \
+    DO(view_gradient, view_gradient, rf_view_arguments, RF_D_LANES, RF_VIEW_TERMS)           \
     DO(logarithm, logarithm, rf_logarithm_arguments, RF_D_LANES, 0)                          \
     DO(match_line, match_line, rf_match_arguments, RF_D_LANES, RF_MATCH_ROW(RF_MATCH_POSE))  \
     DO(match_pose, match_pose, rf_match_arguments, RF_D_LANES, RF_MATCH_TERMS)               \

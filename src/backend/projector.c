@@ -9,13 +9,6 @@
 
 #include <stdlib.h>
 
-struct rf_projector {
-    rf_context *context;
-    rf_scene scene;
-    void *work, *adjoint_work;
-    double vectors[];
-};
-
 static rf_status create(rf_context *context, const rf_grid *grid, const rf_geometry *geometry,
                         rf_projector **projector, rf_error *error) {
     if (!context || !projector)

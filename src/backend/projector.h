@@ -3,6 +3,14 @@
 
 #include "backend/backend.h"
 #include "pose/placement.h"
+#include "rayfit/projector.h"
+
+struct rf_projector {
+    rf_context *context;
+    rf_scene scene;
+    void *work, *adjoint_work;
+    double vectors[];
+};
 
 static inline rf_stance rf_stance_of(rf_se3 placement) {
     const m3 rotation = rf_so3_matrix(placement.q);

@@ -11,16 +11,21 @@
 #define RF_REAL_TYPES (RF_TYPES(RF_F32) | RF_TYPES(RF_F64))
 
 RF_INLINE int64_t rf_type_bytes(rf_type type) {
-    return type == RF_U8                      ? 1
-           : type == RF_F16 || type == RF_U16 ? 2
-           : type == RF_F64 || type == RF_I64 ? 8
-                                              : 4;
+    return type == RF_U8 || type == RF_I8                       ? 1
+           : type == RF_F16 || type == RF_U16 || type == RF_I16 ? 2
+           : type == RF_F64 || type == RF_I64 || type == RF_U64 ? 8
+                                                                : 4;
 }
 /* NumPy's letter. */
 static inline char rf_type_kind(rf_type type) {
-    return type == RF_U8 || type == RF_U16 || type == RF_U32 ? 'u'
-           : type == RF_I32 || type == RF_I64                ? 'i'
-                                                             : 'f';
+    return "?uufffuiiiiu"[type];
+}
+/* RF_NONE if there is none. */
+static inline rf_type rf_type_of(char kind, int64_t bytes) {
+    rf_type type = RF_U64;
+    while (type != RF_NONE && (rf_type_kind(type) != kind || rf_type_bytes(type) != bytes))
+        type = (rf_type)(type - 1);
+    return type;
 }
 static inline int64_t rf_array_count(const rf_array *array) {
     return rf_size_product(array->shape, array->rank);

@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A projection is hundreds of short runs, and waking a sleeper costs as much as one of them. */
 static const double SPIN_SECONDS = 300e-6;
@@ -38,6 +39,7 @@ struct rf_pool {
     pthread_mutex_t lock;
     pthread_cond_t work_posted, work_done;
     int threads, started;
+    pid_t process; /* a fork has none of the workers, and the lock may have been held */
     seat seats[];
 };
 
@@ -112,6 +114,7 @@ rf_status rf_pool_create(int threads, rf_pool **pool, rf_error *error) {
     pthread_cond_init(&made->work_posted, NULL);
     pthread_cond_init(&made->work_done, NULL);
     made->threads = threads;
+    made->process = getpid();
     for (int i = 0; i < threads; i++)
         made->seats[i].pool = made;
 
@@ -136,8 +139,10 @@ rf_status rf_pool_create(int threads, rf_pool **pool, rf_error *error) {
 }
 
 void rf_pool_destroy(rf_pool *pool) {
-    if (!pool)
+    if (!pool || pool->process != getpid()) {
+        free(pool);
         return;
+    }
     pool->closing = true;
     wake(pool, &pool->work_posted);
     for (int i = 1; i <= pool->started; i++)
@@ -149,7 +154,7 @@ void rf_pool_destroy(rf_pool *pool) {
 }
 
 void rf_pool_run(rf_pool *pool, int64_t count, rf_task *task, void *argument) {
-    if (pool->threads == 1 || count < 2) {
+    if (pool->threads == 1 || count < 2 || pool->process != getpid()) {
         for (int64_t i = 0; i < count; i++)
             task(argument, i);
         return;

@@ -3,14 +3,13 @@
 
 #include "backend/memory.h"
 #include "fit/survey.h"
-
-typedef enum rf_window { RF_RAMP, RF_SHEPP_LOGAN, RF_COSINE, RF_HAMMING, RF_HANN } rf_window;
+#include "rayfit/reconstruct.h"
 
 typedef struct rf_fbp_call {
     const rf_context *context;
     rf_grid grid;
     rf_geometry geometry;
-    rf_window window;
+    rf_fbp_filter window;
     rf_survey survey;
     const float *depth; /* on the host: the measured line integrals, with NaN where there is none */
     float *volume;      /* out, on the host */

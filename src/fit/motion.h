@@ -10,8 +10,8 @@
 #include "base/alloc.h"
 #include "projector/geometry.h"
 #include "projector/scan_terms.h"
+#include "rayfit/reconstruct.h"
 
-enum { RF_REFINE_AXIS = 1, RF_REFINE_SHIFT = 2, RF_REFINE_ANGLE = 4, RF_REFINE_RIGID = 8 };
 enum { RF_AXIS_COLUMN, RF_AXIS_TILT, RF_AXIS_PARAMETERS };
 enum { RF_MOST_GAUGES = 10 };
 

@@ -1,5 +1,6 @@
 #include "fit/reconstruct.h"
 
+#include "backend/objective.h"
 #include "base/error.h"
 #include "fit/scan_shape.h"
 
@@ -49,6 +50,19 @@ static void lay_out(rf_reconstruction *fit, rf_arena *host, rf_arena *arena) {
     fit->backend_state_bytes = start + arena->used;
     p->air = fit->survey.air;
     rf_volume_problem_lay_out(p, fit->refine, rf_pixel_at_axis(&full->geometry, 0), host, arena);
+}
+
+rf_status rf_reconstruction_survey(rf_reconstruction *fit, const rf_geometry *geometry,
+                                   const rf_observations *observations, float **depth, rf_error *error) {
+    rf_pyramid *pyramid = &fit->problem.pyramid;
+    const rf_context host = rf_context_on_host(fit->problem.context);
+    RF_TRY(rf_observations_prepare(observations, RF_FORM_DEPTH, &pyramid->model, &pyramid->levels[0].observed,
+                                   error));
+    *depth = rf_alloc(rf_geometry_pixels(geometry), sizeof(float));
+    return *depth && rf_survey_scan(&host, geometry, pyramid->model, &pyramid->levels[0].observed,
+                                    observations->mask.data, *depth, &fit->survey)
+               ? RF_OK
+               : RF_OUT_OF_MEMORY(error, "the line integrals");
 }
 
 rf_footprint rf_reconstruction_bytes(rf_reconstruction fit) {

@@ -30,6 +30,11 @@ typedef struct rf_reconstruction {
     void *host_memory, *memory;
 } rf_reconstruction;
 
+/* Fills the model, the observations and the survey. All is on the host, and the mask is dense and may be
+ * written. The caller frees `depth`, the measured line integrals. */
+rf_status rf_reconstruction_survey(rf_reconstruction *fit, const rf_geometry *geometry,
+                                   const rf_observations *observations, float **depth, rf_error *error);
+
 /* The memory that rf_reconstruction_create takes. Reads no pixel. */
 rf_footprint rf_reconstruction_bytes(rf_reconstruction fit);
 
@@ -48,3 +53,12 @@ double rf_reconstruction_progress(const rf_reconstruction *fit);
    the problem holds the moved vectors and the motions' covariances, and the stage's noise is that of the
    residuals. */
 double rf_reconstruction_conclude(rf_reconstruction *fit);
+
+/* reconstructed.c: what a concluded fit has found */
+
+/* Slices of the wanted volume, out of the padded one. */
+rf_status rf_reconstruction_crop(const rf_reconstruction *fit, const int64_t shape[3], int64_t first,
+                                 int64_t count, float *to, rf_error *error);
+/* One of (view, RF_MOTIONS), in pixels, mm or radians. */
+double rf_reconstruction_motion(const rf_reconstruction *fit, int64_t index, double *sigma);
+void rf_reconstruction_axis(const rf_reconstruction *fit, double axis[2], double sigma[2]);

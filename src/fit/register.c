@@ -6,6 +6,7 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/fpmode.h"
+#include "fit/iteration.h"
 #include "fit/match.h"
 #include "fit/quadratic.h"
 #include "fit/structure.h"
@@ -22,7 +23,6 @@ static const double EDGE_GAP = 0.25, EDGE_FALL = 50;
 
 typedef struct fit {
     const rf_register_options *options;
-    const fenv_t *callers_mode;
     v3 centre;
     rf_pose_problem problem;
     rf_search search;
@@ -49,11 +49,7 @@ static rf_status report(const fit *f, rf_error *error) {
                               .state = search,
                               .state_bytes = sizeof *search};
     rf_placement_to_pose(search->candidates[0].placement, f->centre, iteration.pose);
-    rf_fp_leave(f->callers_mode);
-    const int stop = f->options->on_iteration(f->options->user, &iteration);
-    (void)rf_fp_enter();
-    return stop ? RF_FAIL(error, RF_CANCELLED, "stopped after iteration %lld", (long long)search->iterations)
-                : RF_OK;
+    return rf_iteration_report(f->options->on_iteration, f->options->user, &iteration, error);
 }
 
 /* Whether the search is worth starting: RF_CONVERGED if so, and otherwise why not. */
@@ -216,7 +212,7 @@ rf_status rf_register(rf_context *context, const rf_grid *grid, const rf_array *
                       const rf_register_options *options, rf_registration *result, rf_error *error) {
     const rf_register_options defaults = rf_register_default();
     const fenv_t mode = rf_fp_enter();
-    fit f = {.options = options ? options : &defaults, .callers_mode = &mode};
+    fit f = {.options = options ? options : &defaults};
     rf_status status = check_arguments(context, grid, volume, geometry, f.options, result, error);
     if (status == RF_OK)
         status = run(&f, context, &(rf_scene){*grid, *geometry, *volume}, observations, result, error);

@@ -42,12 +42,9 @@ static void convert(const rf_point_field *f, int64_t count, double *to, int64_t 
 }
 
 rf_status rf_field_array(rf_cloud_file *file, const rf_point_field *f, rf_array *array) {
-    static const rf_type known[] = {RF_U8, RF_U16, RF_U32, RF_I32, RF_I64, RF_F32, RF_F64};
-    for (int i = 0; i < RF_COUNT(known); i++)
-        if (rf_type_kind(known[i]) == f->kind && rf_type_bytes(known[i]) == f->bytes) {
-            *array = (rf_array){f->values, known[i], 1, {file->count}, {rf_field_bytes(f)}};
-            return RF_OK;
-        }
+    *array = (rf_array){f->values, rf_type_of(f->kind, f->bytes), 1, {file->count}, {rf_field_bytes(f)}};
+    if (array->type <= RF_I64)
+        return RF_OK;
     *array = rf_array_dense(rf_scope_alloc(file->words.scope, file->count, sizeof(double), "the points"),
                             RF_F64, 1, &file->count);
     RF_NEED(array->data);

@@ -295,18 +295,19 @@ static rf_status take_keys(rf_job *job, const cJSON *root) {
 }
 
 static rf_status read_keys(rf_job *job) {
-    char *text;
-    size_t length;
+    char *text = NULL;
+    size_t length = 0;
     cJSON *root;
-    RF_TRY(read_text(job->scope, job->path, &text, &length));
-    RF_TRY(rf_json_parse(job->scope, text, length, &root));
+    const char *given = job->scope->options.text;
+    RF_TRY(given ? RF_OK : read_text(job->scope, job->path, &text, &length));
+    RF_TRY(rf_json_parse(job->scope, given ? given : text, given ? strlen(given) : length, &root));
     return take_keys(job, root);
 }
 
 rf_status rf_job_read(rf_scope *scope, const char *path, rf_job *job) {
     *job = (rf_job){.scope = scope, .path = path, .filled = rf_json_root(scope)};
     RF_NEED(job->filled);
-    RF_TRY(rf_scope_add_source(scope, path));
+    RF_TRY(path && scope->options.text ? RF_OK : rf_scope_add_source(scope, path));
     return rf_scope_blame(scope, read_keys(job), path);
 }
 

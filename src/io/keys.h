@@ -140,7 +140,6 @@ typedef enum rf_task_name {
 } rf_task_name;
 typedef enum rf_units { RF_PER_MM, RF_HOUNSFIELD } rf_units;
 typedef enum rf_kind { RF_KIND_COUNTS, RF_KIND_TRANSMISSION, RF_KIND_LINE_INTEGRAL } rf_kind;
-typedef enum rf_method { RF_METHOD_STATISTICAL, RF_METHOD_FBP } rf_method;
 enum { RF_LOSS_AUTO = 5 };
 
 typedef enum rf_key_type {

@@ -3,13 +3,6 @@
 #include "io/json.h"
 #include "numeric/trig.h"
 
-/* In pixels: what the volume's own error adds. book/src/reconstruction.md has the evidence. */
-static const double VOLUME_ERROR = 0.01;
-
-static double deviation(const rf_reconstruction *fit, double variance) {
-    return variance > 0 ? sqrt(fit->state->stage.noise * variance + VOLUME_ERROR * VOLUME_ERROR) : 0;
-}
-
 /* Each part is some of every view's motions. */
 static const struct part {
     unsigned refine;
@@ -29,8 +22,9 @@ static rf_status store_part(rf_scope *scope, const rf_reconstruction *fit, const
         const int64_t n = part->first + i % part->count, at = i / part->count * RF_MOTIONS + n;
         const double parameter = fit->descent.at.parameters[at];
         /* Turning the object one way is turning the view the other. */
-        values[i] = (part->refine == RF_REFINE_ANGLE ? -m->scale[n] : m->scale[n]) * parameter + 0.0;
-        values[count + i] = m->scale[n] * deviation(fit, fit->problem.covariances[at * RF_MOTIONS + n]);
+        values[i] = (part->refine == RF_REFINE_ANGLE ? -1 : 1) *
+                        rf_reconstruction_motion(fit, at, values + count + i) +
+                    0.0;
         square += parameter * parameter;
     }
     rf_result_add_doubles(&outcome->result, part->path, NULL, values, 1 + (part->count > 1), shape);
@@ -44,15 +38,9 @@ static rf_status store_part(rf_scope *scope, const rf_reconstruction *fit, const
 static rf_status store_axis(rf_plan *plan, const rf_reconstruction *fit, rf_outcome *outcome,
                             rf_error *text) {
     const rf_motion *m = &fit->problem.motion;
-    const double *found = fit->descent.at.parameters + m->count - RF_AXIS_PARAMETERS;
-    const double *variance = fit->problem.covariances + rf_motion_covariance_doubles(m) - RF_AXIS_PARAMETERS;
     double *axis = rf_scope_alloc(plan->scope, 4, sizeof *axis, "the geometry");
     RF_NEED(axis);
-    const double scale[RF_AXIS_PARAMETERS] = {-1, m->scale[RF_MOTIONS - 1]};
-    for (int i = 0; i < RF_AXIS_PARAMETERS; i++) {
-        axis[i] = scale[i] * found[i] + 0.0;
-        axis[2 + i] = fabs(scale[i]) * deviation(fit, variance[i]);
-    }
+    rf_reconstruction_axis(fit, axis, axis + 2);
     rf_result_add_doubles(&outcome->result, "/geometry/axis", NULL, axis, 1, (const int64_t[]){2});
     rf_result_add_doubles(&outcome->result, "/geometry/axis_sigma", NULL, axis + 2, 1, (const int64_t[]){2});
     plan->views.axis_column += axis[0];

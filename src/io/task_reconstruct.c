@@ -1,6 +1,5 @@
 /* The task `reconstruct`: a survey of the scan, then the statistical fit, FBP, or the first for the geometry
    and the second for the volume. */
-#include "backend/objective.h"
 #include "base/checksum.h"
 #include "fit/fbp.h"
 #include "fit/scan_shape.h"
@@ -55,23 +54,18 @@ static rf_status start_task(rf_plan *plan) {
     }
     RF_TRY(rf_job_fill(job, RF_KEY_PRIOR));
     t->fit.smoothing = rf_job_number(job, RF_KEY_PRIOR);
-    return rf_job_has(job, RF_KEY_MAX_ITERATIONS) ? RF_OK
-                                                  : rf_job_set_number(job, RF_KEY_MAX_ITERATIONS, 2000);
+    return rf_job_has(job, RF_KEY_MAX_ITERATIONS)
+               ? RF_OK
+               : rf_job_set_number(job, RF_KEY_MAX_ITERATIONS,
+                                   (double)rf_reconstruct_default().max_iterations);
 }
 
 static rf_status survey(task *t) {
     rf_plan *plan = t->plan;
     rf_scope *scope = plan->scope;
-    rf_pyramid *pyramid = &t->fit.problem.pyramid;
-    rf_survey *found = &t->fit.survey;
-    const rf_context host = rf_context_on_host(plan->context);
-    RF_TRY(rf_observations_prepare(&plan->observations, RF_FORM_DEPTH, &pyramid->model,
-                                   &pyramid->levels[0].observed, scope->error));
-    t->depth = rf_alloc(rf_geometry_pixels(&plan->views.geometry), sizeof(float));
-    if (!t->depth ||
-        !rf_survey_scan(&host, &plan->views.geometry, pyramid->model, &pyramid->levels[0].observed,
-                        plan->observations.mask.data, t->depth, found))
-        return RF_OUT_OF_MEMORY(scope->error, "the line integrals");
+    const rf_survey *found = &t->fit.survey;
+    RF_TRY(rf_reconstruction_survey(&t->fit, &plan->views.geometry, &plan->observations, &t->depth,
+                                    scope->error));
     if (!t->fbp) {
         free(t->depth);
         t->depth = NULL;
@@ -92,7 +86,7 @@ static rf_status survey(task *t) {
 static rf_fbp_call fbp_call(const task *t) {
     const rf_plan *plan = t->plan;
     return (rf_fbp_call){plan->context,        plan->volume.grid,
-                         plan->views.geometry, (rf_window)rf_job_choice(&plan->job, RF_KEY_FILTER),
+                         plan->views.geometry, (rf_fbp_filter)rf_job_choice(&plan->job, RF_KEY_FILTER),
                          t->fit.survey,        t->depth};
 }
 
@@ -184,23 +178,9 @@ static rf_status run_fit(task *t, rf_outcome *outcome) {
     return rf_context_finish(t->plan->context, RF_OK, scope->error);
 }
 
-/* Slices of the wanted volume, out of the padded one. */
 static rf_status crop(const rf_entry *entry, int64_t first, int64_t count, void *to) {
     const task *t = entry->source;
-    const int64_t *n = entry->set.shape, *padded = t->fit.problem.pyramid.levels[0].scene.grid.shape;
-    const int64_t floats = (n[1] - 1) * padded[2] + n[2];
-    float *slice = rf_alloc(floats, sizeof *slice), *out = to;
-    if (!slice)
-        return RF_OUT_OF_MEMORY(t->plan->scope->error, "a slice");
-    for (int64_t z = first + (padded[0] - n[0]) / 2; count > 0; z++, count--) {
-        const int64_t corner = (z * padded[1] + (padded[1] - n[1]) / 2) * padded[2] + (padded[2] - n[2]) / 2;
-        rf_backend_copy(t->plan->context, slice, t->fit.descent.at.voxels + corner,
-                        floats * (int64_t)sizeof *slice);
-        for (int64_t y = 0; y < n[1]; y++, out += n[2])
-            memcpy(out, slice + y * padded[2], (size_t)n[2] * sizeof *slice);
-    }
-    free(slice);
-    return rf_context_finish(t->plan->context, RF_OK, t->plan->scope->error);
+    return rf_reconstruction_crop(&t->fit, entry->set.shape, first, count, to, t->plan->scope->error);
 }
 
 static rf_status run_fbp(task *t, rf_entry *volume) {

@@ -219,7 +219,7 @@ RF_KERNEL void rf_descend(rf_queries *q, rf_lists *l, const rf_nearest_arguments
             const bool swapped = two & (!one | rf_prefers(q, first, second, wide));
             stack[height] = box->first + !swapped;
             height += one & two;
-            box = one | two ? rf_box_at(c, box->first + swapped, wide) : NULL;
+            box = (one | two) ? rf_box_at(c, box->first + swapped, wide) : NULL;
         }
         /* Of points in one place, only the first K can win. */
         const int64_t count = box ? rf_min(box->count, rf_max(a->index.shape[2], RF_LEAF)) : 0;

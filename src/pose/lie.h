@@ -12,6 +12,17 @@ typedef struct rf_lie_arguments {
     rf_records a_gradient, b_gradient;
 } rf_lie_arguments;
 
+/* A step (tau, phi, sigma) adds tau + phi x t + sigma t to t, (phi / 2, 0) q to q, and sigma s to s. */
+RF_KERNEL rf_tangent rf_from_plain(rf_sim3 x, rf_sim3 g) {
+    return (rf_tangent){g.t, v3_fma(vd_set(0.5), rf_so3_mul(g.q, rf_so3_inv(x.q)).v, v3_cross(x.t, g.t)),
+                        vd_fma(x.s, g.s, v3_dot(x.t, g.t))};
+}
+
+RF_KERNEL rf_sim3 rf_to_plain(rf_sim3 x, rf_tangent g) {
+    const v3 turn = v3_scale(vd_set(2), v3_sub(g.phi, v3_cross(x.t, g.tau)));
+    return (rf_sim3){g.tau, rf_so3_mul((rf_so3){turn, vd_set(0)}, x.q), (g.sigma - v3_dot(x.t, g.tau)) / x.s};
+}
+
 RF_KERNEL void rf_map_lie(const rf_lie_arguments *k, rf_site s, int width, vd *terms) {
     (void)width, (void)terms;
     const rf_group group = k->group;
@@ -38,6 +49,8 @@ RF_KERNEL void rf_map_lie(const rf_lie_arguments *k, rf_site s, int width, vd *t
     case RF_LIE_RETR:
         rf_sim3_pack(group, rf_sim3_mul(rf_sim3_exp(group, rf_tangent_unpack(group, b)), x), out);
         break;
+    case RF_LIE_TO_PLAIN: rf_sim3_pack(group, rf_to_plain(x, rf_tangent_unpack(group, b)), out); break;
+    case RF_LIE_FROM_PLAIN: rf_tangent_pack(group, rf_from_plain(x, rf_sim3_unpack(group, b)), out); break;
     default: rf_sim3_to_matrix(x, out);
     }
     rf_records_store(&k->result, s.index, s.count, out);

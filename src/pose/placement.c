@@ -62,21 +62,27 @@ void rf_covariance_carry(double *covariance, int freedom, const rf_carriage *by)
             covariance[row * freedom + column] = covariance[column * freedom + row];
 }
 
-void rf_pose_compose(const double rotation[3], const double translation[3], const double centre[3],
-                     double pose[16]) {
+rf_status rf_pose_compose(const double rotation[3], const double translation[3], const double centre[3],
+                          double pose[16]) {
+    if (!rotation || !translation || !centre || !pose)
+        return RF_BAD_INPUT;
     const fenv_t mode = rf_fp_enter();
     const rf_se3 placement = {v3_add(v3_set(centre), v3_set(translation)), rf_so3_exp(v3_set(rotation))};
     rf_placement_to_pose(placement, v3_set(centre), pose);
     rf_fp_leave(&mode);
+    return RF_OK;
 }
 
-void rf_pose_decompose(const double pose[16], const double centre[3], double rotation[3],
-                       double translation[3]) {
+rf_status rf_pose_decompose(const double pose[16], const double centre[3], double rotation[3],
+                            double translation[3]) {
+    if (!pose || !centre || !rotation || !translation)
+        return RF_BAD_INPUT;
     const fenv_t mode = rf_fp_enter();
     const rf_se3 placement = rf_placement_from_pose(pose, v3_set(centre));
     v3_store(translation, v3_sub(placement.t, v3_set(centre)));
     v3_store(rotation, rf_so3_log(placement.q));
     rf_fp_leave(&mode);
+    return RF_OK;
 }
 
 static rf_status check_rigid(const double *pose, rf_error *error) {

@@ -11,7 +11,10 @@ static const double SHORTEST = 1e-15, LONGEST = 1e15;
 /* The least volume of a box of three unit vectors that still counts as a box. */
 static const double FLATTEST = 1e-6;
 
-void rf_circle_vectors(const rf_circle *circle, const double *angles_deg, int64_t views, double *vectors) {
+rf_status rf_circle_vectors(const rf_circle *circle, const double *angles_deg, int64_t views,
+                            double *vectors) {
+    if (!circle || (unsigned)circle->beam > RF_PARALLEL || views < 0 || (views && !(angles_deg && vectors)))
+        return RF_BAD_INPUT;
     const fenv_t mode = rf_fp_enter();
     const bool cone = circle->beam == RF_CONE;
     for (int64_t i = 0; i < views; i++) {
@@ -27,9 +30,12 @@ void rf_circle_vectors(const rf_circle *circle, const double *angles_deg, int64_
             view[j] += 0.0; /* no -0 for a reader to puzzle over */
     }
     rf_fp_leave(&mode);
+    return RF_OK;
 }
 
-void rf_grid_centred(const int64_t shape[3], const double spacing[3], rf_grid *grid) {
+rf_status rf_grid_centred(const int64_t shape[3], const double spacing[3], rf_grid *grid) {
+    if (!shape || !spacing || !grid)
+        return RF_BAD_INPUT;
     const fenv_t mode = rf_fp_enter();
     *grid = (rf_grid){{shape[0], shape[1], shape[2]}, {[15] = 1}};
     for (long i = 0; i < 3; i++) {
@@ -37,15 +43,19 @@ void rf_grid_centred(const int64_t shape[3], const double spacing[3], rf_grid *g
         grid->affine[4 * i + 3] = 0.5 * spacing[i] * (double)(1 - shape[2 - i]);
     }
     rf_fp_leave(&mode);
+    return RF_OK;
 }
 
-void rf_grid_centre(const rf_grid *grid, double centre[3]) {
+rf_status rf_grid_centre(const rf_grid *grid, double centre[3]) {
+    if (!grid || !centre)
+        return RF_BAD_INPUT;
     const fenv_t mode = rf_fp_enter();
     const double *a = grid->affine;
     const v3 middle = {0.5 * (double)(grid->shape[2] - 1), 0.5 * (double)(grid->shape[1] - 1),
                        0.5 * (double)(grid->shape[0] - 1)};
     v3_store(centre, v3_add(m3_apply(m3_set(a, 4), middle), (v3){a[3], a[7], a[11]}));
     rf_fp_leave(&mode);
+    return RF_OK;
 }
 
 /* The index of the first number that is not finite or is absurdly large, or -1. */

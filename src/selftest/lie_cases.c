@@ -52,6 +52,12 @@ static rf_status check_group(rf_run *run, rf_group group, rooms r) {
         b.shape[b.rank - 1] = op == RF_LIE_ACT ? 3 + group % 2 : b.shape[b.rank - 1];
         RF_TRY(both_passes(run, group, op, &elements[0], op < RF_LIE_MUL ? NULL : &b, &r, &unused));
     }
+    for (rf_lie_operation op = RF_LIE_TO_PLAIN; op <= RF_LIE_FROM_PLAIN; op++) {
+        const rf_array restated = described(r.result, elements[0]),
+                       gradient = described(r.gradient, elements[0]);
+        RF_TRY(rf_lie(run->context, group, op, &elements[0], &gradient, &restated, run->error));
+        rf_run_fold_array(run, &restated);
+    }
     rooms own = r;
     own.result = r.matrices;
     RF_TRY(both_passes(run, group, RF_LIE_MATRIX, &elements[1], NULL, &own, &matrices));

@@ -82,6 +82,19 @@ static rf_status backproject(rf_run *run, const rf_stand *s, const double *pose)
     return RF_OK;
 }
 
+/* With the images as seeds. */
+static rf_status project_backward(rf_run *run, const rf_stand *s, const double *pose) {
+    const rf_array found = rf_run_array(run, RF_F64, 1, (const int64_t[]){16 + 12 * s->scene.geometry.views});
+    rf_projector *projector;
+    RF_TRY(run->status);
+    RF_TRY(rf_projector_create(run->context, &s->scene.grid, &s->scene.geometry, &projector, run->error));
+    run->status = rf_project_backward(projector, &s->scene.volume, pose, &s->images, found.data,
+                                      (double *)found.data + 16, run->error);
+    rf_projector_destroy(projector);
+    rf_run_fold_array(run, &found);
+    return run->status;
+}
+
 rf_status rf_case_project(rf_run *run) {
     for (int n = 0; n < (run->timed ? 1 : RF_COUNT(AWKWARD)); n++) {
         const rf_layout *l = !run->timed                      ? &AWKWARD[n]
@@ -99,6 +112,8 @@ rf_status rf_case_project(rf_run *run) {
             RF_TRY(project(run, &s, pose, &derivative, !(run->variant & RF_CASE_ADJOINT)));
             if (run->variant & RF_CASE_ADJOINT)
                 RF_TRY(backproject(run, &s, pose));
+            if (run->variant & RF_CASE_DERIVATIVE && !run->timed)
+                RF_TRY(project_backward(run, &s, pose));
             rf_run_fold_array(run, &s.images);
             rf_run_fold_array(run, &derivative);
         }

@@ -1,5 +1,6 @@
 """Point clouds as structured arrays: their files, their clean-up rules and their sensors. Nothing here uses rayfit."""
 
+import itertools
 import struct
 
 import imagecodecs
@@ -125,7 +126,7 @@ def thinned(points, voxel):
 def path_of(twist, times):
     """The frame at each time, from that at 0. A time takes the first sample at or after it."""
     knots, poses = np.unique(np.r_[0, times, twist[:, 0]]), [np.eye(4)]
-    for start, end in zip(knots, knots[1:], strict=False):
+    for start, end in itertools.pairwise(knots):
         _, *v, x, y, z = twist[min(np.searchsorted(twist[:, 0], end), len(twist) - 1)]
         generator = np.array([[0, -z, y, v[0]], [z, 0, -x, v[1]], [-y, x, 0, v[2]], [0, 0, 0, 0]])
         poses.append(poses[-1] @ linalg.expm((end - start) * generator))

@@ -4,6 +4,7 @@
 #include "base/checksum.h"
 #include "base/fpmode.h"
 #include "fit/damping.h"
+#include "fit/iteration.h"
 #include "pose/placement.h"
 #include "rayfit/pose.h"
 
@@ -72,9 +73,7 @@ static rf_status report(fit *f, const estimate *e, rf_error *error) {
     write_pose(f, e->pose, iteration.pose);
     iteration.checksum = rf_checksum(0, &e->sums, sizeof e->sums);
     iteration.progress = 1 - 10.0 / (10.0 + (double)f->iterations);
-    if (f->options->on_iteration && f->options->on_iteration(f->options->user, &iteration))
-        return RF_FAIL(error, RF_CANCELLED, "the caller stopped the alignment");
-    return RF_OK;
+    return rf_iteration_report(f->options->on_iteration, f->options->user, &iteration, error);
 }
 
 /* The scale that Student's likelihood asks for. Sampling leaves some misfit even without noise. */

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/fpmode.h"
 #include "fit/graph/graph.h"
+#include "fit/iteration.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -156,9 +157,7 @@ static rf_status iterate(const rf_graph *g, bool *moved, rf_error *error) {
                                      s->stop >= 0 ? 1 : (double)s->iterations / (double)(s->iterations + 10),
                                  .state = s,
                                  .state_bytes = state_bytes(g)};
-    return g->options.on_iteration(g->options.user, &report)
-               ? RF_FAIL(error, RF_CANCELLED, "stopped after iteration %" PRId64, s->iterations)
-               : RF_OK;
+    return rf_iteration_report(g->options.on_iteration, g->options.user, &report, error);
 }
 
 static rf_status start(const rf_graph *g, rf_error *error) {

@@ -1,0 +1,46 @@
+#include "base/error.h"
+#include "fit/reconstruct.h"
+
+#include <stdlib.h>
+
+/* In pixels: what the volume's own error adds. book/src/reconstruction.md has the evidence. */
+static const double VOLUME_ERROR = 0.01;
+
+static double deviation(const rf_reconstruction *fit, double variance) {
+    return variance > 0 ? sqrt(fit->state->stage.noise * variance + VOLUME_ERROR * VOLUME_ERROR) : 0;
+}
+
+double rf_reconstruction_motion(const rf_reconstruction *fit, int64_t index, double *sigma) {
+    const double scale = fit->problem.motion.scale[index % RF_MOTIONS];
+    *sigma = scale * deviation(fit, fit->problem.covariances[index * RF_MOTIONS + index % RF_MOTIONS]);
+    return scale * fit->descent.at.parameters[index] + 0.0;
+}
+
+void rf_reconstruction_axis(const rf_reconstruction *fit, double axis[2], double sigma[2]) {
+    const rf_motion *m = &fit->problem.motion;
+    const double *found = fit->descent.at.parameters + m->count - RF_AXIS_PARAMETERS;
+    const double *variance = fit->problem.covariances + rf_motion_covariance_doubles(m) - RF_AXIS_PARAMETERS;
+    const double scale[RF_AXIS_PARAMETERS] = {-1, m->scale[RF_MOTIONS - 1]};
+    for (int i = 0; i < RF_AXIS_PARAMETERS; i++) {
+        axis[i] = scale[i] * found[i] + 0.0;
+        sigma[i] = fabs(scale[i]) * deviation(fit, variance[i]);
+    }
+}
+
+rf_status rf_reconstruction_crop(const rf_reconstruction *fit, const int64_t shape[3], int64_t first,
+                                 int64_t count, float *to, rf_error *error) {
+    const int64_t *n = shape, *padded = fit->problem.pyramid.levels[0].scene.grid.shape;
+    const int64_t floats = (n[1] - 1) * padded[2] + n[2];
+    float *slice = rf_alloc(floats, sizeof *slice), *out = to;
+    if (!slice)
+        return RF_OUT_OF_MEMORY(error, "a slice");
+    for (int64_t z = first + (padded[0] - n[0]) / 2; count > 0; z++, count--) {
+        const int64_t corner = (z * padded[1] + (padded[1] - n[1]) / 2) * padded[2] + (padded[2] - n[2]) / 2;
+        rf_backend_copy(fit->problem.context, slice, fit->descent.at.voxels + corner,
+                        floats * (int64_t)sizeof *slice);
+        for (int64_t y = 0; y < n[1]; y++, out += n[2])
+            memcpy(out, slice + y * padded[2], (size_t)n[2] * sizeof *slice);
+    }
+    free(slice);
+    return rf_context_finish(fit->problem.context, RF_OK, error);
+}
