@@ -1,12 +1,12 @@
 cmake_minimum_required(VERSION 3.18)
-project(rayfit VERSION 0.1.0 LANGUAGES C)
+project(rayfit VERSION 0.1.0 LANGUAGES C DESCRIPTION "Fits models to X-ray images, with the same bits on every machine")
 
 option(RAYFIT_IO "Build jobs and file formats, which need HDF5, cJSON and other libraries" ON)
 option(RAYFIT_CUDA "Build the CUDA back end, if there is an nvcc" ON)
 option(RAYFIT_TESTS "Build the C tests, which need cmocka, GSL and MPFR" OFF)
 option(RAYFIT_WERROR "Treat compiler warnings as errors" OFF)
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, RelWithDebInfo or Debug" FORCE)
 endif()
 set(CMAKE_C_STANDARD 11)
@@ -51,7 +51,10 @@ if(RAYFIT_IO)
   target_link_libraries(rayfit_io PUBLIC rayfit_io_libraries)
 endif()
 
-target_include_directories(rayfit INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(rayfit INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+add_library(rayfit::rayfit ALIAS rayfit)
+add_library(rayfit::static ALIAS rayfit_static)
+set_target_properties(rayfit_static PROPERTIES OUTPUT_NAME rayfit)
 set_target_properties(rayfit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The command uses only the public API, but holds its own copy of the library, which starts faster.
@@ -63,6 +66,8 @@ add_executable(rayfit_command)
 target_link_libraries(rayfit_command PRIVATE rayfit_cli rayfit_static)
 target_link_options(rayfit_command PRIVATE LINKER:--as-needed)
 set_target_properties(rayfit_command PROPERTIES OUTPUT_NAME rayfit)
+
+include(cmake/install.cmake)
 
 if(RAYFIT_TESTS)
   enable_testing()

@@ -50,3 +50,7 @@ if(RAYFIT_IO)
     target_compile_definitions(fuzz_${name} PRIVATE FUZZ_TARGET="${name}")
   endforeach()
 endif()
+
+# For the warnings and the linter. The tests build the examples again, against an installed rayfit.
+add_library(examples OBJECT ../examples/own_model.c ../examples/register.c ../examples/run_job.c)
+target_link_libraries(examples PRIVATE rayfit_flags PkgConfig::TESTING)

@@ -1,0 +1,13 @@
+# Completion for bash, and for zsh after bashcompinit. Anything else completes as a file's name.
+_rayfit() {
+    local words=
+    case $3 in
+    --backend) words="auto scalar avx2 avx512 neon cuda" ;;
+    *) [ "$COMP_CWORD" != 1 ] || words="run check verify diff inspect init schema selftest bench" ;;
+    esac
+    case $2 in
+    -*) words="--out --backend --threads --resume --tolerance --junit --quiet --json --help --version" ;;
+    esac
+    COMPREPLY=($(compgen -W "$words" -- "$2"))
+}
+complete -o default -F _rayfit rayfit

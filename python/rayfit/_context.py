@@ -1,0 +1,98 @@
+"""Contexts, which each thread has for itself, and the handles that are made from them."""
+
+import ctypes
+import os
+import threading
+import weakref
+from typing import Any
+
+from rayfit._abi import library
+from rayfit._arrays import Operand
+from rayfit._dlpack import DeviceArray
+from rayfit._errors import InputError, checked, whole
+
+
+class Context:
+    def __init__(self, backend: str, threads: int) -> None:
+        self.pointer = ctypes.c_void_p()
+        checked(library.rf_context_create, backend.encode(), threads, ctypes.byref(self.pointer))
+        weakref.finalize(self, library.rf_context_destroy, self.pointer).atexit = False
+        self.lock = threading.RLock()  # a handle may be used from another thread
+        _contexts.add(self)
+
+    def call(self, function: Any, *arguments: object) -> None:
+        with self.lock:
+            checked(function, self.pointer, *arguments)
+
+
+class Handle:
+    """What `create` makes, until it is closed or collected."""
+
+    def __init__(self, context: Context, create: Any, destroy: Any, *arguments: object) -> None:
+        self._context, self._pointer = context, ctypes.c_void_p()
+        context.call(create, *arguments, ctypes.byref(self._pointer))
+        self._destroy = weakref.finalize(self, _destroy, context, destroy, self._pointer)
+        self._destroy.atexit = False
+
+    def call(self, function: Any, *arguments: object) -> None:
+        with self._context.lock:
+            if not self._destroy.alive:
+                raise InputError("it has been closed")
+            checked(function, self._pointer, *arguments)
+
+    def close(self) -> None:
+        with self._context.lock:
+            self._destroy()
+
+
+def _destroy(_kept_alive: Context, destroy: Any, pointer: ctypes.c_void_p) -> None:
+    destroy(pointer)
+
+
+class _Own(threading.local):
+    def __init__(self) -> None:
+        self.by_device: dict[int | None, Context] = {}
+
+
+_contexts: weakref.WeakSet[Context] = weakref.WeakSet()
+_setting, _own = ("auto", 0), _Own()
+
+
+def device_of(*operands: Operand) -> int | None:
+    for operand in operands:
+        if type(operand) is DeviceArray:
+            return operand.device_id
+    return None
+
+
+def current(*operands: Operand) -> Context:
+    """This thread's context for a call on these arrays."""
+    device, own = device_of(*operands), _own.by_device
+    if device not in own:
+        own[device] = Context(_setting[0] if device is None else "cuda", _setting[1])
+    return own[device]
+
+
+def configure(backend: str = "auto", threads: int = 0) -> tuple[str, int]:
+    """Chooses the back end and the threads of later calls, and returns what they come to here. No result changes.
+
+    `backend` is "auto", "scalar", "avx2", "avx512", "neon" or "cuda", and 0 threads are all CPUs. A projector or a
+    grid keeps the choice that it was made under. Arrays on a GPU always use "cuda".
+    """
+    global _setting, _own
+    setting = str(backend), whole("threads", threads, 31)
+    context = Context(*setting)
+    _setting, _own = setting, _Own()
+    _own.by_device[None] = context
+    return library.rf_context_backend(context.pointer).decode(), library.rf_context_threads(context.pointer)
+
+
+def _after_fork() -> None:
+    """The child has none of the threads, which may have held locks."""
+    global _own
+    for context in _contexts:
+        context.lock = threading.RLock()
+    _own = _Own()
+
+
+os.register_at_fork(after_in_child=_after_fork)

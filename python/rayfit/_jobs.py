@@ -1,0 +1,103 @@
+"""Jobs, and their results as arrays."""
+
+import ctypes
+import json
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from rayfit import _abi, _context
+from rayfit._abi import library
+from rayfit._arrays import address
+from rayfit._errors import InputError, checked
+from rayfit._progress import Guard, guarded
+
+Path: TypeAlias = str | bytes | os.PathLike[str]
+_log = logging.getLogger("rayfit")
+_lock = threading.RLock()  # the file libraries' error handlers are global
+
+
+class Result(NamedTuple):
+    """What `run` returns."""
+
+    summary: dict[str, Any]  #: as `rayfit run --json` prints it
+    arrays: dict[str, Any]  #: the result file: "/pose/matrix" is a data set, and "/volume/data@affine" an attribute
+
+
+def _name(name: str, path: Path) -> bytes:
+    if not isinstance(path, str | bytes | os.PathLike) or b"\0" in os.fsencode(path):
+        raise InputError(f"{name} is {path!r}, which is no path")
+    return os.fsencode(path)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _text(job: Mapping[str, Any]) -> bytes:
+    try:
+        return os.fsencode(json.dumps(job, default=_plain, allow_nan=False, ensure_ascii=False, indent=1))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"the job cannot be written as JSON: {error}") from error
+
+
+def _read(file: str, guard: Guard) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+
+    def keep(key: str, text: bytes | None, described: Any) -> None:
+        array = described.contents if described else None
+        found[key] = np.empty(array.shape[: array.rank], _abi.TYPES[array.type]) if array else os.fsdecode(text or b"")
+
+    def room(_: object, path: bytes, attribute: bytes | None, text: bytes | None, described: Any) -> int | None:
+        key = (path + b"@" + attribute if attribute else path).decode()
+        return None if guard.call(keep, key, text, described) or not described else address(found[key])
+
+    checked(library.rf_result_read, os.fsencode(file), _abi.RESULT_TAKER(room), None)
+    return found
+
+
+def run(
+    job: Path | Mapping[str, Any],
+    *,
+    out: Path | None = None,
+    resume: bool = False,
+    on_progress: Callable[[float], object] | None = None,
+) -> Result:
+    """Runs a job as the command does, writes its result, and returns the summary and the arrays.
+
+    `job` is a file, or a dict whose paths are relative to the working directory. `out` replaces its `output`.
+    `on_progress` gets the share that is done. Ctrl-C, or an exception in `on_progress`, saves a checkpoint that
+    `resume` goes on from. What the command prints goes to the logger "rayfit", at the level INFO. A fit that fails to
+    converge is returned all the same. Jobs of several threads take turns.
+    """
+    options = _abi.sized(_abi.rf_job_options, resume=bool(resume), result=None if out is None else _name("out", out))
+    if isinstance(job, Mapping):
+        options.text, job = _text(job), "the job"
+    path, report = _name("the job", job), ctypes.c_void_p()
+    with _lock, guarded() as guard:
+        options.on_note = _abi.ON_NOTE(lambda _, line: guard.call(_log.info, os.fsdecode(line)))
+        options.on_progress = _abi.ON_PROGRESS(lambda _, share: guard.call(on_progress, share))
+        _context.current().call(library.rf_job_run, path, ctypes.byref(options), ctypes.byref(report))
+        try:
+            summary = json.loads(os.fsdecode(library.rf_report_json(report)))
+        finally:
+            library.rf_report_destroy(report)
+        return Result(summary, _read(summary["result"], guard))
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,113 @@
+"""Losses and their seeds."""
+
+import ctypes
+import struct
+from typing import Any
+
+import numpy as np
+
+from rayfit import _abi, _context
+from rayfit._abi import library
+from rayfit._arrays import DOUBLE, MASK, REAL, SINGLE, Array, Arraylike, Operand, empty, optional, take, view
+from rayfit._errors import Error, InputError, choice, real, whole
+
+_LOSSES = ("gaussian", "poisson", "quasi_poisson", "ncc", "gradient_ncc")
+_HEAD = struct.Struct("Niid")
+_SIZE = _HEAD.size + 5 * ctypes.sizeof(_abi.rf_array)
+
+
+def observations(
+    loss: str,
+    domain: str,
+    normalisation: float,
+    values: Arraylike,
+    weights: Arraylike,
+    mask: Arraylike,
+    photons: Arraylike = None,
+    dark: Arraylike = None,
+) -> tuple[bytes, tuple[Operand, ...]]:
+    """An rf_observations, and the arrays that it points into."""
+    arrays = (
+        take("the observation", values, SINGLE),
+        optional("the array of weights", weights, SINGLE),
+        optional("the mask", mask, MASK),
+        optional("photons", photons, REAL),
+        optional("dark", dark, REAL),
+    )
+    head = _HEAD.pack(
+        _SIZE,
+        choice("the loss", loss, _LOSSES),
+        choice("the domain", domain, ("counts", "log")),
+        real("the normalisation", normalisation),
+    )
+    return b"".join((head, *map(view, arrays))), arrays
+
+
+def _evaluate(
+    function: Any, observed: tuple[bytes, tuple[Operand, ...]], model: Operand, *unwanted: None
+) -> tuple[float, Array]:
+    seed, result = empty(model, model.shape, model.dtype), _abi.rf_objective_result()
+    try:
+        _context.current(model, *observed[1]).call(
+            function, observed[0], view(model), *unwanted, view(seed), ctypes.byref(result)
+        )
+    except Error as error:
+        faults = result.bad_input if isinstance(error, InputError) else result.bad_result
+        if faults.count:
+            error.pixel = tuple(map(int, np.unravel_index(faults.first, model.shape))) if model.shape else ()
+            error.count = faults.count
+        raise
+    return result.loss, seed
+
+
+def objective(
+    prediction: Arraylike,
+    observation: Arraylike,
+    loss: str = "poisson",
+    weights: Arraylike = None,
+    mask: Arraylike = None,
+    normalisation: float = 1.0,
+) -> tuple[float, Array]:
+    """Returns the loss, summed over all pixels, and the seed: its derivative by the prediction.
+
+    `loss` is "gaussian", "poisson", "quasi_poisson", "ncc" or "gradient_ncc". The seed is float32 if the prediction
+    is, and otherwise float64. The observation and the weights are read as float32. The weights and the mask broadcast
+    to the observation, and a pixel whose mask is 0 is ignored whatever it holds. `normalisation` multiplies every
+    weight. An InputError or a NumericError names the first pixel at fault.
+    """
+    observed = observations(loss, "counts", normalisation, observation, weights, mask)
+    return _evaluate(library.rf_objective, observed, take("the prediction", prediction, REAL))
+
+
+def depth_objective(
+    depth: Arraylike,
+    observation: Arraylike,
+    loss: str = "poisson",
+    photons: Arraylike = None,
+    dark: Arraylike = None,
+    domain: str = "counts",
+    weights: Arraylike = None,
+    mask: Arraylike = None,
+    normalisation: float = 1.0,
+) -> tuple[float, Array]:
+    """Returns the loss of an optical depth, and its float64 derivative by the depth.
+
+    The prediction is `photons * exp(-depth) + dark`. With `domain="log"` it is `-depth`, the loss must be "gaussian",
+    and there are no photons. The rest is as in `objective`.
+    """
+    observed = observations(loss, domain, normalisation, observation, weights, mask, photons, dark)
+    return _evaluate(library.rf_depth_objective, observed, take("the depth", depth, DOUBLE), None)
+
+
+def simulate_counts(depth: Arraylike, photons: float, seed: int = 0) -> Array:
+    """Draws uint32 Poisson counts with the mean `photons * exp(-depth)`, as a job's `simulate` does."""
+    depth = take("the depth", depth, REAL)
+    counts = np.empty(depth.shape, np.uint32)
+    _context.current(depth).call(
+        library.rf_simulate_counts,
+        view(depth),
+        ctypes.c_double(real("photons", photons)),
+        ctypes.c_uint64(whole("the seed", seed, 64)),
+        view(counts),
+    )
+    return counts

@@ -1,0 +1,133 @@
+"""Lists the public surface, one fact to a line: C declarations and layouts, Python signatures, job keys and options.
+
+tests/surface.txt is the record. `scripts/python scripts/surface.py` adds what is new to it, and never removes a line.
+"""
+
+import dataclasses
+import inspect
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from pycparser import CParser, c_ast, c_generator
+
+ROOT = Path(__file__).parents[1]
+RECORD = ROOT / "tests" / "surface.txt"
+MODULES = ["", ".convert", ".lie", ".points", ".torch", ".torch.lie", ".torch.points"]
+
+
+def output(*words: object, text: str = "") -> str:
+    return subprocess.run(list(map(str, words)), input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def type_name(node: Any) -> str:
+    def unname(part: Any) -> None:
+        if isinstance(part, c_ast.TypeDecl):
+            part.declname = None
+        for _, child in part.children():
+            unname(child)
+
+    unname(node)
+    return str(c_generator.CGenerator().visit(c_ast.Typename(None, [], None, node))).strip()
+
+
+def c_facts(node: Any) -> Iterator[tuple[str, str]]:
+    """Each is a text, and a C expression whose value completes it."""
+    name, kind = getattr(node, "name", None) or "", getattr(node, "type", None)
+    inner = getattr(kind, "type", kind) if isinstance(kind, c_ast.TypeDecl) else kind
+    if isinstance(inner, c_ast.Enum):
+        yield from ((f"constant {value.name} =", value.name) for value in inner.values.enumerators)
+    if isinstance(node, c_ast.FuncDef) and node.decl.name.startswith("rf_"):
+        yield f"function {node.decl.name}: {type_name(node.decl.type)}", ""
+    elif name.startswith("rf_") and isinstance(kind, c_ast.FuncDecl):
+        yield f"function {name}: {type_name(kind)}", ""
+    elif name.startswith("rf_"):
+        yield f"type {name}", ""
+        fields = getattr(inner, "decls", None) or []
+        yield from ((f"field {name}.{f.name}: {type_name(f.type)} at", f"offsetof({name}, {f.name})") for f in fields)
+        if fields and fields[0].name != "size" and name != "rf_iteration":
+            yield f"type {name} has the size", f"sizeof({name})"
+
+
+def c_surface() -> list[str]:
+    include, compiler = "#include <rayfit/rayfit.h>\n", ["gcc", "-std=c11", "-I", ROOT / "include", "-x", "c", "-"]
+    source = output(*compiler, "-E", "-P", "-D__attribute__(x)=", "-D__extension__=", text=include)
+    facts = [fact for node in CParser().parse(source).ext for fact in c_facts(node)]
+    facts += [
+        (f"macro {name}", "") for name in re.findall(r"define (RF_\w+)", output(*compiler, "-E", "-dM", text=include))
+    ]
+    facts.append(("constant RF_MAX_RANK =", "RF_MAX_RANK"))
+    body = "".join(f'printf("{text} %ld\\n", (long){value});' if value else f'puts("{text}");' for text, value in facts)
+    with tempfile.TemporaryDirectory() as folder:
+        output(*compiler, "-o", f"{folder}/facts", text=f"{include}#include <stdio.h>\nint main(void) {{{body}}}")
+        return [f"c {line}" for line in output(f"{folder}/facts").splitlines()]
+
+
+def python_facts(name: str, thing: Any) -> Iterator[str]:
+    yield f"python {name}"
+    if inspect.isfunction(thing):
+        parameters = [p for p in inspect.signature(thing).parameters.values() if p.name != "self"]
+        yield f"python {name} needs ({', '.join(p.name for p in parameters if p.default is p.empty)})"
+        for place, p in enumerate(parameters):
+            default = "" if p.default is p.empty else f" = {p.default!r}"
+            yield f"python {name} {'keyword' if p.kind == p.KEYWORD_ONLY else f'argument {place}'}: {p.name}{default}"
+    elif hasattr(thing, "_fields"):
+        yield f"python {name} is the tuple {thing._fields}"
+    elif inspect.isclass(thing):
+        own = [base for base in thing.__mro__ if base.__module__.startswith("rayfit")]
+        members = {key: value for base in reversed(own) for key, value in vars(base).items()}
+        yield from (f"python {name} is a {base.__name__}" for base in thing.__mro__[1:] if issubclass(base, Exception))
+        if dataclasses.is_dataclass(thing):
+            members |= {field.name: None for field in dataclasses.fields(thing)}
+        for key, member in members.items():
+            made = key == "__init__" and not dataclasses.is_dataclass(thing) and thing.__name__ != "Group"
+            if made or key == "__enter__" or not key.startswith("_"):
+                yield from python_facts(f"{name}.{key}", member)
+
+
+def python_surface() -> list[str]:
+    """Signatures need no real PyTorch."""
+    torch = mock.MagicMock(float32="torch.float32", Tensor=object)
+    torch.nn.Module = torch.autograd.Function = object
+    with mock.patch.object(sys, "path", [str(ROOT / "build" / "python"), *sys.path]):
+        __import__("rayfit")
+        with mock.patch.dict(sys.modules, torch=torch), mock.patch.dict(vars(sys.modules["rayfit"])):
+            __import__("rayfit.torch")
+            modules = [sys.modules["rayfit" + name] for name in MODULES]
+    return [f for m in modules for key in m.__all__ for f in python_facts(f"{m.__name__}.{key}", getattr(m, key))]
+
+
+def key_facts(name: str, schema: dict[str, Any]) -> Iterator[str]:
+    for word in ("type", "default"):
+        yield from [f"{name} {word} {json.dumps(schema[word])}"] if word in schema else []
+    yield from (f"{name} takes {json.dumps(word)}" for word in schema.get("enum", []))
+    if "properties" in schema:
+        yield f"{name} needs {json.dumps(schema.get('required', []))}"
+    for key, inner in schema.get("properties", {}).items():
+        yield f"{name}.{key}"
+        yield from key_facts(f"{name}.{key}", inner)
+    for inner in [*schema.get("anyOf", []), *schema.get("oneOf", [])]:
+        yield from key_facts(name, inner)
+    if isinstance(schema.get("items"), dict):
+        yield from key_facts(f"{name}[]", schema["items"])
+
+
+def surface() -> set[str]:
+    command = ROOT / "build" / "rayfit"
+    words = re.findall(r"(?<=  rayfit )\w+|--\w+", output(command, "--help"))
+    keys = key_facts("job", json.loads(output(command, "schema")))
+    return {*c_surface(), *python_surface(), *keys, *(f"command {word}" for word in words)}
+
+
+def recorded() -> set[str]:
+    return set(RECORD.read_text().splitlines())
+
+
+if __name__ == "__main__":
+    RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded() | surface())))
