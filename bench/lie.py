@@ -1,13 +1,12 @@
 """The Lie operations beside PyPose: equal answers, and the time of a forward and a backward pass on one thread."""
 
 import ctypes
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from timing import best
 
 # PyPose decorates its sparse matrices with this, which recent versions of PyTorch have dropped.
 vars(torch.jit).setdefault("script", lambda function: function)
@@ -72,7 +71,7 @@ def inputs(group: str, name: str, shapes: list[tuple[int, ...]], kind: Any, spre
 
 def compare(group: str, name: str) -> None:
     """PyPose cuts Sim3's series short, so that group is compared near the identity."""
-    shapes = [(200,) if name == "from_matrix" else (2, 1, 3, 5), (4, 3, 1)]
+    shapes: list[tuple[int, ...]] = [(200,) if name == "from_matrix" else (2, 1, 3, 5), (4, 3, 1)]
     arguments = inputs(group, name, shapes, torch.float64, 0.02 if group == "Sim3" else 0.7)
     found, expected = ours(group, name, *arguments), theirs(group, name, *arguments)
     # PyPose's gradients of from_matrix are in another convention than its others, and those of AdjT hold for
@@ -84,19 +83,12 @@ def compare(group: str, name: str) -> None:
         )
 
 
-def seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def ratio(group: str, name: str, count: int, kind: Any) -> tuple[float, float]:
     if name == "from_matrix" and group in ("RxSO3", "Sim3"):
         count = min(count, 10_000)  # PyPose needs the square of the count in bytes
     arguments = inputs(group, name, [(count,), (count,)], kind)
     calls = [partial(call, group, name, *arguments) for call in (ours, theirs)]
-    rounds = [[seconds(call) for call in calls] for _ in range(2 if count > 100_000 else 10)]
-    own, peer = map(min, zip(*rounds, strict=True))
+    own, peer = best(*calls, rounds=2 if count > 100_000 else 10)
     return own / count, peer / own
 
 

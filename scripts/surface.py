@@ -46,7 +46,7 @@ def c_facts(node: Any) -> Iterator[tuple[str, str]]:
     if isinstance(node, c_ast.FuncDef) and node.decl.name.startswith("rf_"):
         yield f"function {node.decl.name}: {type_name(node.decl.type)}", ""
     elif name.startswith("rf_") and isinstance(kind, c_ast.FuncDecl):
-        yield f"function {name}: {type_name(kind)}", ""
+        yield f"{'callback' if isinstance(node, c_ast.Typedef) else 'function'} {name}: {type_name(kind)}", ""
     elif name.startswith("rf_"):
         yield f"type {name}", ""
         fields = getattr(inner, "decls", None) or []

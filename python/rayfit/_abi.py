@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 library = ctypes.CDLL(str(Path(__file__).with_name("librayfit.so")))
-for _function in (library.rf_version, library.rf_context_backend, library.rf_stop_name, library.rf_report_json):
-    _function.restype = c_char_p
+for _name in ("rf_version", "rf_context_backend", "rf_stop_name", "rf_report_json", "rf_report_text"):
+    getattr(library, _name).restype = c_char_p
 
 MAX_RANK = 8
+MAX_SIDE = 65536
 TYPES = [None, "u1", "u4", "f4", "f8", "f2", "u2", "i4", "i8", "i1", "i2", "u8"]
 rf_error = ctypes.c_char * 2048
 

@@ -1,6 +1,7 @@
 """From the caller's arrays to rf_array."""
 
 import struct
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +24,9 @@ INDEX: Types = (np.dtype("i8"), np.dtype("i4"))
 MASK: Types = (np.dtype("u1"), np.dtype("?"))
 
 _CODES = {np.dtype(name): code for code, name in enumerate(_abi.TYPES) if name} | {np.dtype("?"): 1}
-_PACKERS = [struct.Struct("Pii" + f"{n}q{8 * (_abi.MAX_RANK - n)}x" * 2).pack for n in range(_abi.MAX_RANK + 1)]
+_PACKERS: list[Callable[..., bytes]] = [
+    struct.Struct("Pii" + f"{n}q{8 * (_abi.MAX_RANK - n)}x" * 2).pack for n in range(_abi.MAX_RANK + 1)
+]
 ABSENT = _PACKERS[0](0, 0, 0)
 
 

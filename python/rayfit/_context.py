@@ -80,7 +80,7 @@ def configure(backend: str = "auto", threads: int = 0) -> tuple[str, int]:
     grid keeps the choice that it was made under. Arrays on a GPU always use "cuda".
     """
     global _setting, _own
-    setting = str(backend), whole("threads", threads, 31)
+    setting = str(backend), whole("threads", threads, 2**31 - 1)
     context = Context(*setting)
     _setting, _own = setting, _Own()
     _own.by_device[None] = context

@@ -50,14 +50,14 @@ def _several(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-def whole(name: str, value: int, bits: int = 63) -> int:
+def whole(name: str, value: int, most: int = 2**63 - 1) -> int:
     """ctypes would wrap a number that is too large."""
     try:
         number = operator.index(value)
     except TypeError:
         number = -1
-    if not 0 <= number < 1 << bits:
-        raise InputError(f"{name} is {value!r}, but must be a whole number from 0 to 2^{bits} - 1")
+    if not 0 <= number <= most:
+        raise InputError(f"{name} is {value!r}, but must be a whole number from 0 to {most}")
     return number
 
 

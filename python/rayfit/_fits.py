@@ -11,7 +11,7 @@ from rayfit import _abi, _context, _geometry
 from rayfit._abi import library
 from rayfit._arrays import MASK, SINGLE, Array, Arraylike, Operand, address, optional, small, take, view
 from rayfit._errors import InputError, choice, flags, real, whole
-from rayfit._objectives import observations
+from rayfit._objectives import LOSSES, observations
 from rayfit._progress import OnIteration, guarded
 
 
@@ -69,6 +69,7 @@ def _observed(
     if images.ndim != 3:
         raise InputError(f"the images have the shape {images.shape}, but must be (view, row, column)")
     choice("the kind", kind, ("counts", "transmission", "line_integral"))
+    choice("the loss", loss, ("auto", *LOSSES))
     if (kind == "counts") != (photons is not None):
         raise InputError('counts need `photons`, and the kinds "transmission" and "line_integral" take none')
     on_host = isinstance(images, np.ndarray) and isinstance(mask, np.ndarray | None)

@@ -15,9 +15,9 @@ _BEAMS = ("cone", "parallel")
 
 
 def lengths(name: str, shape: Sequence[int], axes: str) -> tuple[int, ...]:
-    if np.shape(shape) != (axes.count(",") + 1,):
+    if np.array(shape, object).shape != (axes.count(",") + 1,):
         raise InputError(f"{name} is {shape!r}, but must be ({axes})")
-    return tuple(whole(f"a length in {name}", length) for length in shape)
+    return tuple(whole(f"a length in {name}", length, _abi.MAX_SIDE) for length in shape)
 
 
 def grid(shape: Sequence[int], affine: Arraylike) -> Any:

@@ -90,6 +90,7 @@ def run(
         _context.current().call(library.rf_job_run, path, ctypes.byref(options), ctypes.byref(report))
         try:
             summary = json.loads(os.fsdecode(library.rf_report_json(report)))
+            _log.info(os.fsdecode(library.rf_report_text(report)).rstrip())
         finally:
             library.rf_report_destroy(report)
         return Result(summary, _read(summary["result"], guard))

@@ -11,7 +11,7 @@ from rayfit._abi import library
 from rayfit._arrays import DOUBLE, MASK, REAL, SINGLE, Array, Arraylike, Operand, empty, optional, take, view
 from rayfit._errors import Error, InputError, choice, real, whole
 
-_LOSSES = ("gaussian", "poisson", "quasi_poisson", "ncc", "gradient_ncc")
+LOSSES = ("gaussian", "poisson", "quasi_poisson", "ncc", "gradient_ncc")
 _HEAD = struct.Struct("Niid")
 _SIZE = _HEAD.size + 5 * ctypes.sizeof(_abi.rf_array)
 
@@ -36,7 +36,7 @@ def observations(
     )
     head = _HEAD.pack(
         _SIZE,
-        choice("the loss", loss, _LOSSES),
+        choice("the loss", loss, LOSSES),
         choice("the domain", domain, ("counts", "log")),
         real("the normalisation", normalisation),
     )
@@ -107,7 +107,7 @@ def simulate_counts(depth: Arraylike, photons: float, seed: int = 0) -> Array:
         library.rf_simulate_counts,
         view(depth),
         ctypes.c_double(real("photons", photons)),
-        ctypes.c_uint64(whole("the seed", seed, 64)),
+        ctypes.c_uint64(whole("the seed", seed, 2**64 - 1)),
         view(counts),
     )
     return counts

@@ -56,7 +56,7 @@ def guarded() -> Iterator[Guard]:
     """Python runs a signal's handler as it enters a callback, before any `try` there, so that is guarded too."""
     guard = Guard()
     numbers = signal.valid_signals() if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+    handlers: dict[int, Any] = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
 
     def handle(number: int, frame: object) -> None:
         guard.call(handlers[number], number, frame)

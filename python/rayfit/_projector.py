@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from rayfit._errors import InputError
 
 
 def _result_type(dtype: DTypeLike) -> DTypeLike:
-    if dtype not in REAL:
-        raise InputError(f"dtype is {dtype!r}, but must be float32 or float64")
-    return dtype
+    with suppress(TypeError, ValueError):
+        if np.dtype(dtype) in REAL:
+            return dtype
+    raise InputError(f"dtype is {dtype!r}, but must be float32 or float64")
 
 
 class Projector:

@@ -107,7 +107,7 @@ def _matrix(transform: Any) -> Array:
 
 
 def from_diffdrr(drr: Any) -> Setup:
-    """Reads a `diffdrr.drr.DRR`, as one view by a camera at the identity. Its volume is `drr.density.permute(2, 1, 0)`."""
+    """Reads a `diffdrr.drr.DRR`, as one view from the identity pose. Its volume is `drr.density.permute(2, 1, 0)`."""
     detector, affine = drr.detector, _matrix(drr.affine).copy()
     turn, pixels = _matrix(detector.reorient), _matrix(detector.calibration)
     across = -1 if detector.reverse_x_axis else 1
@@ -118,7 +118,10 @@ def from_diffdrr(drr: Any) -> Setup:
 
 
 def pose_from_diffdrr(camera: Any) -> Array:
-    """The volume's pose before the view of `from_diffdrr`, from DiffDRR's camera pose: a RigidTransform, or its matrix."""
+    """The volume's pose in the view of `from_diffdrr`, from a camera's RigidTransform or its matrix.
+
+    DiffDRR also draws what lies behind the source, and rayfit does not, so the camera must face the volume.
+    """
     return SE3.matrix(SE3.inv(SE3.from_matrix(_matrix(camera))))
 
 

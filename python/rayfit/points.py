@@ -48,7 +48,7 @@ class Grid:
         """As `rayfit.points.nearest`, with the queries rounded to the grid's type. `radius` replaces the grid's."""
         queries = take("the array of queries", queries, (self._type,))
         lengths, radius = optional("the array of lengths", lengths, INDEX), optional("the radius", radius, REAL)
-        shape = (*queries.shape[:-1], whole("k", k, 31))
+        shape = (*queries.shape[:-1], whole("k", k, 2**31 - 1))
         squared, index = empty(queries, shape, self._type), empty(queries, shape, np.int64)
         self._handle.call(library.rf_nearest, view(queries), view(lengths), view(radius), view(squared), view(index))
         return squared, index

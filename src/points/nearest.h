@@ -31,7 +31,7 @@ typedef struct rf_nearest_arguments {
 
 /* Rounding is monotonic, so no point is nearer than its box. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
-#define RF_DISTANCES(v, real)                                                                         \
+#define RF_DISTANCES(v, real, width)                                                                  \
     RF_KERNEL v v##_to_point(const v *query, const real *point) {                                     \
         const v x = query[0] - point[0], y = query[1] - point[1], z = query[2] - point[2];            \
         return x * x + y * y + z * z;                                                                 \
@@ -45,8 +45,8 @@ typedef struct rf_nearest_arguments {
     }                                                                                                 \
     RF_KERNEL v v##_further(v sum, const real *queries, int live, const real *point, int64_t count) { \
         for (int64_t axis = 0; axis < count; axis++) {                                                \
-            real lanes[sizeof(v) / sizeof(real)];                                                     \
-            for (int i = 0; i < (int)(sizeof(v) / sizeof(real)); i++)                                 \
+            real lanes[width];                                                                        \
+            for (int i = 0; i < (width); i++)                                                         \
                 lanes[i] = queries[rf_min(i, live - 1) * count + axis];                               \
             const v d = v##_load(lanes) - point[axis];                                                \
             sum += d * d;                                                                             \
@@ -54,8 +54,8 @@ typedef struct rf_nearest_arguments {
         return sum;                                                                                   \
     }
 // NOLINTEND(bugprone-macro-parentheses)
-RF_DISTANCES(vf, float)
-RF_DISTANCES(vd, double)
+RF_DISTANCES(vf, float, RF_F_LANES)
+RF_DISTANCES(vd, double, RF_D_LANES)
 
 /* A place in a list. An FP32 distance and its index make one key, whose bits compare as a double's do. */
 typedef struct rf_found {

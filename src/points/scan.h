@@ -47,7 +47,7 @@ RF_KERNEL v3 rf_undistort(const rf_pointwise_arguments *a, v3 p, vd time) {
     const rf_knot *first = rf_knot_before(a, times[0]);
     const double end = first + 1 < a->knots + a->knot_count ? first[1].time : INFINITY;
     vd k[RF_RECORD_ROOM];
-    if (RF_D_LANES > 1 && md_any(md_or(vd_lt(time, vd_set(first->time)), vd_le(vd_set(end), time)))) {
+    if (md_any(md_or(vd_lt(time, vd_set(first->time)), vd_le(vd_set(end), time))) && RF_D_LANES > 1) {
         rf_places own = {{0}, sizeof(double), RF_F64};
         for (int i = 0; i < RF_D_LANES; i++)
             own.at[i] = (char *)rf_knot_before(a, times[i]);

@@ -86,11 +86,11 @@ typedef struct rf_coarse {
 } rf_coarse;
 
 /* `pose` comes in as the start. */
-rf_status rf_align_coarsely(const rf_coarse *problem, rf_sim3 *pose, rf_error *error);
+rf_status rf_align_coarsely(const rf_coarse *c, rf_sim3 *pose, rf_error *error);
 
 /* doubt.c: the covariance and the free directions, about the moving cloud's middle, at the matcher's last
  * pass */
-rf_status rf_align_doubt(rf_matcher *m, rf_sim3 pose, int freedom, rf_alignment *result, rf_error *error);
+rf_status rf_align_doubt(rf_matcher *m, rf_sim3 pose, int n, rf_alignment *r, rf_error *error);
 
 /* align.c */
 rf_status rf_similarity_read(const double *matrix, rf_sim3 *pose, rf_error *error);

@@ -99,6 +99,7 @@ static rf_status sample_points(const rf_context *context, const rf_cloud *cloud,
     double *points = rf_alloc(most, sizeof(double[4]));
     uint32_t *list = rf_alloc(most + 1, sizeof *list);
     void *work = rf_alloc(rf_thin_bytes(most), 1);
+    s->samples = NULL;
     if (points && list && work) {
         s->count = take_thinned(cloud, unit, voxel, points, list, work);
         s->samples = rf_alloc_zero(s->count + 1, sizeof *s->samples);

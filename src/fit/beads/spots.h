@@ -17,7 +17,7 @@ typedef struct rf_spot {
 } rf_spot;
 
 /* Gives a lone NaN the mean of two opposite neighbours. */
-void rf_image_mend(rf_image image);
+void rf_image_mend(rf_image m);
 
 /* How far from its centre a spot's pixels are weighed. */
 static inline double rf_spot_reach(double radius) {
@@ -30,5 +30,5 @@ bool rf_spot_measure(rf_image image, const rf_spot *others, int other_count, rf_
 
 /* Finds up to `most` spots with radii between these two, the strongest first, and returns their count.
  * `scratch` holds two images. */
-int rf_spots_find(rf_image image, double least_radius, double most_radius, float *scratch, int most,
+int rf_spots_find(rf_image m, double least_radius, double most_radius, float *scratch, int most,
                   rf_spot *spots);

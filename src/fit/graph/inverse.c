@@ -7,7 +7,7 @@
 /* The panel becomes [D^-1, V], by back substitution on its rows. */
 static void divide_panel(const rf_panel *p, double *u) {
     for (int64_t r = p->size - 1; r >= 0; r--) {
-        double *row = u + r * p->pitch, own[RF_MAX_FREEDOM];
+        double *row = u + r * p->pitch, own[RF_MAX_FREEDOM] = {0};
         for (int c = 0; c < p->size; c++)
             own[c] = row[c], row[c] = c == r;
         for (int64_t q = r + 1; q < p->size; q++)
