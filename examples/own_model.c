@@ -70,7 +70,7 @@ int main(void) {
     need(&e, rf_context_create("auto", 1, &e.context, &e.error));
 
     const double photons = 10000;
-    uint32_t drawn[PIXELS];
+    uint32_t drawn[PIXELS] = {0};
     float counts[PIXELS];
     model(&e, 1.25, 0.4);
     const rf_array depth = row(e.depth, RF_F64), simulated = row(drawn, RF_U32);

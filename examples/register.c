@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 enum { SIDE = 48, PIXELS = 64 };
-static float voxels[SIDE][SIDE][SIDE], images[2][PIXELS][PIXELS];
-static uint32_t counts[2][PIXELS][PIXELS];
+static float voxels[SIDE][SIDE][SIDE], images[2][PIXELS * PIXELS];
+static uint32_t counts[2][PIXELS * PIXELS];
 static rf_error error;
 
 static void need(rf_status status) {
@@ -53,7 +53,7 @@ int main(void) {
     rf_projector_destroy(projector);
     for (int view = 0; view < 2; view++)
         for (int i = 0; i < PIXELS * PIXELS; i++)
-            images[view][i / PIXELS][i % PIXELS] = (float)counts[view][i / PIXELS][i % PIXELS];
+            images[view][i] = (float)counts[view][i];
 
     rf_observations observations = rf_observations_default();
     observations.loss = RF_POISSON;

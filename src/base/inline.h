@@ -11,16 +11,18 @@
 #define RF_UNROLL _Pragma("unroll")
 #else
 #define RF_INLINE static inline
-/* Lane functions and kernels are always inlined, so that constant options cost nothing. */
-#ifdef __OPTIMIZE__
+/* Lane functions and kernels are always inlined, so that constant options cost nothing. Sanitizers take many
+   times longer to compile that, so their builds define RF_COMPACT. */
+#if defined(__OPTIMIZE__) && !defined(RF_COMPACT)
 #define RF_KERNEL static inline __attribute__((always_inline, unused))
+#define RF_UNROLL _Pragma("GCC unroll 32")
 #else
 #define RF_KERNEL static inline __attribute__((unused))
+#define RF_UNROLL
 #endif
 /* A long part of several kernels, which a CPU keeps one copy of. */
 #define RF_ROUTINE static __attribute__((noinline, unused))
 /* The address need not be valid. */
 #define RF_PREFETCH(address) __builtin_prefetch((const void *)(address)) // NOLINT(performance-no-int-to-ptr)
 #define RF_POPCOUNT __builtin_popcount
-#define RF_UNROLL _Pragma("GCC unroll 32")
 #endif

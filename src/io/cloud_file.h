@@ -30,7 +30,7 @@ typedef enum rf_encoding { RF_BINARY, RF_ASCII, RF_COMPRESSED } rf_encoding;
 bool rf_cloud_file_is_named(const char *path);
 /* By its name, or for a result by its /points/xyz. */
 rf_status rf_cloud_file_is(rf_scope *scope, const char *path, bool *is);
-rf_status rf_cloud_file_read(rf_scope *scope, const char *path, rf_cloud_file **file);
+rf_status rf_cloud_file_read(rf_scope *scope, const char *path, rf_cloud_file **made);
 void rf_cloud_file_digest(rf_sha *sha, const rf_cloud_file *file);
 
 /* The first of these names that the file has, whatever its case; or NULL. The list ends with NULL. */

@@ -156,7 +156,7 @@ static void store(const task *t, const rf_graph_result *fit, double *dispersion,
     *dispersion = fit->redundancy > 0 ? 2 * fit->loss / (double)fit->redundancy : 1;
     for (int set = 0; set < t->file.sets; set++) {
         const rf_vertices *v = &t->file.vertices[set];
-        const char *const *path = paths[is_bal(t) + set];
+        const char *const *path = paths[set ? 2 : is_bal(t)];
         for (int64_t i = 0; t->file.factors.kind == RF_FACTOR_G2O_SE2 && i < v->values.shape[0]; i++)
             ((double *)v->values.data)[3 * i + 2] = rf_wrap_angle(((double *)v->values.data)[3 * i + 2]);
         rf_result_add_array(result, path[0], &v->values);

@@ -61,8 +61,7 @@ rf_word rf_words_take(rf_words *w) {
     if (rf_words_ended(w))
         return (rf_word){w->at, 0};
     const char *start = w->at;
-    const char first = w->separator ? w->separator : (char)' ',
-               second = w->separator ? w->separator : (char)'\t';
+    const int first = w->separator ? w->separator : ' ', second = w->separator ? w->separator : '\t';
     while (!ends_line(w) && *w->at != first && *w->at != second && *w->at != '#')
         w->at++;
     rf_word word = {start, (int)rf_min(w->at - start, 1 << 20)};
@@ -78,7 +77,7 @@ rf_word rf_words_take(rf_words *w) {
 
 bool rf_words_start_table(rf_words *w) {
     const char *separator = strpbrk(w->at, ";,\t\r\n#");
-    w->separator = separator && strchr(";,\t", *separator) ? *separator : (char)0;
+    w->separator = (char)(separator && strchr(";,\t", *separator) ? *separator : 0);
     rf_words first = *w;
     return !rf_word_number(rf_words_take(&first), &(double){0});
 }

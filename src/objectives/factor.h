@@ -67,8 +67,8 @@ RF_KERNEL void rf_map_factor(const rf_factor_arguments *a, rf_site s, int width,
         rf_vector_factor(a, s, in, &residuals);
         return;
     }
-    vd x[RF_RECORD_ROOM], y[RF_RECORD_ROOM], z[RF_RECORD_ROOM], r[8], room[7 * 14],
-        *j = a->jacobians ? room : NULL;
+    vd x[RF_RECORD_ROOM], y[RF_RECORD_ROOM], z[RF_RECORD_ROOM], r[8] = {0}, room[7 * 14],
+                                                                *j = a->jacobians ? room : NULL;
     rf_record_load(&in[0], 0, a->lengths[0], x);
     rf_record_load(&in[1], 0, a->lengths[a->arity - 1], y);
     rf_record_load(&in[2], 0, a->measured, z);

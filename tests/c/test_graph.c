@@ -169,7 +169,7 @@ static void lie(const twin *t, rf_group group, rf_lie_operation operation, const
 static void group_residual(const twin *t, const double *const *v, const double *z, double *r) {
     const rf_group g = rf_space_group(t->space), turn = rf_group_scales(g) ? RF_RXSO3 : RF_SO3;
     const int skip = 3 * rf_group_moves(g);
-    double e[8];
+    double e[8] = {0};
     if (t->kind == RF_FACTOR_PRIOR) {
         lie(t, turn, RF_LIE_INV, z + skip, NULL, e), lie(t, turn, RF_LIE_MUL, v[0] + skip, e, e),
             lie(t, turn, RF_LIE_LOG, e, NULL, r + skip);
@@ -195,7 +195,7 @@ static int evaluate_twin(void *user, int64_t factor, const double *const *v, dou
         r[0] = cos(z[2]) * x + sin(z[2]) * y, r[1] = cos(z[2]) * y - sin(z[2]) * x,
         r[2] = remainder(v[1][2] - a - z[2], 2 * M_PI);
     } else if (t->kind == RF_FACTOR_BAL) {
-        double q[4], p[3];
+        double q[4] = {0}, p[3] = {0};
         lie(t, RF_SO3, RF_LIE_EXP, v[0], NULL, q), lie(t, RF_SO3, RF_LIE_ACT, q, v[1], p);
         const double x = -(p[0] + v[0][3]) / (p[2] + v[0][5]), y = -(p[1] + v[0][4]) / (p[2] + v[0][5]),
                      square = x * x + y * y;

@@ -200,7 +200,7 @@ static quad dot(value a, value b) {
 static void check_gradient(const trial *t, int which, value result) {
     const char kind = SIGNATURES[t->operation][which], out = SIGNATURES[t->operation][2];
     const quad h = 0x1p-34;
-    const value g = read_value(t->group, out == 'X' ? 'x' : out, t->gradient);
+    const value g = read_value(t->group, (char)(out == 'X' ? 'x' : out), t->gradient);
     value expected = {{0}}, found = {{0}};
     for (int i = 0; i < freedom(t->group, kind); i++) {
         double unit[16] = {0};

@@ -33,7 +33,8 @@ static double draw(stream *s, layout kind, int64_t point, int axis) {
 
 static rf_array cloud_of(stream *s, layout kind, rf_type type, int64_t clouds, int64_t count,
                          int64_t coordinates) {
-    const rf_array cloud = DENSE(zeros(clouds * count * coordinates, 8), type, clouds, count, coordinates);
+    rf_array cloud = DENSE(NULL, type, clouds, count, coordinates);
+    cloud.data = zeros(clouds * count * coordinates, 8);
     for (int64_t i = 0; i < rf_array_count(&cloud); i++)
         rf_array_store(&cloud, i, draw(s, kind, i / coordinates, (int)(i % coordinates)));
     return cloud;
