@@ -14,7 +14,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_BUILD_RPATH $ORIGIN) # for the DICOM module
+set(CMAKE_BUILD_RPATH $ORIGIN) # for the modules
 
 find_package(Threads REQUIRED)
 include(cmake/flags.cmake)
@@ -46,8 +46,8 @@ endforeach()
 
 if(RAYFIT_IO)
   include(cmake/io.cmake)
-  rayfit_part(rayfit_io io)
-  add_dependencies(rayfit_io rayfit_dicom)
+  rayfit_part(rayfit_io io io/page)
+  add_dependencies(rayfit_io ${RAYFIT_MODULES})
   target_link_libraries(rayfit_io PUBLIC rayfit_io_libraries)
 endif()
 

@@ -12,7 +12,7 @@ import clouds
 import numpy as np
 import rayfit
 import small_gicp
-from command import Folder
+from command import ROOT, Folder
 from scipy.spatial import cKDTree
 from timing import best, seconds
 
@@ -20,6 +20,14 @@ K, RADIUS, COUNT = 8, 0.02, 1_000_000
 TWIST = np.array([0.05, 15, 0.3, 0.1, 0.02, 0.03, 0.5])
 MOUNT = np.array([[0.8, -0.6, 0, 0.9], [0.6, 0.8, 0, 0], [0, 0, 1, 2], [0, 0, 0, 1]])
 BOXES = [([-40, -40, -2], [40, 40, 5.5], "inside"), ([-1, -1, -1], [4, 1, 2.5], "outside")]
+
+
+def build(work: Path, name: str) -> Any:
+    made, flags = work / f"{name}.so", ["-O3", "-march=native", "-shared", "-fPIC", "-I", ROOT / "include"]
+    links = ["-lstdc++", ROOT / "build" / "librayfit.so", f"-Wl,-rpath,{ROOT}/build"]
+    if not made.exists():
+        subprocess.run(["gcc", *map(str, [*flags, ROOT / "bench" / name, "-o", made, *links])], check=True)
+    return ctypes.CDLL(str(made))
 
 
 def in_cells(points: Any) -> Any:
@@ -31,9 +39,7 @@ def with_scipy(queries: Any, points: Any) -> Any:
 
 
 def neighbours(work: Path) -> None:
-    source = Path(__file__).with_name("nanoflann.cpp")
-    subprocess.run(["g++", "-O3", "-march=native", "-shared", "-fPIC", source, "-o", work / "flann.so"], check=True)
-    rng, flann = np.random.default_rng(0), ctypes.CDLL(str(work / "flann.so")).nearest
+    rng, flann = np.random.default_rng(0), build(work, "nanoflann.cpp").nearest
     centres, sizes = rng.random((100, 3)), rng.uniform(0.005, 0.1, (100, 1))
     uneven = (centres + sizes * rng.normal(size=(2, COUNT // 100, 100, 3))).reshape(2, COUNT, 3)
     for name, (queries, points) in {"uniform": rng.random((2, COUNT, 3), "f4"), "uneven": uneven.astype("f4")}.items():
@@ -82,8 +88,20 @@ def clean_up(folder: Folder, voxel: float) -> None:
     own, peer = np.min([(folder.run("--threads", 1)["seconds"]["compute"], seconds(clean)) for _ in range(7)], 0)
     found, expected = folder.read("points/xyz"), clean()
     assert len(found) == len(expected) and cKDTree(found).query(expected)[0].max() < 1e-6
-    name = "a sweep's clean-up" + ", with thinning" * bool(voxel)
-    print(f"| {name} | {1e3 * own:.1f} | NumPy | {1e3 * peer:.0f} | {peer / own:.1f} |")
+
+    library, boxes = build(folder.path, "sweep.c"), np.array([box[:2] for box in BOXES], float)
+    library.start.restype = ctypes.c_void_p
+    preparer = ctypes.c_void_p(library.start(MOUNT.ctypes, boxes.ctypes, ctypes.c_double(voxel)))
+    names = ["x", "y", "z", "azimuth", "distance", "time_stamp", "channel"]
+    laid = rows[names].astype(np.dtype([(name, rows.dtype[name]) for name in names], align=True))
+    stream = partial(library.clean, preparer, laid.ctypes, ctypes.c_int64(len(laid)), TWIST.ctypes)
+    assert stream() == len(expected)
+    warm, again = best(stream, clean, rounds=7)
+    name = "a sweep in a stream" + ", with thinning" * bool(voxel)
+    print(f"| {name} | {1e3 * warm:.1f} | NumPy | {1e3 * again:.0f} | {again / warm:.1f} |")
+    print(
+        f"| the same as a job, with cold memory and a digest | {1e3 * own:.1f} | | {1e3 * peer:.0f} | {peer / own:.1f} |"
+    )
 
 
 def alignment(data: Path) -> None:

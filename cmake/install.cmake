@@ -1,16 +1,11 @@
 # What `cmake --install`, CPack and a wheel hold.
 
-set(module)
-if(RAYFIT_IO)
-  set(module rayfit_dicom)
-endif()
-
 # The Python package is its sources, with the library and the command beside them.
 if(SKBUILD)
   set_target_properties(rayfit rayfit_command PROPERTIES INSTALL_RPATH $ORIGIN)
   set_property(TARGET rayfit PROPERTY VERSION)
   set_property(TARGET rayfit PROPERTY SOVERSION)
-  install(TARGETS rayfit rayfit_command ${module} DESTINATION rayfit)
+  install(TARGETS rayfit rayfit_command ${RAYFIT_MODULES} DESTINATION rayfit)
   install(FILES python/_rayfit_command.py DESTINATION .)
   return()
 endif()
@@ -22,7 +17,7 @@ set_target_properties(rayfit PROPERTIES INSTALL_RPATH $ORIGIN)
 set_target_properties(rayfit_command PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
 
 install(TARGETS rayfit EXPORT rayfit INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS rayfit_static rayfit_command ${module} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS rayfit_static rayfit_command ${RAYFIT_MODULES} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/rayfit TYPE INCLUDE)
 install(FILES packaging/rayfit.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES packaging/rayfit.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME rayfit)
@@ -31,7 +26,7 @@ install(DIRECTORY configs examples DESTINATION ${CMAKE_INSTALL_DOCDIR}
         FILES_MATCHING REGEX "[.](c|json|g2o|ply|txt)$" REGEX "[.](run|adjusted|prepared)[.]" EXCLUDE)
 
 # What a program must link beside the static library.
-set(static_needs ${HDF5_LDFLAGS} ${CJSON_LDFLAGS} ${TIFF_LDFLAGS} ${LZF_LDFLAGS})
+set(static_needs ${HDF5_LDFLAGS} ${CJSON_LDFLAGS} ${TIFF_LDFLAGS} ${LZF_LDFLAGS} ${PNG_LDFLAGS})
 if(RAYFIT_IO)
   list(APPEND static_needs -lcrypto -lz -lnifti2)
 endif()
@@ -75,7 +70,7 @@ if(RAYFIT_IO)
   add_custom_target(rayfit_python ALL
       COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/rayfit ${staged}
       COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:rayfit> ${staged}/librayfit.so
-      COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:rayfit_dicom> ${staged}/$<TARGET_FILE_NAME:rayfit_dicom>
+      COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:rayfit_dicom> $<TARGET_FILE:rayfit_statistics> ${staged}
       VERBATIM)
   add_dependencies(rayfit_python rayfit)
 endif()

@@ -1,4 +1,4 @@
-# The libraries behind src/io, as the one target rayfit_io_libraries.
+# The libraries behind src/io, as the one target rayfit_io_libraries, and the modules that it loads when it needs them.
 
 find_package(PkgConfig REQUIRED)
 pkg_search_module(HDF5 IMPORTED_TARGET hdf5-serial>=1.10.7 hdf5>=1.10.7)
@@ -7,15 +7,17 @@ pkg_check_modules(TIFF IMPORTED_TARGET libtiff-4)
 pkg_check_modules(LZF IMPORTED_TARGET liblzf)
 find_package(OpenSSL 3 COMPONENTS Crypto)
 find_package(ZLIB)
+pkg_check_modules(PNG IMPORTED_TARGET libpng>=1.6.22)
+pkg_check_modules(GSL IMPORTED_TARGET gsl)
 find_path(NIFTI_INCLUDE nifti2_io.h PATH_SUFFIXES nifti)
 find_library(NIFTI_LIBRARY nifti2)
 find_path(GDCM_INCLUDE gdcmImageReader.h PATH_SUFFIXES gdcm-3.2 gdcm-3.0 gdcm)
 foreach(part IN ITEMS MSFF DSED Common)
   find_library(GDCM_${part} gdcm${part})
 endforeach()
-if(NOT (GDCM_INCLUDE AND GDCM_MSFF AND
+if(NOT (GDCM_INCLUDE AND GDCM_MSFF AND PNG_FOUND AND GSL_FOUND AND
         LZF_FOUND AND HDF5_FOUND AND TIFF_FOUND AND CJSON_FOUND AND OPENSSL_FOUND AND ZLIB_FOUND AND NIFTI_INCLUDE AND NIFTI_LIBRARY))
-  message(FATAL_ERROR "Jobs and files need HDF5, cJSON, libtiff, GDCM, OpenSSL, zlib, liblzf and nifti_clib. "
+  message(FATAL_ERROR "Jobs and files need HDF5, cJSON, libtiff, libpng, GSL, GDCM, OpenSSL, zlib, liblzf and nifti_clib. "
                       "On Debian or Ubuntu, scripts/install-packages installs them. "
                       "-DRAYFIT_IO=OFF builds the core without them.")
 endif()
@@ -30,9 +32,20 @@ target_include_directories(rayfit_dicom SYSTEM PRIVATE ${GDCM_INCLUDE})
 target_compile_options(rayfit_dicom PRIVATE -Wall -Wextra -ffp-contract=off $<$<BOOL:${RAYFIT_WERROR}>:-Werror>)
 target_link_libraries(rayfit_dicom PRIVATE ${GDCM_MSFF} ${GDCM_DSED} ${GDCM_Common})
 
+add_library(rayfit_statistics MODULE src/io/page/module/statistics.c)
+set_target_properties(rayfit_statistics PROPERTIES OUTPUT_NAME rayfit_statistics-${PROJECT_VERSION})
+target_link_libraries(rayfit_statistics PRIVATE rayfit_flags PkgConfig::GSL)
+set(RAYFIT_MODULES rayfit_dicom rayfit_statistics)
+
+# The assembler embeds the report's page, style and scripts.
+file(GLOB web CONFIGURE_DEPENDS src/io/page/web/*)
+set_source_files_properties(src/io/page/document.c PROPERTIES OBJECT_DEPENDS "${web}"
+                            COMPILE_DEFINITIONS RF_WEB_FOLDER="${PROJECT_SOURCE_DIR}/src/io/page/web")
+
 add_library(rayfit_io_libraries INTERFACE)
 target_include_directories(rayfit_io_libraries SYSTEM INTERFACE ${NIFTI_INCLUDE})
-target_compile_definitions(rayfit_io_libraries INTERFACE RF_DICOM_MODULE="librayfit_dicom-${PROJECT_VERSION}.so")
+target_compile_definitions(rayfit_io_libraries INTERFACE RF_DICOM_MODULE="librayfit_dicom-${PROJECT_VERSION}.so"
+    RF_STATISTICS_MODULE="librayfit_statistics-${PROJECT_VERSION}.so")
 target_link_libraries(rayfit_io_libraries INTERFACE
-    PkgConfig::HDF5 PkgConfig::CJSON PkgConfig::TIFF PkgConfig::LZF OpenSSL::Crypto ZLIB::ZLIB
+    PkgConfig::HDF5 PkgConfig::CJSON PkgConfig::TIFF PkgConfig::LZF PkgConfig::PNG OpenSSL::Crypto ZLIB::ZLIB
     ${NIFTI_LIBRARY} ${CMAKE_DL_LIBS})

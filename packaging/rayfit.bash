@@ -3,10 +3,10 @@ _rayfit() {
     local words=
     case $3 in
     --backend) words="auto scalar avx2 avx512 neon cuda" ;;
-    *) [ "$COMP_CWORD" != 1 ] || words="run check verify diff inspect init schema selftest bench" ;;
+    *) [ "$COMP_CWORD" != 1 ] || words="run check report verify diff inspect init schema selftest bench" ;;
     esac
     case $2 in
-    -*) words="--out --backend --threads --resume --tolerance --junit --quiet --json --help --version" ;;
+    -*) words="--out --backend --threads --resume --no-report --tolerance --junit --quiet --json --help --version" ;;
     esac
     COMPREPLY=($(compgen -W "$words" -- "$2"))
 }

@@ -21,14 +21,16 @@ typedef struct rf_job_options {
     int (*on_progress)(void *user, double share);
     void *user;
     const char *text; /* the job itself. Its file is then not read, and only gives the folder and a name */
+    int64_t no_page;  /* 1: a run writes no HTML report */
 } rf_job_options;
 
 static inline rf_job_options rf_job_default(void) {
-    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL, NULL};
+    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL, NULL, 0};
     return options;
 }
 
-/* Runs a job and writes its result. Whatever goes wrong, an earlier result stays whole. */
+/* Runs a job and writes its result. Whatever goes wrong, an earlier result stays whole. A failure of the HTML
+ * report, which follows, is only a note. */
 RF_API rf_status rf_job_run(rf_context *context, const char *job, const rf_job_options *options,
                             rf_report **report, rf_error *error);
 
@@ -40,6 +42,11 @@ RF_API rf_status rf_job_check(rf_context *context, const char *job, const rf_job
 RF_API rf_status rf_job_verify(rf_context *context, const char *job, const rf_job_options *options,
                                rf_report **report, rf_error *error);
 
+/* Writes the HTML report of a job's stored result again. */
+RF_API rf_status rf_job_draw(rf_context *context, const char *job, const rf_job_options *options,
+                             rf_report **report, rf_error *error);
+
+/* With `result` in the options, it also draws the differences in an HTML file of that name. */
 RF_API rf_status rf_results_diff(const char *first, const char *second, const rf_job_options *options,
                                  rf_report **report, rf_error *error);
 

@@ -62,6 +62,7 @@ rf_job_options = _struct(
     on_progress=ON_PROGRESS,
     user=c_void_p,
     text=c_char_p,
+    no_page=c_int64,
 )
 rf_register_options = _struct(
     "rf_register_options",

@@ -71,28 +71,31 @@ def run(
     *,
     out: Path | None = None,
     resume: bool = False,
+    report: bool = True,
     on_progress: Callable[[float], object] | None = None,
 ) -> Result:
     """Runs a job as the command does, writes its result, and returns the summary and the arrays.
 
-    `job` is a file, or a dict whose paths are relative to the working directory. `out` replaces its `output`.
+    `job` is a file, or a dict whose paths are relative to the working directory. `out` replaces its `output`, and
+    `report` says whether the HTML report is written beside that.
     `on_progress` gets the share that is done. Ctrl-C, or an exception in `on_progress`, saves a checkpoint that
     `resume` goes on from. What the command prints goes to the logger "rayfit", at the level INFO. A fit that fails to
     converge is returned all the same. Jobs of several threads take turns.
     """
     options = _abi.sized(_abi.rf_job_options, resume=bool(resume), result=None if out is None else _name("out", out))
+    options.no_page = not report
     if isinstance(job, Mapping):
         options.text, job = _text(job), "the job"
-    path, report = _name("the job", job), ctypes.c_void_p()
+    path, found = _name("the job", job), ctypes.c_void_p()
     with _lock, guarded() as guard:
         options.on_note = _abi.ON_NOTE(lambda _, line: guard.call(_log.info, os.fsdecode(line)))
         options.on_progress = _abi.ON_PROGRESS(lambda _, share: guard.call(on_progress, share))
-        _context.current().call(library.rf_job_run, path, ctypes.byref(options), ctypes.byref(report))
+        _context.current().call(library.rf_job_run, path, ctypes.byref(options), ctypes.byref(found))
         try:
-            summary = json.loads(os.fsdecode(library.rf_report_json(report)))
-            _log.info(os.fsdecode(library.rf_report_text(report)).rstrip())
+            summary = json.loads(os.fsdecode(library.rf_report_json(found)))
+            _log.info(os.fsdecode(library.rf_report_text(found)).rstrip())
         finally:
-            library.rf_report_destroy(report)
+            library.rf_report_destroy(found)
         return Result(summary, _read(summary["result"], guard))
 
 

@@ -43,10 +43,21 @@ def observations(
     return b"".join((head, *map(view, arrays))), arrays
 
 
+def _output(out: Array, *inputs: Operand) -> Array:
+    if not isinstance(out, np.ndarray) or out.dtype not in REAL or not out.flags.writeable:
+        raise InputError("out must be a NumPy array of float32 or float64 that can be written")
+    if any(isinstance(x, np.ndarray) and np.may_share_memory(out, x) for x in inputs):
+        raise InputError("out must not overlap an input")
+    if not out.flags.aligned or out.ndim > _abi.MAX_RANK:
+        raise InputError("out must be aligned, and have the prediction's shape")
+    return out
+
+
 def _evaluate(
-    function: Any, observed: tuple[bytes, tuple[Operand, ...]], model: Operand, *unwanted: None
+    function: Any, observed: tuple[bytes, tuple[Operand, ...]], model: Operand, out: Array | None, *unwanted: None
 ) -> tuple[float, Array]:
-    seed, result = empty(model, model.shape, model.dtype), _abi.rf_objective_result()
+    seed = empty(model, model.shape, model.dtype) if out is None else _output(out, model, *observed[1])
+    result = _abi.rf_objective_result()
     try:
         _context.current(model, *observed[1]).call(
             function, observed[0], view(model), *unwanted, view(seed), ctypes.byref(result)
@@ -67,16 +78,19 @@ def objective(
     weights: Arraylike = None,
     mask: Arraylike = None,
     normalisation: float = 1.0,
+    *,
+    out: Array | None = None,
 ) -> tuple[float, Array]:
     """Returns the loss, summed over all pixels, and the seed: its derivative by the prediction.
 
     `loss` is "gaussian", "poisson", "quasi_poisson", "ncc" or "gradient_ncc". The seed is float32 if the prediction
     is, and otherwise float64. The observation and the weights are read as float32. The weights and the mask broadcast
     to the observation, and a pixel whose mask is 0 is ignored whatever it holds. `normalisation` multiplies every
-    weight. An InputError or a NumericError names the first pixel at fault.
+    weight. An InputError or a NumericError names the first pixel at fault. `out` receives the seed, which saves
+    the system from clearing new memory at every call.
     """
     observed = observations(loss, "counts", normalisation, observation, weights, mask)
-    return _evaluate(library.rf_objective, observed, take("the prediction", prediction, REAL))
+    return _evaluate(library.rf_objective, observed, take("the prediction", prediction, REAL), out)
 
 
 def depth_objective(
@@ -89,6 +103,8 @@ def depth_objective(
     weights: Arraylike = None,
     mask: Arraylike = None,
     normalisation: float = 1.0,
+    *,
+    out: Array | None = None,
 ) -> tuple[float, Array]:
     """Returns the loss of an optical depth, and its float64 derivative by the depth.
 
@@ -96,7 +112,7 @@ def depth_objective(
     and there are no photons. The rest is as in `objective`.
     """
     observed = observations(loss, domain, normalisation, observation, weights, mask, photons, dark)
-    return _evaluate(library.rf_depth_objective, observed, take("the depth", depth, DOUBLE), None)
+    return _evaluate(library.rf_depth_objective, observed, take("the depth", depth, DOUBLE), out, None)
 
 
 def simulate_counts(depth: Arraylike, photons: float, seed: int = 0) -> Array:

@@ -15,12 +15,13 @@ static const struct {
     int fewest, most;
     const char *options, *help;
 } commands[COMMANDS] = {
-    [RUN] = {"run", "JOB", 1, 1, "or", "run a job and write its result"},
-    [CHECK] = {"check", "JOB", 1, 1, "or",
+    [RUN] = {"run", "JOB", 1, 1, "orn", "run a job, and write its result and its report"},
+    [CHECK] = {"check", "JOB", 1, 1, "orn",
                "validate a job and its inputs, and print the plan with its peak memory"},
+    [REPORT] = {"report", "JOB [RESULT]", 1, 2, "o", "draw the HTML report again, from the stored result"},
     [VERIFY] = {"verify", "JOB [RESULT]...", 1, MANY, "oxe",
                 "run again and compare with the stored result, bit for bit"},
-    [DIFF] = {"diff", "RESULT RESULT", 2, 2, "e", "compare two results, and say why they differ"},
+    [DIFF] = {"diff", "RESULT RESULT", 2, 2, "oe", "compare two results, and say why they differ"},
     [INSPECT] = {"inspect", "FILE", 1, 1, "", "say what a file holds and how it would be read"},
     [INIT] = {"init", "FILE...", 1, MANY, "o", "write a job for those files, and say what they lack"},
     [SCHEMA] = {"schema", "", 0, 0, "", "print the JSON Schema of job files"},
@@ -28,27 +29,24 @@ static const struct {
     [BENCH] = {"bench", "", 0, 0, "", "time every back end"},
 };
 
-static const struct option options[] = {{"out", required_argument, NULL, 'o'},
-                                        {"backend", required_argument, NULL, 'b'},
-                                        {"threads", required_argument, NULL, 't'},
-                                        {"resume", no_argument, NULL, 'r'},
-                                        {"tolerance", required_argument, NULL, 'e'},
-                                        {"junit", required_argument, NULL, 'x'},
-                                        {"quiet", no_argument, NULL, 'q'},
-                                        {"json", no_argument, NULL, 'j'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {"version", no_argument, NULL, 'v'},
-                                        {NULL, 0, NULL, 0}};
+static const struct option options[] = {
+    {"out", required_argument, NULL, 'o'},     {"backend", required_argument, NULL, 'b'},
+    {"threads", required_argument, NULL, 't'}, {"resume", no_argument, NULL, 'r'},
+    {"no-report", no_argument, NULL, 'n'},     {"tolerance", required_argument, NULL, 'e'},
+    {"junit", required_argument, NULL, 'x'},   {"quiet", no_argument, NULL, 'q'},
+    {"json", no_argument, NULL, 'j'},          {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},       {NULL, 0, NULL, 0}};
 
 void print_help(void) {
     puts("rayfit fits models to X-ray images, with the same bits on every machine.\n");
     for (int i = 0; i < COMMANDS; i++)
         printf("  rayfit %-8s %-16s %s\n", commands[i].name, commands[i].operands, commands[i].help);
     puts("\nOptions:\n"
-         "  --out FILE       the result file, in place of the job's \"output\"\n"
+         "  --out FILE       the result file, in place of the job's \"output\"; diff: an HTML page to draw\n"
          "  --backend NAME   auto (the default), scalar, avx2, avx512, neon or cuda\n"
          "  --threads N      by default, every CPU that the process may use\n"
          "  --resume         run: go on from the checkpoint, if there is one\n"
+         "  --no-report      run: write no HTML report\n"
          "  --tolerance X    verify, diff: how far results of two numerics versions may differ\n"
          "  --junit FILE     verify: also write the findings as JUnit XML\n"
          "  --quiet          print only failures\n"
@@ -68,6 +66,7 @@ static void take_option(int letter, const char *word, arguments *a, rf_error *er
     case 'b': a->backend = optarg; break;
     case 'x': a->junit = optarg; break;
     case 'r': a->resume = true; break;
+    case 'n': a->no_report = true; break;
     case 'q': a->quiet = true; break;
     case 'j': a->json = true; break;
     case 'h': a->help = true; break;
@@ -100,17 +99,19 @@ static void check_command(const char *name, const char *given, arguments *a, rf_
     if (a->file_count < commands[a->command].fewest || a->file_count > commands[a->command].most)
         COMPLAIN(error, "usage: rayfit %s %s", name, commands[a->command].operands);
     for (const struct option *option = options; option->name; option++)
-        if (strchr(given, option->val) && strchr("orxe", option->val) &&
+        if (strchr(given, option->val) && strchr("orxen", option->val) &&
             !strchr(commands[a->command].options, option->val))
             COMPLAIN(error, "\"%s\" takes no --%s", name, option->name);
-    if (a->out && a->file_count > 1 && a->command == VERIFY)
+    if (a->command == REPORT && a->file_count == 2 && !a->out)
+        a->out = a->files[--a->file_count];
+    if (a->out && a->file_count > 1 && (a->command == VERIFY || a->command == REPORT))
         COMPLAIN(error, "--out names the result of one job; for several, put each result after its job");
 }
 
 bool parse_arguments(int count, char **words, arguments *a, rf_error *error) {
     *a = (arguments){.backend = "auto"};
     error->message[0] = 0;
-    char given[16] = "";
+    char given[32] = "";
     for (int letter; (letter = getopt_long(count, words, ":h", options, NULL)) != -1;) {
         const char short_name[] = {'-', (char)optopt, 0};
         take_option(letter,

@@ -5,7 +5,19 @@
 
 #include <stdbool.h>
 
-typedef enum command { RUN, CHECK, VERIFY, DIFF, INSPECT, INIT, SCHEMA, SELFTEST, BENCH, COMMANDS } command;
+typedef enum command {
+    RUN,
+    CHECK,
+    REPORT,
+    VERIFY,
+    DIFF,
+    INSPECT,
+    INIT,
+    SCHEMA,
+    SELFTEST,
+    BENCH,
+    COMMANDS
+} command;
 
 typedef struct arguments {
     command command;
@@ -14,7 +26,7 @@ typedef struct arguments {
     const char *out, *backend, *junit;
     int threads;
     double tolerance;
-    bool resume, quiet, json, help, version;
+    bool resume, no_report, quiet, json, help, version;
 } arguments;
 
 /* False, with a message, for a line that is wrong. `json` and `quiet` are set even then. */

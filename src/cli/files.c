@@ -92,6 +92,7 @@ static void call(const arguments *a, rf_context *context, const rf_job_options *
     switch (a->command) {
     case RUN: o->status = rf_job_run(context, a->files[0], options, &o->report, &o->error); break;
     case CHECK: o->status = rf_job_check(context, a->files[0], options, &o->report, &o->error); break;
+    case REPORT: o->status = rf_job_draw(context, a->files[0], options, &o->report, &o->error); break;
     case DIFF: o->status = rf_results_diff(a->files[0], a->files[1], options, &o->report, &o->error); break;
     case INSPECT: o->status = rf_file_inspect(a->files[0], &o->report, &o->error); break;
     case INIT:
@@ -105,6 +106,7 @@ int run_file_command(const arguments *a, console *c) {
     rf_job_options options = rf_job_default();
     options.result = a->out;
     options.resume = a->resume;
+    options.no_page = a->no_report;
     options.tolerance = a->tolerance;
     options.on_note = on_note;
     options.on_progress = on_progress;

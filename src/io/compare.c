@@ -3,6 +3,8 @@
 #include "base/array.h"
 #include "io/distance.h"
 #include "io/keys.h"
+#include "io/names.h"
+#include "io/page/figures.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -302,7 +304,11 @@ static rf_status diff(rf_scope *scope, const char *first, const char *second) {
     const char *subject = rf_scope_format(scope, "%s and %s", first, second);
     RF_NEED(subject);
     rf_comparison_report(&c, subject, rf_json_root(scope));
-    return RF_OK;
+    const char *page = scope->options.result;
+    if (page && !rf_ends_in(page, ".html"))
+        return RF_REFUSE(scope->error,
+                         "%s: the differences are drawn as a web page, so its name must end in .html", page);
+    return page ? rf_draw_differences(results, !c.failed, scope->report.text.data, page) : RF_OK;
 }
 
 rf_status rf_results_diff(const char *first, const char *second, const rf_job_options *options,

@@ -1,8 +1,8 @@
-/* The job runner: run, check and verify. */
+/* The job runner: run, check, verify and draw. */
 #include "io/compare.h"
 
 #include "io/memory.h"
-#include "io/task.h"
+#include "io/report.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,8 +15,8 @@ enum { PROCESS_BYTES = 20 << 20, THREAD_BYTES = 256 << 10 };
 typedef struct runner {
     rf_plan plan;
     const rf_task_kind *task;
-    const char *result, *record, *checkpoint, *export; /* the files; the last may be NULL */
-    const char *job;                                   /* the text for /job */
+    const char *result, *record, *checkpoint, *page, *export; /* the files; the last two may be NULL */
+    const char *job;                                          /* the text for /job */
     int64_t peak_bytes, device_bytes;
     rf_outcome outcome;
 } runner;
@@ -38,8 +38,8 @@ static rf_status plan_memory(runner *r) {
     RF_TRY(r->task->plan(&r->plan, &work));
     const int64_t needed =
         rf_size_add(rf_size_add(r->plan.input_bytes, work.host), context->device ? 0 : work.backend);
-    r->peak_bytes =
-        rf_size_add(needed, r->plan.held_bytes + PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads);
+    r->peak_bytes = rf_size_add(needed, (r->page ? rf_report_bytes(&r->plan) : 0) + r->plan.held_bytes +
+                                            PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads);
     RF_TRY(check_memory(r, "memory", needed - (r->plan.loaded ? r->plan.input_bytes : 0), r->peak_bytes,
                         rf_memory_available()));
     if (!context->device)
@@ -64,6 +64,8 @@ static rf_status open_job(rf_scope *scope, rf_context *context, const char *path
     RF_NEED(r->result = scope->options.result ? scope->options.result : rf_job_file(job, RF_KEY_OUTPUT));
     RF_NEED(r->record = rf_output_beside(scope, r->result, ".run.json"));
     RF_NEED(r->checkpoint = rf_output_beside(scope, r->result, ".checkpoint"));
+    if (!scope->options.no_page)
+        RF_NEED(r->page = rf_output_beside(scope, r->result, ".html"));
     if (rf_job_has(job, RF_KEY_EXPORT) || r->plan.export_suffix) {
         RF_NEED(r->export = rf_job_has(job, RF_KEY_EXPORT)
                                 ? rf_job_file(job, RF_KEY_EXPORT)
@@ -81,6 +83,7 @@ static rf_status check_outputs(rf_scope *scope, const runner *r) {
     RF_TRY(rf_output_check(scope, r->result));
     RF_TRY(rf_output_check(scope, r->record));
     RF_TRY(r->export ? rf_output_check(scope, r->export) : RF_OK);
+    RF_TRY(r->page ? rf_output_check(scope, r->page) : RF_OK);
     return rf_output_check(scope, r->checkpoint);
 }
 
@@ -107,6 +110,7 @@ static void summarise(const runner *r, const char *digest) {
     rf_json_put_text(scope, summary, "task", rf_job_text(&r->plan.job, RF_KEY_TASK));
     rf_json_put_text(scope, summary, "result", r->result);
     rf_json_put_text(scope, summary, "export", r->export);
+    rf_json_put_text(scope, summary, "report", r->page);
     rf_json_put(scope, summary, "converged",
                 digest ? cJSON_CreateBool(outcome->converged) : cJSON_CreateNull());
     rf_json_put_text(scope, summary, "stop_reason", outcome->stop_reason);
@@ -135,7 +139,24 @@ static rf_status write_record(const runner *r, rf_output *output) {
     (void)strftime(finished, sizeof finished, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &(struct tm){0}));
     rf_json_put_text(scope, r->outcome.summary, "host", host);
     rf_json_put_text(scope, r->outcome.summary, "finished", finished);
+    rf_json_put_text(scope, r->outcome.summary, "account", r->outcome.text);
+    rf_json_put_text(scope, r->outcome.summary, "notes", scope->notes.data ? scope->notes.data : "");
     return rf_json_write(scope, r->outcome.summary, output);
+}
+
+/* The result is safe by now, so a failure only costs the page. An earlier one would mislead. */
+static void draw_after_run(rf_scope *scope, runner *r) {
+    rf_error *callers = scope->error, own = {""};
+    rf_result stored;
+    scope->error = &own;
+    if (rf_result_open(scope, r->result, &stored) != RF_OK ||
+        rf_report_draw(&r->plan, r->task, &stored, r->outcome.text, r->page) != RF_OK) {
+        (void)unlink(r->page);
+        rf_scope_note(scope, "the result was written, but not its report: %s; \"rayfit report\" tries again",
+                      scope->starved ? "out of memory" : own.message);
+    }
+    scope->error = callers;
+    scope->starved = false;
 }
 
 static rf_status run(rf_scope *scope, runner *r) {
@@ -169,6 +190,8 @@ static rf_status run(rf_scope *scope, runner *r) {
                 scope->seconds[RF_WRITING]);
     if (export)
         rf_text_add(&report->text, "  exported      %s\n", r->export);
+    if (r->page)
+        rf_text_add(&report->text, "  report        %s\n", r->page);
     rf_json_print(r->outcome.summary, false, &report->json);
     RF_TRY(rf_report_reserve(report, scope->error));
     RF_TRY(rf_scope_progress(scope, 1));
@@ -176,6 +199,8 @@ static rf_status run(rf_scope *scope, runner *r) {
     RF_TRY(rf_output_commit(scope, record, false));
     RF_TRY(rf_output_commit(scope, result, true));
     rf_output_remove(r->checkpoint);
+    if (r->page)
+        draw_after_run(scope, r);
     return RF_OK;
 }
 
@@ -221,6 +246,35 @@ static rf_status verify(rf_scope *scope, runner *r) {
     return RF_OK;
 }
 
+/* The pictures set the result against the job's inputs, so those must be the ones that it was made from. */
+static rf_status draw(rf_scope *scope, runner *r) {
+    rf_comparison c;
+    rf_result stored;
+    const char *account;
+    RF_NEED(r->page = rf_output_beside(scope, r->result, ".html"));
+    RF_TRY(rf_scope_add_source(scope, r->result));
+    RF_TRY(rf_result_open(scope, r->result, &stored));
+    RF_TRY(load_job(r, false));
+    RF_TRY(rf_report_recall(scope, r->record, &stored, &account));
+    RF_TRY(rf_comparison_start(scope, r->result, r->plan.job.path, &c));
+    RF_TRY(rf_compare_intact(&c, &stored));
+    RF_TRY(rf_compare_jobs(&c, rf_result_text(&stored, "/job", NULL), r->job));
+    for (const cJSON *finding = c.findings->child; finding && !scope->starved; finding = finding->next) {
+        const char *cause = cJSON_GetStringValue(cJSON_GetObjectItem(finding, "cause")),
+                   *message = cJSON_GetStringValue(cJSON_GetObjectItem(finding, "message"));
+        if (strcmp(cause, "input") == 0 || strcmp(cause, "damaged") == 0)
+            return RF_REFUSE(scope->error, "%s; run the job again", message);
+        rf_scope_note(scope, "%s", message);
+    }
+    RF_TRY(rf_report_draw(&r->plan, r->task, &stored, account, r->page));
+    rf_text_add(&scope->report.text, "%s: drawn from %s\n", r->page, r->result);
+    rf_json_put_text(scope, r->outcome.summary, "report", r->page);
+    rf_json_put_text(scope, r->outcome.summary, "digest", rf_result_text(&stored, "/", "digest"));
+    rf_json_print(r->outcome.summary, false, &scope->report.json);
+    scope->report.passed = true;
+    return RF_OK;
+}
+
 static rf_status within_scope(rf_status (*command)(rf_scope *, runner *), rf_context *context,
                               const char *job, const rf_job_options *options, rf_report **report,
                               rf_error *error) {
@@ -240,6 +294,11 @@ rf_status rf_job_run(rf_context *context, const char *job, const rf_job_options 
 rf_status rf_job_check(rf_context *context, const char *job, const rf_job_options *options,
                        rf_report **report, rf_error *error) {
     return within_scope(check, context, job, options, report, error);
+}
+
+rf_status rf_job_draw(rf_context *context, const char *job, const rf_job_options *options, rf_report **report,
+                      rf_error *error) {
+    return within_scope(draw, context, job, options, report, error);
 }
 
 rf_status rf_job_verify(rf_context *context, const char *job, const rf_job_options *options,

@@ -49,6 +49,7 @@ rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report) 
         holding->release(holding->thing);
         free(holding);
     }
+    free(scope->notes.data);
     if (scope->starved)
         status = RF_OUT_OF_MEMORY(scope->error, "JSON text");
     status = rf_report_finish(status, &scope->report, report, scope->error);
@@ -149,13 +150,15 @@ static void step_in(const rf_scope *scope) {
 }
 
 void rf_scope_note(rf_scope *scope, const char *format, ...) {
-    if (!scope->options.on_note)
-        return;
     rf_error line;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line.message, sizeof line.message, format, arguments);
     va_end(arguments);
+    if (scope->notes.length < 64 << 10)
+        rf_text_add(&scope->notes, "%s\n", line.message);
+    if (!scope->options.on_note)
+        return;
     step_out(scope);
     scope->options.on_note(scope->options.user, line.message);
     step_in(scope);

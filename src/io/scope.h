@@ -19,7 +19,8 @@ typedef struct rf_scope {
     rf_error *error;
     rf_job_options options;
     rf_report report;
-    bool starved; /* some JSON could not be allocated */
+    rf_text notes; /* the first ones, a line each */
+    bool starved;  /* some JSON could not be allocated */
 
     double seconds[RF_ACTIVITIES], since;
     rf_activity activity;

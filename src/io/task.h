@@ -15,6 +15,8 @@ typedef struct rf_outcome {
     const char *text; /* the verdict and its figures, as lines */
 } rf_outcome;
 
+struct rf_page;
+
 typedef struct rf_task_kind {
     /* Opens the inputs, and reads enough of them to plan memory. */
     rf_status (*open)(rf_plan *plan);
@@ -30,6 +32,8 @@ typedef struct rf_task_kind {
     rf_status (*run)(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome);
     /* Writes and syncs the second file, for a task that takes `export`. */
     rf_status (*export)(const rf_plan *plan, const rf_result *result, rf_output *output);
+    /* Adds its figures to the report of a stored result. The plan is loaded, and may or may not have run. */
+    void (*draw)(struct rf_page *page, rf_plan *plan);
 } rf_task_kind;
 
 extern const rf_task_kind rf_project_task, rf_register_task, rf_reconstruct_task, rf_calibrate_task,

@@ -2,6 +2,7 @@
 #include "fit/graph/gauge.h"
 #include "io/graph_file.h"
 #include "io/history.h"
+#include "io/page/figures.h"
 #include "io/task.h"
 
 #include <inttypes.h>
@@ -9,6 +10,7 @@
 typedef struct task {
     rf_graph graph; /* first, so that it leads to the task */
     rf_graph_file file;
+    rf_graph_sketch start;
     const char *gauge;
     rf_bundle_gauge bundle;
     rf_history history;
@@ -115,6 +117,7 @@ static rf_status open_task(rf_plan *plan) {
     RF_TRY(rf_graph_file_read(scope, path, &t->file));
     rf_scope_clock(scope, RF_COMPUTING);
     RF_TRY(pin_file(plan, &t->file));
+    RF_TRY(rf_graph_sketch_take(scope, t->file.vertices, t->file.sets, &t->start));
 
     t->graph = (rf_graph){plan->context,      t->file.vertices, &t->file.factors, t->file.sets, 1,
                           rf_graph_default(), name_in_file};
@@ -225,4 +228,9 @@ static rf_status export_file(const rf_plan *plan, const rf_result *result, rf_ou
     return rf_graph_file_write(&((const task *)plan->task_state)->file, output);
 }
 
-const rf_task_kind rf_adjust_task = {open_task, plan_task, NULL, describe, run_task, export_file};
+static void draw(rf_page *page, rf_plan *plan) {
+    const task *t = plan->task_state;
+    rf_draw_graph(page, &t->start, &t->file.factors);
+}
+
+const rf_task_kind rf_adjust_task = {open_task, plan_task, NULL, describe, run_task, export_file, draw};

@@ -2,6 +2,7 @@
 #include "fit/align/align.h"
 #include "io/cloud_file.h"
 #include "io/history.h"
+#include "io/page/figures.h"
 #include "io/pose_summary.h"
 #include "io/start_pose.h"
 
@@ -217,4 +218,9 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     return outcome->result.status;
 }
 
-const rf_task_kind rf_align_task = {open_task, plan_task, load_task, describe, run_task};
+static void draw(rf_page *page, rf_plan *plan) {
+    const rf_cloud *clouds = ((const task *)plan->task_state)->clouds;
+    rf_draw_alignment(page, plan, &clouds[0].given, &clouds[1].given, clouds[0].spread);
+}
+
+const rf_task_kind rf_align_task = {open_task, plan_task, load_task, describe, run_task, .draw = draw};

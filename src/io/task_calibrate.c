@@ -3,6 +3,7 @@
 #include "io/bead_file.h"
 #include "io/history.h"
 #include "io/images.h"
+#include "io/page/figures.h"
 #include "io/task.h"
 #include "pose/placement.h"
 
@@ -88,6 +89,13 @@ static rf_status load_task(rf_plan *plan) {
     value[RF_KEY_LOSS] = NULL;
     if (!value[RF_KEY_POSE])
         value[RF_KEY_ROTATION] = value[RF_KEY_TRANSLATION] = NULL;
+
+    task *t = plan->task_state;
+    rf_calibration *c = &t->calibration;
+    rf_scan_arguments images = {.images = c->images = plan->observations.values.data};
+    RF_TRY(rf_observations_prepare(&plan->observations, RF_FORM_DEPTH, &images.model, &images.observed,
+                                   plan->scope->error));
+    rf_map_run(&t->host, RF_MAP_measure, &images, c->nominal.views, c->nominal.rows, c->nominal.columns);
     return RF_OK;
 }
 
@@ -223,10 +231,6 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     rf_scope *scope = plan->scope;
     task *t = plan->task_state;
     rf_calibration *c = &t->calibration;
-    rf_scan_arguments images = {.images = c->images = plan->observations.values.data};
-    RF_TRY(rf_observations_prepare(&plan->observations, RF_FORM_DEPTH, &images.model, &images.observed,
-                                   scope->error));
-    rf_map_run(&t->host, RF_MAP_measure, &images, c->nominal.views, c->nominal.rows, c->nominal.columns);
     t->history = (rf_history){scope, rf_checkpoints_start(scope, NULL, job)};
     c->options.on_iteration = on_iteration;
     c->options.user = t;
@@ -246,4 +250,10 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     return result->status;
 }
 
-const rf_task_kind rf_calibrate_task = {open_task, plan_task, load_task, rf_plan_describe, run_task};
+static void draw(rf_page *page, rf_plan *plan) {
+    const rf_calibration *c = &((const task *)plan->task_state)->calibration;
+    rf_draw_calibration(page, plan, c->images, c->bead_count);
+}
+
+const rf_task_kind rf_calibrate_task = {open_task,        plan_task, load_task,
+                                        rf_plan_describe, run_task,  .draw = draw};

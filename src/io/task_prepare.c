@@ -3,6 +3,7 @@
 #include "io/cloud_file.h"
 #include "io/motion_file.h"
 #include "io/names.h"
+#include "io/page/figures.h"
 #include "io/task.h"
 
 #include <inttypes.h>
@@ -288,4 +289,9 @@ static rf_status export_file(const rf_plan *plan, const rf_result *result, rf_ou
     return rf_output_status(plan->scope, output);
 }
 
-const rf_task_kind rf_prepare_task = {open_task, plan_task, NULL, describe, run_task, export_file};
+static void draw(rf_page *page, rf_plan *plan) {
+    const task *t = plan->task_state;
+    rf_draw_preparation(page, t->scans, t->count);
+}
+
+const rf_task_kind rf_prepare_task = {open_task, plan_task, NULL, describe, run_task, export_file, draw};

@@ -2,6 +2,7 @@
 #include "backend/objective.h"
 #include "backend/operator.h"
 #include "backend/projector.h"
+#include "io/page/figures.h"
 #include "io/task.h"
 #include "rayfit/projector.h"
 
@@ -122,4 +123,9 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     return result->status;
 }
 
-const rf_task_kind rf_project_task = {rf_plan_open, plan_task, rf_plan_load, rf_plan_describe, run_task};
+static void draw(rf_page *page, rf_plan *plan) {
+    rf_draw_projection(page, plan);
+}
+
+const rf_task_kind rf_project_task = {rf_plan_open,     plan_task, rf_plan_load,
+                                      rf_plan_describe, run_task,  .draw = draw};

@@ -7,6 +7,7 @@
 #include "io/history.h"
 #include "io/images.h"
 #include "io/json.h"
+#include "io/page/figures.h"
 #include "io/refinement.h"
 
 #include <inttypes.h>
@@ -230,5 +231,12 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     return result->status;
 }
 
-const rf_task_kind rf_reconstruct_task = {rf_plan_open,     plan_task, rf_plan_load,
-                                          rf_plan_describe, run_task,  rf_export_write};
+static void draw(rf_page *page, rf_plan *plan) {
+    task *t = plan->task_state;
+    const double air = t->fit.survey.air;
+    release(t);
+    rf_draw_reconstruction(page, plan, air);
+}
+
+const rf_task_kind rf_reconstruct_task = {rf_plan_open, plan_task,       rf_plan_load, rf_plan_describe,
+                                          run_task,     rf_export_write, draw};

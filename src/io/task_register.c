@@ -4,6 +4,7 @@
 #include "io/export.h"
 #include "io/frames.h"
 #include "io/history.h"
+#include "io/page/figures.h"
 #include "io/pose_summary.h"
 #include "numeric/trig.h"
 
@@ -184,5 +185,11 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     return store(&t, &outcome->result);
 }
 
-const rf_task_kind rf_register_task = {rf_plan_open,     plan_task, rf_plan_load,
-                                       rf_plan_describe, run_task,  rf_export_write};
+static void draw(rf_page *page, rf_plan *plan) {
+    rf_frames frames;
+    if (rf_page_ok(page, rf_frames_of(plan, &frames)))
+        rf_draw_registration(page, plan, frames.frame_step, frames.count);
+}
+
+const rf_task_kind rf_register_task = {rf_plan_open, plan_task,       rf_plan_load, rf_plan_describe,
+                                       run_task,     rf_export_write, draw};

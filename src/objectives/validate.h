@@ -56,6 +56,15 @@ RF_KERNEL void rf_check_pixel(rf_model model, rf_pixel pixel, md broken[RF_RULES
     broken[RF_RULE_DARK] = md_and(active, rf_not_within(pixel.dark, counting ? 0 : -DBL_MAX, DBL_MAX));
 }
 
+/* Enough, though not needed, for an active pixel of the plain Poisson form to break no rule. A value that is
+   not finite shows in the term. */
+RF_KERNEL md rf_plainly_valid(const rf_evaluation *how, rf_pixel pixel, rf_term term) {
+    const vd whole = how->model.loss == RF_POISSON ? vd_floor(pixel.y) : pixel.y;
+    return md_and(md_and(md_and(vd_eq(whole, vd_abs(pixel.y)), vd_le(vd_set(0), pixel.weight)),
+                         md_and(vd_positive(term.prediction), vd_finite(term.loss))),
+                  vd_le(vd_abs(term.seed), vd_set(how->largest_seed)));
+}
+
 /* Evaluates and checks a pixel. `input` is the prediction or the depth. */
 RF_KERNEL rf_checked_term rf_evaluate_pixel(const rf_evaluation *how, rf_pixel pixel, vd input) {
     const md active = rf_pixel_active(pixel), none = md_all_if(false);

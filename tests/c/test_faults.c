@@ -18,7 +18,7 @@ typedef enum fault { NO_FAULT, ALLOCATION, WRITE, FULL_DISK, KILL } fault;
 static struct {
     fault kind;
     long countdown;
-    bool fired;
+    bool fired, noted;
 } plan;
 
 /* A full disk stays full; the other faults happen once. */
@@ -97,9 +97,16 @@ static bool same_files(const char *first, const char *second) {
 
 typedef rf_status command(rf_context *, const char *, const rf_job_options *, rf_report **, rf_error *);
 
+/* Such a fault comes after the result is safe. */
+static void on_note(void *user, const char *line) {
+    (void)user;
+    plan.noted = plan.noted || strstr(line, "but not its report");
+}
+
 static rf_status call(command *run, const char *job, const char *result, rf_error *error) {
     rf_job_options options = rf_job_default();
     options.result = result;
+    options.on_note = on_note;
     rf_context *context;
     rf_report *report = NULL;
     rf_status status = rf_context_create("auto", 2, &context, error);
@@ -114,7 +121,7 @@ static rf_status call(command *run, const char *job, const char *result, rf_erro
 
 static rf_status call_with_fault(command *run, const char *job, const char *result, fault kind, long n,
                                  rf_error *error) {
-    plan.kind = kind, plan.countdown = n, plan.fired = false;
+    plan.kind = kind, plan.countdown = n, plan.fired = plan.noted = false;
     const rf_status status = call(run, job, result, error);
     plan.kind = NO_FAULT;
     assert_int_equal(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_ALL), 0);
@@ -141,7 +148,7 @@ static void fail_each(fault kind) {
             glob_t parts;
             assert_int_equal(glob("*.part", 0, NULL, &parts), GLOB_NOMATCH);
             globfree(&parts);
-            passed += status == RF_OK && plan.fired;
+            passed += status == RF_OK && plan.fired && !plan.noted;
         } while (plan.fired);
         /* Only a folder's sync, after a rename, may fail unreported. */
         EXPECT(n > 8 && passed <= (kind == ALLOCATION ? 0 : 4), "%ld of %ld faults went unreported", passed,

@@ -23,7 +23,10 @@ def project(method):
 
 
 CALLS = {
-    "objective": (rayfit.objective, {"prediction": IMAGES, "observation": IMAGES, "normalisation": 1}),
+    "objective": (
+        rayfit.objective,
+        {"prediction": IMAGES, "observation": IMAGES, "normalisation": 1, "out": 1.0 * IMAGES},
+    ),
     "depth": (rayfit.depth_objective, {"depth": IMAGES / 99, "observation": IMAGES, "domain": "counts", **NOISE}),
     "counts": (rayfit.simulate_counts, {"depth": VOLUME, "photons": 10, "seed": 1}),
     "projector": (rayfit.Projector, {"detector": (6, 6), "shape": SHAPE, "affine": 1, **SETUP}),

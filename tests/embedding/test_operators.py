@@ -1,6 +1,7 @@
 """The Python operators against closed forms, SciPy and brute force, for every layout of their arrays."""
 
 import copy
+import itertools
 import pickle
 import tracemalloc
 
@@ -119,6 +120,32 @@ def test_arrays_that_fit_are_not_copied():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert seed.nbytes <= peak < 1.05 * seed.nbytes
+
+
+def test_the_seed_goes_where_it_is_asked():
+    room = np.zeros((7, 6, 5)).T
+    assert rayfit.objective(MEANS, COUNTS, out=room)[1] is room
+    np.testing.assert_array_equal(room, rayfit.objective(MEANS, COUNTS)[1])
+    with pytest.raises(InputError, match="overlap"):
+        rayfit.objective(room[::-1], COUNTS, out=room)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "quasi_poisson"])
+def test_a_whole_tile_is_checked_as_a_masked_one_is(loss):
+    """Tiles with no mask take a shorter way."""
+
+    def outcome(p, y, w, mask):
+        arrays = np.full((3, 256), 5.0)
+        arrays[:, 77] = p, y, w
+        try:
+            value, seed = rayfit.objective(*arrays[:2], loss, arrays[2], mask)
+        except rayfit.Error as error:
+            return repr(error)
+        return value, seed.tobytes()
+
+    odd = [-1, -0.0, 0, 5e-324, 1e-300, 0.5, 3, 3e38, 1e308, np.inf, -np.inf, np.nan]
+    for values in itertools.product(odd, repeat=3):
+        assert outcome(*values, None) == outcome(*values, np.ones(256, "u1")), values
 
 
 def test_flags_are_exceptions_that_name_the_pixel():

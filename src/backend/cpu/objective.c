@@ -35,10 +35,44 @@ RF_KERNEL void evaluate_tile(job *j, buffers *b, int64_t first, rf_form form, bo
     }
 }
 
+/* A tile is loaded, computed and stored in turns, so the memory would rest for most of the time. */
+typedef struct ahead {
+    const char *at;
+    int64_t stride;
+} ahead;
+
+static ahead ahead_of(const rf_array *flow, int64_t first) {
+    const int64_t stride = flow->rank == 1 ? flow->strides[0] : 0;
+    return (ahead){flow->rank == 1 ? rf_array_at(flow, first) : "", stride};
+}
+
+/* The commonest tile: plain Poisson, with no mask and no fault. False if it is not one. */
+static bool evaluate_plainly(const rf_objective_call *call, buffers *b, int64_t first) {
+    const rf_evaluation how = call->how;
+    const rf_model model = {RF_POISSON, .normalisation = how.model.normalisation};
+    const int64_t next = rf_min(first + 2L * RF_TILE, call->count - RF_TILE);
+    const ahead flows[3] = {ahead_of(&call->input, next), ahead_of(&call->observed.values, next),
+                            ahead_of(&call->seed, next)};
+    md valid = md_all_if(true);
+    for (int i = 0; i < RF_TILE; i += RF_D_LANES) {
+        for (int n = 0; n < 3; n++)
+            RF_PREFETCH(flows[n].at + i * flows[n].stride);
+        const rf_pixel pixel = rf_pixel_at(&b->pixels, i);
+        const rf_term term = rf_plain_term(model, pixel, vd_load(b->input + i), false);
+        vd_store(b->loss + i, term.loss);
+        vd_store(b->seed + i, term.seed);
+        valid = md_and(valid, rf_plainly_valid(&how, pixel, term));
+    }
+    return !md_any(md_not(valid));
+}
+
 static void run_task(void *argument, int64_t task) {
     job *j = argument;
     const rf_objective_call *call = j->call;
     const bool gaussian = call->how.model.loss == RF_GAUSSIAN;
+    const rf_observed *o = &call->observed;
+    const bool plain = !rf_array_given(&o->mask) && !rf_array_given(&o->photons) &&
+                       !rf_array_given(&o->dark) && !rf_array_given(&call->prediction);
     buffers b;
     rf_pixel_tile_start(&b.pixels, &call->observed);
     memset(b.input, 0, sizeof b.input);
@@ -54,7 +88,7 @@ static void run_task(void *argument, int64_t task) {
             evaluate_tile(j, &b, first, RF_FORM_DEPTH, gaussian);
         else if (gaussian)
             evaluate_tile(j, &b, first, RF_FORM_PLAIN, true);
-        else
+        else if (!plain || count < RF_TILE || !evaluate_plainly(call, &b, first))
             evaluate_tile(j, &b, first, RF_FORM_PLAIN, false);
         rf_tile_store(&call->prediction, first, count, b.prediction);
         rf_tile_store(&call->seed, first, count, b.seed);

@@ -1,0 +1,127 @@
+#include "io/page/pixels.h"
+
+#include "numeric/exp_log.h"
+#include "numeric/vec3.h"
+#include "rayfit/projector.h"
+
+enum { SIDE = 400, MOST_VIEWS = 64, MOST_RESIDUALS = 100000 };
+
+/* In pixels, from the detector's middle to that of the picks. */
+static double shift_of(rf_picks picks, int64_t total) {
+    return (double)picks.first + 0.5 * (double)((picks.count - 1) * picks.step - (total - 1));
+}
+
+bool rf_pixels_choose(rf_page *page, const rf_plan *plan, const double *vectors, rf_picks views,
+                      rf_picks rows, rf_picks columns, rf_pixels *p) {
+    const rf_geometry *g = &plan->views.geometry;
+    double *own = rf_page_alloc(page, views.count, sizeof(double[12]));
+    if (!own || !vectors)
+        return false;
+    *p = (rf_pixels){plan,
+                     rf_context_on_host(plan->context),
+                     views,
+                     rows,
+                     columns,
+                     {g->beam, views.count, rows.count, columns.count, own},
+                     views.count * rows.count * columns.count};
+    for (int64_t i = 0; i < views.count; i++, own += 12) {
+        const double *view = vectors + 12 * (views.first + i * views.step);
+        const v3 u = v3_set(view + 6), v = v3_set(view + 9);
+        v3_store(own, v3_set(view));
+        v3_store(own + 3, v3_fma(shift_of(columns, g->columns), u,
+                                 v3_fma(shift_of(rows, g->rows), v, v3_set(view + 3))));
+        v3_store(own + 6, v3_scale((double)columns.step, u));
+        v3_store(own + 9, v3_scale((double)rows.step, v));
+    }
+    return true;
+}
+
+bool rf_pixels_choose_views(rf_page *page, const rf_plan *plan, const double *vectors, rf_pixels *p) {
+    const rf_geometry *g = &plan->views.geometry;
+    const rf_picks views = rf_pick(g->views, MOST_VIEWS);
+    rf_picks rows, columns;
+    int64_t step = (rf_max(g->rows, g->columns) + SIDE - 1) / SIDE;
+    do {
+        rows = rf_pick(g->rows, (g->rows + step - 1) / step);
+        columns = rf_pick(g->columns, (g->columns + step - 1) / step);
+        step++;
+    } while (views.count * rows.count * columns.count > RF_PAGE_PIXELS / 4);
+    return rf_pixels_choose(page, plan, vectors, views, rows, columns, p);
+}
+
+void rf_pixels_project(rf_page *page, rf_pixels *p, int64_t first, int64_t count, const rf_grid *grid,
+                       const float *voxels, const double *pose, float *depth) {
+    rf_geometry g = p->geometry;
+    g.views = count, g.vectors += 12 * first;
+    const rf_array volume = rf_array_dense(voxels, RF_F32, 3, grid->shape),
+                   images = rf_array_dense(depth + first * g.rows * g.columns, RF_F32, 3,
+                                           (const int64_t[]){count, g.rows, g.columns});
+    rf_projector *projector = NULL;
+    if (page->status == RF_OK &&
+        rf_page_ok(page, rf_projector_create(&p->host, grid, &g, &projector, page->scope->error)))
+        page->status = rf_project(projector, &volume, pose, &images, NULL, page->scope->error);
+    rf_projector_destroy(projector);
+}
+
+/* An array that broadcasts to the observations, at (view, row, column). */
+static double value_at(const rf_array *a, const int64_t at[3], double absent) {
+    if (!rf_array_given(a))
+        return absent;
+    const char *place = a->data;
+    for (int axis = 0; axis < a->rank; axis++)
+        place += a->shape[axis] > 1 ? at[axis + 3 - a->rank] * a->strides[axis] : 0;
+    return rf_load_value(place, a->type);
+}
+
+/* No count is taken for less than a part in ten thousand of the beam. */
+static double line_integral(double transmission) {
+    return -rf_log(vd_max(transmission, 1e-4));
+}
+
+void rf_pixels_compare(const rf_pixels *p, const double *gains, const double *offsets, float *depth,
+                       float *observed, float *residuals) {
+    const rf_observations *o = &p->plan->observations;
+    const bool counted = o->loss == RF_POISSON || o->loss == RF_QUASI_POISSON, logged = o->domain == RF_LOG;
+    for (int64_t i = 0, at[3]; i < p->count; i++) {
+        rf_pixels_place(p, i, at);
+        const double weight = value_at(&o->weights, at, 1), photons = value_at(&o->photons, at, 1),
+                     dark = value_at(&o->dark, at, 0),
+                     y = value_at(&o->mask, at, 1) != 0 && weight > 0 ? value_at(&o->values, at, 0) : NAN;
+        observed[i] = (float)(logged || y != y ? -y : line_integral((y - dark) / photons));
+
+        const double own = (gains ? gains[at[0]] : 1) * (logged ? depth[i] : rf_exp(-depth[i])) +
+                           (offsets ? offsets[at[0]] : 0),
+                     predicted = logged ? -own : photons * own + dark;
+        depth[i] = (float)(logged ? own : line_integral(own));
+        residuals[i] = (float)((predicted - y) * sqrt(weight / (counted ? predicted : 1)));
+    }
+}
+
+rf_picture rf_pixels_picture(const rf_pixels *p, const char *label, const float *values) {
+    const rf_geometry *g = &p->geometry;
+    return (rf_picture){label, "view",
+                        rf_array_dense(values, RF_F32, 3, (const int64_t[]){g->views, g->rows, g->columns}),
+                        p->views, .size = {v3_norm(v3_set(g->vectors + 6)), v3_norm(v3_set(g->vectors + 9))}};
+}
+
+void rf_pixels_residuals(rf_page *page, const rf_pixels *p, rf_picture residuals) {
+    rf_picture_range(&residuals);
+    residuals.high =
+        vd_max(vd_max(residuals.high, -residuals.low), p->plan->observations.loss == RF_POISSON ? 4 : 0);
+    residuals.low = -residuals.high;
+    rf_page_picture(page, residuals);
+}
+
+void rf_pixels_noise(rf_page *page, const rf_pixels *p, const float *residuals) {
+    const int64_t width = p->columns.count;
+    const rf_picks lines = rf_pick(p->count / width, MOST_RESIDUALS / width);
+    const bool stated = p->plan->observations.loss == RF_POISSON;
+    const rf_noise noise = {
+        stated ? "Each is a pixel's predicted count less its observed one, over the root of the prediction."
+               : "Each is a pixel's prediction less its observation, weighted as in the loss.",
+        rf_page_alloc(page, lines.count * width, sizeof(double)), lines.count * width, .stated = stated,
+        .ordered = true};
+    for (int64_t i = 0; noise.residuals && i < noise.count; i++)
+        noise.residuals[i] = residuals[(lines.first + i / width * lines.step) * width + i % width];
+    rf_page_noise(page, noise);
+}
