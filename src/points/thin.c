@@ -38,11 +38,15 @@ int64_t rf_thin(double *points, uint32_t *list, int64_t count, double voxel, voi
         const int length = (int)rf_min(AHEAD, count - first);
         int64_t places[AHEAD][3];
         uint64_t slots[AHEAD];
+        /* A ring's points lie a power of two apart, and would push each other out of the cache. */
+        double own[AHEAD][3];
+        for (int i = 0; i < length; i++)
+            memcpy(own[i], points + 4L * list[first + i], sizeof *own);
         for (int i = 0; i < length; i++) {
             uint64_t hash = 0;
             RF_UNROLL
             for (int axis = 0; axis < 3; axis++) {
-                places[i][axis] = place_of(points[4L * list[first + i] + axis] / voxel);
+                places[i][axis] = place_of(own[i][axis] / voxel);
                 hash = ((hash ^ hash >> 32) + (uint64_t)places[i][axis]) * 0x9E3779B97F4A7C15U;
             }
             RF_PREFETCH(table + (slots[i] = hash >> (64 - bits)));
@@ -51,7 +55,7 @@ int64_t rf_thin(double *points, uint32_t *list, int64_t count, double voxel, voi
             uint64_t slot = slots[i];
             while (table[slot] && memcmp(cubes[table[slot] - 1].place, places[i], sizeof *places) != 0)
                 slot = (slot + 1) & ((1ULL << bits) - 1);
-            const double *p = points + 4L * list[first + i];
+            const double *p = own[i];
             if (table[slot]) {
                 cube *c = &cubes[table[slot] - 1];
                 c->sum[0] += p[0], c->sum[1] += p[1], c->sum[2] += p[2], c->count++;
@@ -63,7 +67,7 @@ int64_t rf_thin(double *points, uint32_t *list, int64_t count, double voxel, voi
         }
     }
     for (int64_t i = 0; i < used; i++)
-        for (int axis = 0; cubes[i].count > 1 && axis < 3; axis++)
+        for (int axis = 0; axis < 3; axis++)
             points[4L * list[i] + axis] = cubes[i].sum[axis] / cubes[i].count;
     return used;
 }
