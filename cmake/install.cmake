@@ -23,7 +23,7 @@ install(FILES packaging/rayfit.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES packaging/rayfit.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME rayfit)
 install(FILES schema/job.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/rayfit)
 install(DIRECTORY configs examples DESTINATION ${CMAKE_INSTALL_DOCDIR}
-        FILES_MATCHING REGEX "[.](c|json|g2o|ply|txt)$" REGEX "[.](run|adjusted|prepared)[.]" EXCLUDE)
+        FILES_MATCHING REGEX "[.](c|py|json|g2o|ply|txt)$" REGEX "[.](run|adjusted|prepared)[.]" EXCLUDE)
 
 # What a program must link beside the static library.
 set(static_needs ${HDF5_LDFLAGS} ${CJSON_LDFLAGS} ${TIFF_LDFLAGS} ${LZF_LDFLAGS} ${PNG_LDFLAGS})

@@ -13,6 +13,7 @@ static inline rf_damping rf_damping_start(double value) {
 }
 
 /* Takes the fall in the loss that a step gave, and the fall that its model promised. NaN rejects the step. */
+// ANCHOR: damping
 static inline bool rf_damping_accepts(rf_damping *damping, double actual, double promised) {
     if (!(actual > 0)) {
         damping->value *= damping->growth;
@@ -23,3 +24,4 @@ static inline bool rf_damping_accepts(rf_damping *damping, double actual, double
     *damping = rf_damping_start(damping->value * (factor > 0.1 ? factor : 0.1));
     return true;
 }
+// ANCHOR_END: damping

@@ -7,6 +7,7 @@
 enum { RF_TILE = 256 };
 
 /* Folds `length` terms (a power of two; a whole tile, or what is left of one) in place. */
+// ANCHOR: fold
 RF_KERNEL double rf_tree_fold(double *a, int length) {
     int s = length / 2;
     for (; s >= RF_D_LANES; s /= 2)
@@ -17,6 +18,7 @@ RF_KERNEL double rf_tree_fold(double *a, int length) {
             a[i] += a[i + s];
     return a[0];
 }
+// ANCHOR_END: fold
 
 /* The tree over terms[0], terms[stride], ..., which it overwrites. */
 RF_KERNEL double rf_tree_sum(double *terms, int64_t count, int64_t stride) {

@@ -56,12 +56,14 @@ RF_KERNEL vd rf_poisson_seed(vd p, vd y, vd w) {
 }
 
 /* The plain form. `wide` says that p came as FP64, whose square can overflow before it is weighted. */
+// ANCHOR: plain
 RF_KERNEL rf_term rf_plain_term(rf_model model, rf_pixel pixel, vd p, bool wide) {
     const vd y = pixel.y, w = model.normalisation * pixel.weight, d = p - y;
     if (model.loss == RF_GAUSSIAN)
         return (rf_term){p, wide ? (0.5 * w * d) * d : (0.5 * d * d) * w, w * d, vd_set(0)};
     return (rf_term){p, w * rf_poisson_deviance(p, y, p, vd_set(0)), rf_poisson_seed(p, y, w), vd_set(0)};
 }
+// ANCHOR_END: plain
 
 /* n exp(-t). Past t = 700 exp(-t) alone would lose its bits, or all of itself. */
 RF_KERNEL vd rf_transmitted(vd n, vd t) {

@@ -36,6 +36,7 @@ RF_KERNEL vd rf_difference(const rf_prior_arguments *a, rf_site s, vd x, int axi
 }
 
 /* The penalty, and each voxel's weight for the kernel after it. */
+// ANCHOR: prior
 RF_KERNEL void rf_map_prior(const rf_prior_arguments *a, rf_site s, int width, vd *terms) {
     (void)width;
     const vd x = rf_site_load(a->volume, s), below = vd_min(x, vd_set(0));
@@ -49,6 +50,7 @@ RF_KERNEL void rf_map_prior(const rf_prior_arguments *a, rf_site s, int width, v
     rf_site_store(a->weights, s, a->strength / root);
     terms[0] = a->strength * (root - a->knee) + (0.5 * a->stiffness) * below * below;
 }
+// ANCHOR_END: prior
 
 /* Adds the penalty's derivative to the gradient. */
 RF_KERNEL void rf_map_prior_gradient(const rf_prior_arguments *a, rf_site s, int width, vd *terms) {

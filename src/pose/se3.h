@@ -12,9 +12,11 @@ typedef struct rf_se3_tangent {
     v3 tau, phi;
 } rf_se3_tangent;
 
+// ANCHOR: exp
 RF_KERNEL rf_se3 rf_se3_exp(rf_se3_tangent a) {
     return (rf_se3){rf_quadric_apply(rf_so3_jacobian(a.phi), a.phi, a.tau), rf_so3_exp(a.phi)};
 }
+// ANCHOR_END: exp
 
 RF_KERNEL rf_se3_tangent rf_se3_log(rf_se3 x) {
     const v3 phi = rf_so3_log(x.q);

@@ -110,6 +110,7 @@ RF_KERNEL rf_ray_gradient rf_ray_derivative(const rf_frame *frame, const rf_ray 
 }
 
 /* The derivative by (tx, ty, tz, rx, ry, rz): moving the object is moving the ray the other way. */
+// ANCHOR: pose
 RF_KERNEL void rf_pose_derivative(const rf_frame *frame, const rf_ray *ray, const vd *sum, vd jacobian[6]) {
     const rf_ray_gradient g = rf_ray_derivative(frame, ray, sum);
     const v3 turn = v3_add(v3_cross(g.by_point, ray->world_point), v3_cross(g.by_step, ray->world_step));
@@ -118,3 +119,4 @@ RF_KERNEL void rf_pose_derivative(const rf_frame *frame, const rf_ray *ray, cons
     for (int i = 0; i < 6; i++)
         jacobian[i] = all[i] + 0.0;
 }
+// ANCHOR_END: pose

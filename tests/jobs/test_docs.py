@@ -6,8 +6,12 @@ import shutil
 import subprocess
 import sys
 
+import book
+import h5py
 import jsonschema
 import numpy as np
+import pictures
+import pytest
 import scenes
 from command import RAYFIT, ROOT
 
@@ -33,6 +37,22 @@ def test_every_example_runs_and_fits_the_schema(folder, book_digest):
     assert abs(np.std((folder.read("exchange/data", "radiographs.h5") - expected) / np.sqrt(expected)) - 1) < 0.02
 
 
+def test_the_tutorial_runs(tmp_path):
+    pictures.run_tutorial(tmp_path, RAYFIT)
+    for name, (page, _) in pictures.PICTURES.items():
+        assert (tmp_path / page).exists() and f"pictures/{name}.png" in (BOOK / "start.md").read_text()
+    with h5py.File(tmp_path / "geometry.h5") as found:
+        assert np.abs(found["geometry/vectors"].attrs["axis_column"] - 81.7) < 0.05
+
+
+@pytest.mark.parametrize(
+    "text", ["{{#include gone.md}}", "{{#include ../../src/numeric/tree.h:gone}}", "[a](gone.md)", "[a](files.md#gone)"]
+)
+def test_the_book_refuses_what_leads_nowhere(text):
+    assert book.faults(BOOK / "start.md", "[a](files.md#the-digest) {{#include ../../src/numeric/tree.h:fold}}") == []
+    assert len(book.faults(BOOK / "start.md", text)) == 1
+
+
 def test_the_table_of_keys_is_current():
     words = [sys.executable, ROOT / "scripts" / "job_keys.py", RAYFIT]
     assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == (BOOK / "keys.md").read_text()
@@ -42,11 +62,10 @@ def test_the_shipped_schema_is_current(folder):
     assert json.loads((ROOT / "schema" / "job.schema.json").read_text()) == folder.summary("schema")
 
 
-def test_links_and_includes_lead_somewhere():
-    """mdBook itself succeeds on a broken include."""
-    for page in [ROOT / "README.md", *BOOK.glob("*.md")]:
-        for target in re.findall(r"(?:\]\(|\{\{#include )([^)#}:]+)[)#}]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def test_links_into_the_book_lead_somewhere():
+    """Those within the book are checked as it is built."""
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", (ROOT / "README.md").read_text()):
+        assert (ROOT / target).exists(), target
     for source in [*(ROOT / "src").rglob("*.*"), *(ROOT / "include").rglob("*.h")]:
         for target in re.findall(r"book/src/\w+\.md", source.read_text()):
             assert (ROOT / target).exists(), f"{source.name}: {target}"

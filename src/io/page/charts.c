@@ -28,8 +28,8 @@ void rf_page_history(rf_page *page) {
     rf_rows own = {rf_page_alloc(page, losses.count, sizeof(double)), losses.count, 1};
     if (!losses.count || levels.count != losses.count || !own.values)
         return;
-    RF_HTML(page, "<section><h2>Loss by iteration</h2>\n<p>A fit may go from coarse levels to the full "
-                  "resolution. Losses compare only within a level.</p>\n");
+    RF_HTML(page, "<section><h2>Loss by iteration</h2>\n<p>A fit may have stages, such as coarse levels "
+                  "before the full resolution. Losses compare only within one.</p>\n");
     rf_page_chart(page, "iteration", "loss", "log");
     for (int level = LEVELS - 1; level >= 0; level--) {
         bool used = false;

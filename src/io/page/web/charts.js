@@ -46,7 +46,7 @@ function drawSeries(svg, series, shape, x, y) {
     const joined = (i) => i && points[i].x - points[i - 1].x < 1.5 * series.step;
     stroke(points.map((p, i) => (joined(i) ? "L" : "M") + place(p)), 2);
   }
-  if (shape === "dots" || (shape === "line" && points.length < 60))
+  if (shape === "dots" || (shape === "line" && points.at(-1).x < 80))
     stroke(points.map((p) => `M${place(p)}h0`), points.length < 200 ? 5 : 3);
 }
 
@@ -55,13 +55,16 @@ drawers.chart = (figure) => {
   const style = figure.dataset.style.split(" "), bars = style.includes("bars");
   if (!points.length)
     return;
-  legend(figure, all.map((series) => [series.label, series.colour]));
+  if (bars)
+    all[1].points = all[1].points.filter((point) => point.y > 0.4);
+  if (all.length > 1)
+    legend(figure, all.map((series) => [series.label, series.colour]));
   const svg = add(figure, "svg", {role: "img", "aria-label": `${figure.dataset.y} by ${figure.dataset.x}`});
   const draw = () => {
     const width = figure.clientWidth, height = 240, bottom = height - 38, xs = points.map((p) => p.x);
     const [low, high, logarithmic] = valueRange(points, style), y = axis(low, high, bottom, 22, 5, logarithmic);
     const left = 12 + 7 * Math.max(2, ...y.ticks.map((tick) => y.label(tick).length));
-    const x = axis(Math.min(...xs), Math.max(...xs), left, width - 8, width / 110, false, !bars);
+    const x = axis(Math.min(...xs), Math.max(...xs), left, width - 16, width / 110, false, !bars);
     svg.replaceChildren();
     svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
     for (const tick of y.ticks) {

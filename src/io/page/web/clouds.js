@@ -24,12 +24,12 @@ function drawCloud({canvas, frame, layers, bounds}, edges, turn, tilt, zoom) {
   };
   context.clearRect(0, 0, canvas.width, canvas.height);
   for (const {points, colour} of layers) {
-    const size = points.length < 600 ? 6 : 2;
+    const size = clamp(200 / Math.sqrt(points.length), 2, 8);
     Object.assign(context, {fillStyle: colour, strokeStyle: colour, globalAlpha: 0.35});
     context.beginPath();
     edges.forEach((vertex, i) => context[i % 2 ? "lineTo" : "moveTo"](...place(points, vertex)));
     context.stroke();
-    context.globalAlpha = size > 2 ? 1 : 0.65;
+    context.globalAlpha = size > 3 ? 1 : 0.65;
     for (let i = 0; i < points.length / 3; i++) {
       const [x, y] = place(points, i);
       context.fillRect(x - size / 2, y - size / 2, size, size);
