@@ -99,9 +99,7 @@ def clean_up(folder: Folder, voxel: float) -> None:
     warm, again = best(stream, clean, rounds=7)
     name = "a sweep in a stream" + ", with thinning" * bool(voxel)
     print(f"| {name} | {1e3 * warm:.1f} | NumPy | {1e3 * again:.0f} | {again / warm:.1f} |")
-    print(
-        f"| the same as a job, with cold memory and a digest | {1e3 * own:.1f} | | {1e3 * peer:.0f} | {peer / own:.1f} |"
-    )
+    print(f"| the same as a job, cold and with a digest | {1e3 * own:.1f} | | {1e3 * peer:.0f} | {peer / own:.1f} |")
 
 
 def alignment(data: Path) -> None:

@@ -40,6 +40,7 @@ def main() -> None:
         run_tutorial(Path(folder), str(ROOT / "build" / "rayfit"))
         for name, (page, place) in PICTURES.items():
             browser.open(Path(folder, page), 920)
+            browser.resize(920, 2400)
             browser.run("document.querySelectorAll('.panel').forEach((panel) => panel.style.maxWidth = '400px')")
             browser.run("document.querySelectorAll('.slider').forEach((slider) => slider.remove())")
             figure = browser.all("figure")[place]

@@ -96,7 +96,8 @@ def view(array: Operand) -> bytes:
     if array is None:
         return ABSENT
     data = array.address if type(array) is DeviceArray else array.ctypes.data
-    return _PACKERS[array.ndim](data, _CODES[array.dtype], array.ndim, *array.shape, *array.strides)
+    rank: int = array.ndim
+    return _PACKERS[rank](data, _CODES[array.dtype], rank, *array.shape, *array.strides)
 
 
 def empty(beside: Operand, shape: tuple[int, ...], dtype: Any) -> Operand:

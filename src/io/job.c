@@ -38,8 +38,11 @@ static rf_status plan_memory(runner *r) {
     RF_TRY(r->task->plan(&r->plan, &work));
     const int64_t needed =
         rf_size_add(rf_size_add(r->plan.input_bytes, work.host), context->device ? 0 : work.backend);
-    r->peak_bytes = rf_size_add(needed, (r->page ? rf_report_bytes(&r->plan) : 0) + r->plan.held_bytes +
-                                            PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads);
+    /* By then, at least half of the work's memory is free again. */
+    const int64_t drawing =
+        r->page ? rf_max(rf_report_bytes(&r->plan) - (needed - r->plan.input_bytes) / 2, 0) : 0;
+    r->peak_bytes = rf_size_add(needed, drawing + r->plan.held_bytes + PROCESS_BYTES +
+                                            (int64_t)THREAD_BYTES * context->threads);
     RF_TRY(check_memory(r, "memory", needed - (r->plan.loaded ? r->plan.input_bytes : 0), r->peak_bytes,
                         rf_memory_available()));
     if (!context->device)

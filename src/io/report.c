@@ -8,7 +8,7 @@
 int64_t rf_report_bytes(const rf_plan *plan) {
     const int64_t shown =
         rf_size_add(rf_array_count(&plan->voxels), rf_geometry_pixels(&plan->views.geometry));
-    return (4 << 20) + 16 * rf_min(shown, RF_PAGE_PIXELS);
+    return (3 << 20) + 8 * rf_min(shown, RF_PAGE_PIXELS);
 }
 
 static void judge(rf_task_name task, const char *stop, rf_front *front) {

@@ -7,13 +7,15 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
+FLAGS = ["headless=new", "no-sandbox", "disable-dev-shm-usage", "disable-background-networking", "hide-scrollbars"]
+
 
 class Browser:
     def __init__(self):
         if not shutil.which("chromedriver"):
             pytest.skip("there is no chromedriver; scripts/install-packages check installs it")
         options = webdriver.ChromeOptions()
-        for flag in ("headless=new", "no-sandbox", "disable-dev-shm-usage", "disable-background-networking", "hide-scrollbars"):
+        for flag in FLAGS:
             options.add_argument(f"--{flag}")
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
         self.driver = webdriver.Chrome(options, Service(shutil.which("chromedriver")))
@@ -42,7 +44,8 @@ class Browser:
         events = [json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance")]
         sent = [event["params"] for event in events if event["method"] == "Network.requestWillBeSent"]
         urls = [request["request"]["url"] for request in sent if request.get("type") != "Document"]
-        return [entry["message"] for entry in self.driver.get_log("browser")] + [url for url in urls if not url.startswith("data:")]
+        said = [entry["message"] for entry in self.driver.get_log("browser")]
+        return said + [url for url in urls if not url.startswith("data:")]
 
     def screenshot(self, path, width):
         self.resize(width, self.run("return document.documentElement.scrollHeight"))

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 
-import book
 import h5py
 import jsonschema
 import numpy as np
@@ -14,6 +13,8 @@ import pictures
 import pytest
 import scenes
 from command import RAYFIT, ROOT
+
+import book
 
 BOOK = ROOT / "book" / "src"
 EXAMPLES = ["adjust.json", "simulate.json", "register.json", "project_at_result.json", "scan.json", "reconstruct.json"]

@@ -4,10 +4,9 @@
 
 #include <stdlib.h>
 
-#define EMBED(name, files)                                          \
-    __asm__(".pushsection .rodata\n" #name ":\n" files              \
-            ".byte 0\n.popsection"); /* NOLINT(bugprone-macro-*) */ \
-    extern const char name[] __attribute__((visibility("hidden")))
+#define EMBED(name, files)                                                      \
+    __asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection"); \
+    extern const char(name)[] __attribute__((visibility("hidden")))
 #define WEB(file) ".incbin \"" RF_WEB_FOLDER "/" file "\"\n"
 EMBED(rf_web_page, WEB("page.html"));
 EMBED(rf_web_style, WEB("page.css"));

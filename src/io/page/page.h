@@ -108,7 +108,7 @@ typedef struct rf_front {
     bool good;
     const char *account, *notes; /* lines of plain text; both are optional */
 } rf_front;
-rf_status rf_page_start(rf_scope *scope, const rf_result *result, rf_front front, rf_page **page);
+rf_status rf_page_start(rf_scope *scope, const rf_result *result, rf_front front, rf_page **made);
 /* A result's inputs, its digests, and how to check them. `job` is NULL if it was no file. */
 void rf_page_origin(rf_page *page, const rf_result *result, const char *job);
 rf_status rf_page_write(rf_page *page, const char *path);

@@ -67,7 +67,7 @@ void rf_draw_reconstruction(rf_page *page, const rf_plan *plan, double air) {
     const rf_grid *grid = &plan->volume.grid;
     /* The outer rows of a cone see more than the volume. */
     const rf_picks rows =
-        g->rows > 2 * ROWS ? (rf_picks){g->rows / 4, g->rows / 4, ROWS} : rf_pick(g->rows, ROWS);
+        g->rows > 2L * ROWS ? (rf_picks){g->rows / 4, g->rows / 4, ROWS} : rf_pick(g->rows, ROWS);
     reading r = {page};
     rf_pixels *p = &r.pixels;
     if (!rf_slices_start(page, grid->shape,

@@ -11,7 +11,7 @@ bool rf_slices_start(rf_page *page, const int64_t shape[3], const double spacing
                      rf_slices *s) {
     static const char *const labels[] = {"x across, y down", "x across, z down", "y across, z down"};
     *s = (rf_slices){{shape[0], shape[1], shape[2]}, count};
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && i < 3; i++) {
         const int64_t frames = shape[AXES[i][0]], rows = shape[AXES[i][1]], columns = shape[AXES[i][2]];
         int64_t bin = 0, n[3];
         do {
