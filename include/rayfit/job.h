@@ -22,10 +22,11 @@ typedef struct rf_job_options {
     void *user;
     const char *text; /* the job itself. Its file is then not read, and only gives the folder and a name */
     int64_t no_page;  /* 1: a run writes no HTML report */
+    int64_t memory;   /* the most bytes to plan for; 0 is what is available. It changes no result */
 } rf_job_options;
 
 static inline rf_job_options rf_job_default(void) {
-    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL, NULL, 0};
+    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL, NULL, 0, 0};
     return options;
 }
 

@@ -63,6 +63,7 @@ rf_job_options = _struct(
     user=c_void_p,
     text=c_char_p,
     no_page=c_int64,
+    memory=c_int64,
 )
 rf_register_options = _struct(
     "rf_register_options",

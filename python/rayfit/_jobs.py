@@ -13,7 +13,7 @@ import numpy as np
 from rayfit import _abi, _context
 from rayfit._abi import library
 from rayfit._arrays import address
-from rayfit._errors import InputError, checked
+from rayfit._errors import InputError, checked, whole
 from rayfit._progress import Guard, guarded
 
 Path: TypeAlias = str | bytes | os.PathLike[str]
@@ -72,18 +72,19 @@ def run(
     out: Path | None = None,
     resume: bool = False,
     report: bool = True,
+    memory: int = 0,
     on_progress: Callable[[float], object] | None = None,
 ) -> Result:
     """Runs a job as the command does, writes its result, and returns the summary and the arrays.
 
     `job` is a file, or a dict whose paths are relative to the working directory. `out` replaces its `output`, and
-    `report` says whether the HTML report is written beside that.
+    `report` says whether the HTML report is written beside that. `memory` limits the plan, in bytes; 0 is what is free.
     `on_progress` gets the share that is done. Ctrl-C, or an exception in `on_progress`, saves a checkpoint that
     `resume` goes on from. What the command prints goes to the logger "rayfit", at the level INFO. A fit that fails to
     converge is returned all the same. Jobs of several threads take turns.
     """
     options = _abi.sized(_abi.rf_job_options, resume=bool(resume), result=None if out is None else _name("out", out))
-    options.no_page = not report
+    options.no_page, options.memory = not report, whole("memory", memory)
     if isinstance(job, Mapping):
         options.text, job = _text(job), "the job"
     path, found = _name("the job", job), ctypes.c_void_p()

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MANY = 1 << 30 };
 
@@ -15,11 +16,11 @@ static const struct {
     int fewest, most;
     const char *options, *help;
 } commands[COMMANDS] = {
-    [RUN] = {"run", "JOB", 1, 1, "orn", "run a job, and write its result and its report"},
-    [CHECK] = {"check", "JOB", 1, 1, "orn",
+    [RUN] = {"run", "JOB", 1, 1, "ornm", "run a job, and write its result and its report"},
+    [CHECK] = {"check", "JOB", 1, 1, "ornm",
                "validate a job and its inputs, and print the plan with its peak memory"},
-    [REPORT] = {"report", "JOB [RESULT]", 1, 2, "o", "draw the HTML report again, from the stored result"},
-    [VERIFY] = {"verify", "JOB [RESULT]...", 1, MANY, "oxe",
+    [REPORT] = {"report", "JOB [RESULT]", 1, 2, "om", "draw the HTML report again, from the stored result"},
+    [VERIFY] = {"verify", "JOB [RESULT]...", 1, MANY, "oxem",
                 "run again and compare with the stored result, bit for bit"},
     [DIFF] = {"diff", "RESULT RESULT", 2, 2, "oe", "compare two results, and say why they differ"},
     [INSPECT] = {"inspect", "FILE", 1, 1, "", "say what a file holds and how it would be read"},
@@ -29,13 +30,19 @@ static const struct {
     [BENCH] = {"bench", "", 0, 0, "", "time every back end"},
 };
 
-static const struct option options[] = {
-    {"out", required_argument, NULL, 'o'},     {"backend", required_argument, NULL, 'b'},
-    {"threads", required_argument, NULL, 't'}, {"resume", no_argument, NULL, 'r'},
-    {"no-report", no_argument, NULL, 'n'},     {"tolerance", required_argument, NULL, 'e'},
-    {"junit", required_argument, NULL, 'x'},   {"quiet", no_argument, NULL, 'q'},
-    {"json", no_argument, NULL, 'j'},          {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},       {NULL, 0, NULL, 0}};
+static const struct option options[] = {{"out", required_argument, NULL, 'o'},
+                                        {"backend", required_argument, NULL, 'b'},
+                                        {"threads", required_argument, NULL, 't'},
+                                        {"memory", required_argument, NULL, 'm'},
+                                        {"resume", no_argument, NULL, 'r'},
+                                        {"no-report", no_argument, NULL, 'n'},
+                                        {"tolerance", required_argument, NULL, 'e'},
+                                        {"junit", required_argument, NULL, 'x'},
+                                        {"quiet", no_argument, NULL, 'q'},
+                                        {"json", no_argument, NULL, 'j'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {"version", no_argument, NULL, 'v'},
+                                        {NULL, 0, NULL, 0}};
 
 void print_help(void) {
     puts("rayfit fits models to X-ray images, with the same bits on every machine.\n");
@@ -45,6 +52,7 @@ void print_help(void) {
          "  --out FILE       the result file, in place of the job's \"output\"; diff: an HTML page to draw\n"
          "  --backend NAME   auto (the default), scalar, avx2, avx512, neon or cuda\n"
          "  --threads N      by default, every CPU that the process may use\n"
+         "  --memory SIZE    the most to use, such as 500M or 2GiB; by default, what is available\n"
          "  --resume         run: go on from the checkpoint, if there is one\n"
          "  --no-report      run: write no HTML report\n"
          "  --tolerance X    verify, diff: how far results of two numerics versions may differ\n"
@@ -58,6 +66,19 @@ void print_help(void) {
 /* Keeps the first complaint. */
 #define COMPLAIN(error, ...) \
     (void)((error)->message[0] || snprintf((error)->message, sizeof(error)->message, __VA_ARGS__))
+
+/* A unit with no B, as schedulers write them, or with iB is a power of 1,024. 0 if there is no unit. */
+static double bytes_in(const char *text) {
+    char *unit;
+    double bytes = strtod(text, &unit);
+    unit += *unit == ' ';
+    const char *const letters = "kmgt", *letter = *unit ? strchr(letters, *unit | ' ') : NULL;
+    if (!letter || (unit[1] && strcasecmp(unit + 1, "iB") != 0 && strcasecmp(unit + 1, "B") != 0))
+        return 0;
+    for (const char *each = letters; each <= letter; each++)
+        bytes *= strlen(unit) == 2 ? 1000 : 1024;
+    return bytes;
+}
 
 static void take_option(int letter, const char *word, arguments *a, rf_error *error) {
     char *end = NULL;
@@ -79,6 +100,11 @@ static void take_option(int letter, const char *word, arguments *a, rf_error *er
         a->threads = (int)threads;
         break;
     }
+    case 'm':
+        if (!((a->memory = bytes_in(optarg)) >= 1 && a->memory < 1e18))
+            COMPLAIN(error, "--memory is \"%s\", but must be a size with its unit, such as 500M or 2GiB",
+                     optarg);
+        break;
     case 'e':
         a->tolerance = strtod(optarg, &end);
         if (*end || !(a->tolerance > 0 && a->tolerance < 1e300))
@@ -99,7 +125,7 @@ static void check_command(const char *name, const char *given, arguments *a, rf_
     if (a->file_count < commands[a->command].fewest || a->file_count > commands[a->command].most)
         COMPLAIN(error, "usage: rayfit %s %s", name, commands[a->command].operands);
     for (const struct option *option = options; option->name; option++)
-        if (strchr(given, option->val) && strchr("orxen", option->val) &&
+        if (strchr(given, option->val) && strchr("orxenm", option->val) &&
             !strchr(commands[a->command].options, option->val))
             COMPLAIN(error, "\"%s\" takes no --%s", name, option->name);
     if (a->command == REPORT && a->file_count == 2 && !a->out)

@@ -25,7 +25,7 @@ typedef struct arguments {
     int file_count;
     const char *out, *backend, *junit;
     int threads;
-    double tolerance;
+    double tolerance, memory;
     bool resume, no_report, quiet, json, help, version;
 } arguments;
 

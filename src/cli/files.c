@@ -106,6 +106,7 @@ int run_file_command(const arguments *a, console *c) {
     rf_job_options options = rf_job_default();
     options.result = a->out;
     options.resume = a->resume;
+    options.memory = (int64_t)a->memory;
     options.no_page = a->no_report;
     options.tolerance = a->tolerance;
     options.on_note = on_note;

@@ -12,16 +12,18 @@ static const double TURN = 2 * RF_PI;
 typedef struct view {
     double angle, step; /* of the ray through the axis; and the arc that the view stands for */
     int64_t number;
+    double per_length;
 } view;
 
 typedef struct fbp {
     const rf_fbp_call *call;
-    int64_t margin, width, batch; /* columns added on each side, a row with them, and views at a time */
+    int64_t shape[3];             /* of the slab */
+    int64_t margin, width, lines; /* columns added on each side, a row with them, and rows at a time */
     double arc_start, arc;        /* that the views cover */
     rf_filter filter;
     view *views;
     double *shares;
-    float *rows, *matrices; /* on the host */
+    float *rows, *matrices, *band; /* on the host */
     rf_backproject_arguments on;
     void *scratch;
 } fbp;
@@ -29,6 +31,10 @@ typedef struct fbp {
 static v3 ray_to(const rf_geometry *g, const double *v, double column, double row) {
     const v3 pixel = v3_fma(column, v3_set(v + 6), v3_fma(row, v3_set(v + 9), v3_set(v + 3)));
     return g->beam == RF_CONE ? v3_sub(pixel, v3_set(v)) : v3_set(v);
+}
+
+static v3 central_ray(const double *v) {
+    return v3_scale(1 / v3_norm(v3_set(v)), v3_set(v));
 }
 
 /* The column, from the middle one, of the ray that meets the axis. */
@@ -58,27 +64,32 @@ static void lay_out(fbp *f, rf_arena *host, rf_arena *arena) {
     const rf_geometry *g = &f->call->geometry;
     f->margin = g->columns / 4 + 2 + (int64_t)(2 * vd_min(fabs(axis_offset(g->vectors)), (double)g->columns));
     f->width = g->columns + 2 * f->margin;
-    f->batch = rf_min(
-        rf_max(rf_max(BATCH_FLOATS, rf_size_product(f->call->grid.shape, 3) / 16) / (g->rows * f->width), 1),
-        g->views);
-    const int64_t floats = f->batch * g->rows * f->width;
+    memcpy(f->shape, f->call->grid.shape, sizeof f->shape);
+    f->shape[0] = f->call->slices ? f->call->slices : f->shape[0];
+    const int64_t even = g->rows + g->rows % 2;
+    f->lines = rf_min(rf_max(rf_max(BATCH_FLOATS, rf_size_product(f->shape, 3) / 16) / f->width, even),
+                      g->views * even);
+    const int64_t floats = f->lines * f->width;
     rf_filter_lay_out(&f->filter, f->width + g->columns, host, arena);
     f->views = rf_arena_take(host, g->views, sizeof *f->views);
     f->shares = rf_arena_take(host, g->columns + f->filter.size, sizeof(double));
     f->rows = rf_arena_take(host, floats, sizeof(float));
-    f->matrices = rf_arena_take(host, 12 * f->batch, sizeof(float));
-    f->on = (rf_backproject_arguments){.rows = (int32_t)g->rows, .columns = (int32_t)f->width};
+    f->matrices = rf_arena_take(host, 12 * g->views, sizeof(float));
+    f->band = rf_arena_take(host, f->call->depth.values ? 0 : g->rows * g->columns, sizeof(float));
+    f->on = (rf_backproject_arguments){.columns = (int32_t)f->width,
+                                       .first_slice = (int32_t)f->call->first_slice};
     f->on.filtered = rf_arena_take(arena, floats, sizeof(float));
     f->on.pairs = rf_arena_take(arena, 2 * floats, sizeof(float));
-    f->on.matrices = rf_arena_take(arena, 12 * f->batch, sizeof(float));
-    f->scratch = rf_arena_take(arena, rf_filter_scratch_bytes(&f->filter, f->batch * g->rows), 1);
+    f->on.matrices = rf_arena_take(arena, 12 * g->views, sizeof(float));
+    f->scratch = rf_arena_take(arena, rf_filter_scratch_bytes(&f->filter, f->lines), 1);
 }
 
 rf_footprint rf_fbp_bytes(const rf_fbp_call *call) {
     rf_arena host = {0}, arena = {0};
-    lay_out(&(fbp){call}, &host, &arena);
-    return (rf_footprint){
-        host.used, arena.used + (call->context->device ? rf_size_product(call->grid.shape, 3) * 4 : 0)};
+    fbp f = {call};
+    lay_out(&f, &host, &arena);
+    return (rf_footprint){host.used,
+                          arena.used + (call->context->device ? rf_size_product(f.shape, 3) * 4 : 0)};
 }
 
 /* The transform of the band-limited ramp's samples, which, unlike a sampled ramp, has the right mean. */
@@ -185,8 +196,8 @@ static void bridge(const float *depth, int64_t columns, float air, float *row) {
     }
 }
 
-/* The weighted rows of one view, and its matrix, whose depth is 1 at the axis. */
-static void prepare_view(const fbp *f, const view *w, float *rows, float *matrix) {
+/* A view's matrix, whose depth is 1 at the axis, and its weight. */
+static void place_view(const fbp *f, view *w, float *matrix) {
     const rf_geometry *g = &f->call->geometry;
     const double *v = g->vectors + 12 * w->number, *affine = f->call->grid.affine;
     const bool cone = g->beam == RF_CONE;
@@ -207,20 +218,52 @@ static void prepare_view(const fbp *f, const view *w, float *rows, float *matrix
                                                                                          : i < 2 ? middle[i]
                                                                                                  : 1));
     }
-    const v3 central = v3_scale(1 / v3_norm(v3_set(v)), v3_set(v));
-    const double per_length = 1 / (shrink * v3_norm(v3_cross(u, central)));
+    w->per_length = 1 / (shrink * v3_norm(v3_cross(u, central_ray(v))));
+}
+
+/* The rows that the slab's corners span in any view, with a margin. The filter takes rows in pairs, whose
+ * rounding mixes, so the band keeps to the same pairs as the whole detector does. */
+static void choose_band(fbp *f) {
+    const rf_geometry *g = &f->call->geometry;
+    const double last = (double)(g->rows - 1);
+    double low = last, high = 0;
+    for (const float *m = f->matrices; m < f->matrices + 12 * g->views; m += 12)
+        for (int corner = 0; corner < 8; corner++) {
+            const double x = (double)((corner & 1) * (f->shape[2] - 1)),
+                         y = (double)((corner >> 1 & 1) * (f->shape[1] - 1)),
+                         z = (double)(f->call->first_slice + (corner >> 2) * (f->shape[0] - 1)),
+                         depth = x * m[8] + y * m[9] + z * m[10] + m[11],
+                         row = (x * m[4] + y * m[5] + z * m[6] + m[7]) / depth;
+            low = vd_min(low, depth > 0.05 ? vd_clamp(row - 2, 0, last) : 0);
+            high = vd_max(high, depth > 0.05 ? vd_clamp(row + 3, 0, last) : last);
+        }
+    f->on.first_row = (int32_t)low / 2 * 2;
+    f->on.rows = ((int32_t)high - f->on.first_row) / 2 * 2 + 2;
+    f->on.last_row = (int32_t)rf_min(f->on.first_row + f->on.rows, g->rows) - 1;
+}
+
+/* The weighted rows of one view's band. */
+static void weigh_view(const fbp *f, const view *w, float *rows) {
+    const rf_geometry *g = &f->call->geometry;
+    const double *v = g->vectors + 12 * w->number;
+    const bool cone = g->beam == RF_CONE;
+    const v3 u = v3_set(v + 6), central = central_ray(v);
+    const int64_t top = f->on.first_row, count = f->on.last_row + 1 - top;
+    const float *depth =
+        rf_store_read(&f->call->depth, (w->number * g->rows + top) * g->columns, count * g->columns, f->band);
     share_rays(f, w);
-    for (int64_t r = 0; r < g->rows; r++) {
-        float *row = (float *)memset(rows + r * f->width, 0, (size_t)f->width * sizeof *rows) + f->margin;
-        bridge(f->call->depth + (w->number * g->rows + r) * g->columns, g->columns,
-               (float)f->call->survey.air, row);
-        const v3 first = ray_to(g, v, -0.5 * (double)(g->columns - 1), (double)r - middle[1]);
+    memset(rows, 0, (size_t)(f->on.rows * f->width) * sizeof *rows);
+    for (int64_t r = 0; r < count; r++) {
+        float *row = rows + r * f->width + f->margin;
+        bridge(depth + r * g->columns, g->columns, (float)f->call->survey.air, row);
+        const v3 first =
+            ray_to(g, v, -0.5 * (double)(g->columns - 1), (double)(top + r) - 0.5 * (double)(g->rows - 1));
         for (int64_t c = 0; c < g->columns; c++) {
             const v3 d = {first.x + (double)c * u.x, first.y + (double)c * u.y, first.z + (double)c * u.z};
             const double cosine = cone ? -(d.x * central.x + d.y * central.y + d.z * central.z) /
                                              sqrt(d.x * d.x + d.y * d.y + d.z * d.z)
                                        : 1;
-            row[c] = (float)(row[c] * f->shares[c] * cosine * per_length);
+            row[c] = (float)(row[c] * f->shares[c] * cosine * w->per_length);
         }
         /* An object that runs past the detector is taken to fade out. */
         for (int64_t i = 1, length = g->columns / 4; f->call->survey.wide && i < length; i++) {
@@ -233,22 +276,28 @@ static void prepare_view(const fbp *f, const view *w, float *rows, float *matrix
 static void run(fbp *f) {
     const rf_context *context = f->call->context;
     const rf_geometry *g = &f->call->geometry;
-    const int64_t *n = f->call->grid.shape, floats = g->rows * f->width;
+    const int64_t *n = f->shape;
     float *filtered = (float *)f->on.filtered;
+    const float *matrices = f->on.matrices;
     make_filter(f);
     order_views(f);
+    for (int64_t i = 0; i < g->views; i++)
+        place_view(f, &f->views[i], f->matrices + 12 * i);
+    rf_backend_copy(context, (float *)matrices, f->matrices, g->views * (int64_t)sizeof(float[12]));
+    choose_band(f);
+    const int64_t rows = f->on.rows, floats = rows * f->width, batch = f->lines / rows;
     rf_backend_zero(context, f->on.volume, rf_size_product(n, 3) * (int64_t)sizeof(float));
-    for (int64_t first = 0; first < g->views; first += f->batch) {
-        const int64_t count = rf_min(f->batch, g->views - first);
+    for (int64_t first = 0; first < g->views; first += batch) {
+        const int64_t count = rf_min(batch, g->views - first);
         for (int64_t i = 0; i < count; i++)
-            prepare_view(f, &f->views[first + i], f->rows + i * floats, f->matrices + 12 * i);
+            weigh_view(f, &f->views[first + i], f->rows + i * floats);
         rf_backend_copy(context, filtered, f->rows, count * floats * (int64_t)sizeof(float));
-        rf_backend_copy(context, (float *)f->on.matrices, f->matrices, count * (int64_t)sizeof(float[12]));
+        f->on.matrices = matrices + 12 * first;
         rf_filter_apply(context, &f->filter,
-                        (rf_filter_arguments){filtered, NULL, filtered, false, count * g->rows, 1, f->width,
-                                              0, 1, .length = (int32_t)f->width, .scratch = f->scratch});
+                        (rf_filter_arguments){filtered, NULL, filtered, false, count * rows, 1, f->width, 0,
+                                              1, .length = (int32_t)f->width, .scratch = f->scratch});
         f->on.views = (int32_t)count;
-        rf_map_run(context, RF_MAP_pair_rows, &f->on, count, g->rows, f->width);
+        rf_map_run(context, RF_MAP_pair_rows, &f->on, count, rows, f->width);
         rf_map_run(context, RF_MAP_backproject, &f->on, n[0], n[1], n[2]);
     }
 }
@@ -261,7 +310,7 @@ rf_status rf_fbp(const rf_fbp_call *call, rf_error *error) {
         return RF_REFUSE(error, "fbp takes views of at most about 500 million pixels");
     host = (rf_arena){rf_alloc(host.used, 1), 0};
     arena = (rf_arena){rf_backend_alloc(call->context, arena.used), 0};
-    rf_array volume = rf_array_dense(call->volume, RF_F32, 3, call->grid.shape);
+    rf_array volume = rf_array_dense(call->volume, RF_F32, 3, f.shape);
     rf_staging staging = {call->context};
     rf_stage_output(&staging, &volume);
     const bool ready = host.base && arena.base && staging.status == RF_OK;

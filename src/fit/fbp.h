@@ -11,8 +11,10 @@ typedef struct rf_fbp_call {
     rf_geometry geometry;
     rf_fbp_filter window;
     rf_survey survey;
-    const float *depth; /* on the host: the measured line integrals, with NaN where there is none */
-    float *volume;      /* out, on the host */
+    rf_store depth; /* the measured line integrals, with NaN where there is none */
+    float *volume;  /* out, on the host */
+    /* The slab that `volume` holds, or 0 slices for all. Its bits are the same either way. */
+    int64_t first_slice, slices;
 } rf_fbp_call;
 
 /* Refuses views that are not on such a circle. */

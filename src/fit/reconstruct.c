@@ -59,8 +59,11 @@ rf_status rf_reconstruction_survey(rf_reconstruction *fit, const rf_geometry *ge
     RF_TRY(rf_observations_prepare(observations, RF_FORM_DEPTH, &pyramid->model, &pyramid->levels[0].observed,
                                    error));
     *depth = rf_alloc(rf_geometry_pixels(geometry), sizeof(float));
-    return *depth && rf_survey_scan(&host, geometry, pyramid->model, &pyramid->levels[0].observed,
-                                    observations->mask.data, *depth, &fit->survey)
+    if (*depth)
+        rf_measure_depth(&host, observations->values.shape, pyramid->model, &pyramid->levels[0].observed,
+                         *depth);
+    return *depth && rf_survey_scan(geometry, pyramid->model, &pyramid->levels[0].observed,
+                                    observations->mask.data, &(rf_store){*depth}, &fit->survey)
                ? RF_OK
                : RF_OUT_OF_MEMORY(error, "the line integrals");
 }

@@ -135,7 +135,7 @@ static rf_status run(call *c, const rf_array *volume, rf_reconstruct_result *r, 
     RF_TRY(give_geometry(c, r, error));
     if (!(c->fbp.volume = dense ? volume->data : rf_heap_take(&c->heap, c->fit.wanted_voxels, sizeof(float))))
         return RF_OUT_OF_MEMORY(error, "the volume");
-    c->fbp.survey = c->fit.survey, c->fbp.depth = c->depth;
+    c->fbp.survey = c->fit.survey, c->fbp.depth.values = c->depth;
     if (fbp)
         rf_reconstruction_destroy(&c->fit);
     RF_TRY(fbp ? rf_fbp(&c->fbp, error)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "base/store.h"
 
 typedef struct rf_survey {
     double air;              /* the line integral of a ray that meets nothing */
@@ -11,7 +12,16 @@ typedef struct rf_survey {
     int64_t bright, striped; /* pixels that were masked */
 } rf_survey;
 
-/* Writes the measured line integrals into `depth`, with NaN for pixels that are not used. `mask` is the dense
-   one that `observed` refers to; bright spots and stripes are cleared in it. False when out of memory. */
-bool rf_survey_scan(const rf_context *host, const rf_geometry *geometry, rf_model model,
-                    const rf_observed *observed, uint8_t *mask, float *depth, rf_survey *survey);
+/* Writes the measured line integrals, with NaN for pixels that are not used. They may replace the values. */
+static inline void rf_measure_depth(const rf_context *host, const int64_t shape[3], rf_model model,
+                                    const rf_observed *observed, float *depth) {
+    rf_map_run(host, RF_MAP_measure, &(rf_scan_arguments){model, *observed, .images = depth}, shape[0],
+               shape[1], shape[2]);
+}
+
+/* Bright spots and stripes become NaN in those line integrals, and 0 in an optional dense mask. Of
+ * `observed`, only the noise model counts. False when out of memory. */
+bool rf_survey_scan(const rf_geometry *geometry, rf_model model, const rf_observed *observed, uint8_t *mask,
+                    const rf_store *depth, rf_survey *survey);
+/* `stored`: the line integrals are not in memory. */
+int64_t rf_survey_bytes(const rf_geometry *geometry, bool stored);

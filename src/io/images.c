@@ -1,6 +1,8 @@
 #include "io/images.h"
 
 #include "backend/correlation.h"
+#include "backend/objective.h"
+#include "fit/survey.h"
 #include "io/json.h"
 #include "io/selection.h"
 
@@ -129,6 +131,14 @@ rf_status rf_images_plan(rf_plan *plan) {
     return describe_observations(plan, NULL);
 }
 
+void rf_images_plan_spill(rf_plan *plan) {
+    const rf_stack *data = &plan->scan.stacks[RF_DATA];
+    const int64_t each = sizeof(float) + 1; /* with the mask */
+    plan->spills = true;
+    plan->input_bytes += rf_stack_streaming_bytes(data) - rf_stack_reading_bytes(data) -
+                         each * (data->shape[0] - 1) * data->shape[1] * data->shape[2];
+}
+
 static rf_status check_mask(rf_scope *scope, const rf_stack *mask) {
     for (int64_t i = 0; i < rf_stack_count(mask); i++)
         if (mask->values[i] != 0 && mask->values[i] != 1)
@@ -137,29 +147,6 @@ static rf_status check_mask(rf_scope *scope, const rf_stack *mask) {
                              "belong in /exchange/weights",
                              mask->set.name, rf_index_label(mask->shape, 3, i).text, mask->values[i]);
     return RF_OK;
-}
-
-static rf_screened screen(rf_plan *plan, uint8_t *mask) {
-    const rf_stack *stacks = plan->scan.stacks, *data = &stacks[RF_DATA];
-    const int64_t pixels = data->shape[1] * data->shape[2];
-    float *flat = stacks[RF_FLATS].values, *dark = stacks[RF_DARKS].values;
-    for (int i = RF_FLATS; i <= RF_DARKS; i++)
-        if (stacks[i].values)
-            rf_mean_frames(stacks[i].values, stacks[i].shape[0], pixels);
-    if (dark)
-        rf_subtract_dark(flat, dark, pixels);
-
-    const rf_screening images = {.values = data->values,
-                                 .views = data->shape[0],
-                                 .rows = data->shape[1],
-                                 .columns = data->shape[2],
-                                 .counts = rf_job_choice(&plan->job, RF_KEY_KIND) == RF_KIND_COUNTS,
-                                 .photons = flat,
-                                 .dark = dark,
-                                 .saturation = data->bin > 1 ? INFINITY : rf_stack_saturation(data),
-                                 .user_mask = stacks[RF_MASK].values,
-                                 .user_mask_views = stacks[RF_MASK].shape[0]};
-    return rf_screen(&images, mask);
 }
 
 static void note_screening(const rf_plan *plan) {
@@ -177,53 +164,125 @@ static void note_screening(const rf_plan *plan) {
                       rf_count_label(found->below_dark).text, found->below_dark == 1 ? "" : "s");
 }
 
-static rf_status settle_loss(rf_plan *plan) {
-    const rf_stack *data = &plan->scan.stacks[RF_DATA];
-    const rf_screened *found = &plan->screened;
-    rf_observations *o = &plan->observations;
-    if (o->loss == RF_POISSON && found->fractional)
-        return RF_REFUSE(plan->scope->error,
-                         "%s%s is %.9g, but the Poisson loss needs whole counts (%s such pixel%s); use "
-                         "\"loss\": \"quasi_poisson\"",
-                         data->set.name, rf_index_label(data->shape, 3, found->first_fractional).text,
-                         data->values[found->first_fractional], rf_count_label(found->fractional).text,
-                         found->fractional == 1 ? "" : "s");
-    if (rf_job_choice(&plan->job, RF_KEY_LOSS) != RF_LOSS_AUTO)
+static void average_frames(const rf_stack *stacks) {
+    const int64_t pixels = stacks[RF_DATA].shape[1] * stacks[RF_DATA].shape[2];
+    for (int i = RF_FLATS; i <= RF_DARKS; i++)
+        if (stacks[i].values)
+            rf_mean_frames(stacks[i].values, stacks[i].shape[0], pixels);
+    if (stacks[RF_DARKS].values)
+        rf_subtract_dark(stacks[RF_FLATS].values, stacks[RF_DARKS].values, pixels);
+}
+
+/* Masks and counts the bad pixels of some views. */
+static rf_status screen(rf_plan *plan, int64_t first, int64_t views, const float *values, uint8_t *mask) {
+    const rf_stack *stacks = plan->scan.stacks, *data = &stacks[RF_DATA], *own = &stacks[RF_MASK];
+    const int64_t before = first * data->shape[1] * data->shape[2];
+    const rf_screening images = {.values = values,
+                                 .views = views,
+                                 .rows = data->shape[1],
+                                 .columns = data->shape[2],
+                                 .counts = rf_job_choice(&plan->job, RF_KEY_KIND) == RF_KIND_COUNTS,
+                                 .photons = stacks[RF_FLATS].values,
+                                 .dark = stacks[RF_DARKS].values,
+                                 .saturation = data->bin > 1 ? INFINITY : rf_stack_saturation(data),
+                                 .user_mask = own->shape[0] > 1 ? own->values + before : own->values,
+                                 .user_mask_views = own->shape[0]};
+    const rf_screened found = rf_screen(&images, mask);
+    rf_screened *all = &plan->screened;
+    for (int i = 0; i < RF_DEFECTS; i++)
+        all->masked[i] += found.masked[i];
+    all->used += found.used, all->below_dark += found.below_dark, all->fractional += found.fractional;
+    if (plan->observations.loss != RF_POISSON || !found.fractional)
         return RF_OK;
-    if (o->loss == RF_QUASI_POISSON && !found->fractional && !rf_array_given(&o->dark))
-        o->loss = RF_POISSON;
-    return rf_job_set_choice(&plan->job, RF_KEY_LOSS, (int)o->loss);
+    return RF_REFUSE(plan->scope->error,
+                     "%s%s is %.9g, but the Poisson loss needs whole counts (%s such pixel%s%s); use "
+                     "\"loss\": \"quasi_poisson\"",
+                     data->set.name, rf_index_label(data->shape, 3, before + found.first_fractional).text,
+                     values[found.first_fractional], rf_count_label(found.fractional).text,
+                     found.fractional == 1 ? "" : "s", plan->spill ? " in that view" : "");
+}
+
+/* Screens and checks some views, which `part` then describes. */
+static rf_status take_views(rf_plan *plan, int64_t first, int64_t views, float *values, uint8_t *mask,
+                            rf_observations *part) {
+    RF_TRY(screen(plan, first, views, values, mask));
+    *part = plan->observations;
+    const int64_t shape[3] = {views, part->values.shape[1], part->values.shape[2]};
+    part->values = rf_array_dense(values, RF_F32, 3, shape);
+    part->mask = rf_array_dense(mask, RF_U8, 3, shape);
+    if (part->weights.shape[0] > 1)
+        part->weights =
+            rf_array_dense((float *)part->weights.data + first * shape[1] * shape[2], RF_F32, 3, shape);
+    /* The log domain predicts minus the line integral. */
+    for (int64_t i = 0, count = rf_size_product(shape, 3); part->domain == RF_LOG && i < count; i++)
+        values[i] = -values[i];
+    rf_context host = rf_context_on_host(plan->context);
+    const rf_status status = rf_observations_validate(&host, part, NULL, plan->scope->error);
+    if (status != RF_OK && first)
+        rf_error_prepend(plan->scope->error, "counting from view %s, ", rf_count_label(first).text);
+    return rf_scope_blame(plan->scope, status, plan->scan.path);
+}
+
+static rf_status take_spilled_views(rf_plan *plan, uint8_t *mask) {
+    const int64_t *shape = plan->scan.stacks[RF_DATA].shape, pixels = shape[1] * shape[2];
+    const rf_context host = rf_context_on_host(plan->context);
+    float *values = rf_scope_alloc(plan->scope, pixels, sizeof *values, "a view");
+    RF_NEED(values);
+    for (int64_t view = 0; view < shape[0]; view++) {
+        rf_observations part;
+        rf_model model;
+        rf_observed observed;
+        rf_store_read(&plan->spill->store, view * pixels, pixels, values);
+        RF_TRY(rf_spill_status(plan->scope, plan->spill));
+        RF_TRY(take_views(plan, view, 1, values, mask, &part));
+        RF_TRY(rf_observations_prepare(&part, RF_FORM_DEPTH, &model, &observed, plan->scope->error));
+        rf_measure_depth(&host, part.values.shape, model, &observed, values);
+        rf_store_write(&plan->spill->store, view * pixels, pixels, values);
+        RF_TRY(rf_scope_progress(plan->scope, 0));
+    }
+    return rf_spill_status(plan->scope, plan->spill);
+}
+
+static rf_status read_stacks(rf_plan *plan) {
+    rf_scope *scope = plan->scope;
+    rf_stack *stacks = plan->scan.stacks;
+    rf_sha sha = rf_sha_start(scope);
+    rf_scope_clock(scope, RF_READING);
+    if (plan->spills) {
+        RF_TRY(rf_spill_open(scope, plan->result, rf_stack_count(&stacks[RF_DATA]), &plan->spill));
+        RF_TRY(rf_stack_stream(scope, &stacks[RF_DATA], rf_scan_stack_names[RF_DATA], &sha,
+                               &plan->spill->store));
+    }
+    for (int i = plan->spills ? RF_FLATS : RF_DATA; i < RF_SCAN_STACKS; i++)
+        RF_TRY(rf_stack_read(scope, &stacks[i]));
+    rf_scope_clock(scope, RF_COMPUTING);
+    rf_scan_digest(&sha, &plan->scan);
+    RF_TRY(rf_job_pin(&plan->job, RF_KEY_OBSERVATIONS_DIGEST, plan->scan.path, &sha));
+    return check_mask(scope, &stacks[RF_MASK]);
 }
 
 rf_status rf_images_load(rf_plan *plan) {
-    rf_scope *scope = plan->scope;
-    rf_stack *stacks = plan->scan.stacks;
-    const int64_t pixels = rf_stack_count(&stacks[RF_DATA]);
-    rf_scope_clock(scope, RF_READING);
-    for (int i = 0; i < RF_SCAN_STACKS; i++)
-        RF_TRY(rf_stack_read(scope, &stacks[i]));
-    rf_scope_clock(scope, RF_COMPUTING);
-    rf_sha sha = rf_sha_start(scope);
-    rf_scan_digest(&sha, &plan->scan);
-    RF_TRY(rf_job_pin(&plan->job, RF_KEY_OBSERVATIONS_DIGEST, plan->scan.path, &sha));
-    RF_TRY(check_mask(scope, &stacks[RF_MASK]));
-
-    uint8_t *mask = rf_scope_alloc(scope, pixels, 1, "the mask");
+    const rf_stack *data = &plan->scan.stacks[RF_DATA];
+    const int64_t pixels = rf_stack_count(data);
+    rf_observations *o = &plan->observations, all;
+    RF_TRY(read_stacks(plan));
+    average_frames(plan->scan.stacks);
+    uint8_t *mask =
+        rf_scope_alloc(plan->scope, plan->spill ? pixels / data->shape[0] : pixels, 1, "the mask");
     RF_NEED(mask);
-    plan->screened = screen(plan, mask);
+    RF_TRY(describe_observations(plan, mask));
+    RF_TRY(plan->spill ? take_spilled_views(plan, mask)
+                       : take_views(plan, 0, data->shape[0], data->values, mask, &all));
     note_screening(plan);
     if (plan->screened.used == 0)
-        return RF_REFUSE(scope->error, "%s: every pixel is masked, so there is nothing to fit",
+        return RF_REFUSE(plan->scope->error, "%s: every pixel is masked, so there is nothing to fit",
                          plan->scan.path);
-    RF_TRY(describe_observations(plan, mask));
     /* A reconstruction may yet mask more. */
-    if (plan->screened.used == pixels && !rf_plan_reconstructs(plan))
-        plan->observations.mask = (rf_array){0};
-    RF_TRY(settle_loss(plan));
-    /* The log domain predicts minus the line integral. */
-    for (int64_t i = 0; plan->observations.domain == RF_LOG && i < pixels; i++)
-        stacks[RF_DATA].values[i] = -stacks[RF_DATA].values[i];
-    rf_context host = rf_context_on_host(plan->context);
-    return rf_scope_blame(scope, rf_observations_validate(&host, &plan->observations, NULL, scope->error),
-                          plan->scan.path);
+    if (plan->spill || (plan->screened.used == pixels && !rf_plan_reconstructs(plan)))
+        o->mask = (rf_array){0};
+    if (rf_job_choice(&plan->job, RF_KEY_LOSS) != RF_LOSS_AUTO)
+        return RF_OK;
+    if (o->loss == RF_QUASI_POISSON && !plan->screened.fractional && !rf_array_given(&o->dark))
+        o->loss = RF_POISSON;
+    return rf_job_set_choice(&plan->job, RF_KEY_LOSS, (int)o->loss);
 }

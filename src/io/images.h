@@ -6,6 +6,8 @@
 rf_status rf_images_open(rf_plan *plan);
 /* After the views of the whole scan are known. */
 rf_status rf_images_plan(rf_plan *plan);
+/* Changes the plan to one that spills. */
+void rf_images_plan_spill(rf_plan *plan);
 rf_status rf_images_load(rf_plan *plan);
 
 /* Adds the counts of masked pixels to a summary, and returns their object. */

@@ -32,17 +32,20 @@ static rf_status check_memory(const runner *r, const char *kind, int64_t needed,
         *kind == 'G' ? ", or a CPU back end" : "");
 }
 
+static int64_t process_bytes(const rf_context *context) {
+    return PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads;
+}
+
 static rf_status plan_memory(runner *r) {
     const rf_context *context = r->plan.context;
     rf_footprint work;
     RF_TRY(r->task->plan(&r->plan, &work));
-    const int64_t needed =
-        rf_size_add(rf_size_add(r->plan.input_bytes, work.host), context->device ? 0 : work.backend);
+    const int64_t needed = rf_plan_bytes(&r->plan, work), stated = r->plan.scope->options.memory;
     /* By then, at least half of the work's memory is free again. */
     const int64_t drawing =
         r->page ? rf_max(rf_report_bytes(&r->plan) - (needed - r->plan.input_bytes) / 2, 0) : 0;
-    r->peak_bytes = rf_size_add(needed, drawing + r->plan.held_bytes + PROCESS_BYTES +
-                                            (int64_t)THREAD_BYTES * context->threads);
+    r->peak_bytes = rf_size_add(needed, drawing + r->plan.held_bytes + process_bytes(context));
+    RF_TRY(stated ? check_memory(r, "memory", r->peak_bytes, r->peak_bytes, stated) : RF_OK);
     RF_TRY(check_memory(r, "memory", needed - (r->plan.loaded ? r->plan.input_bytes : 0), r->peak_bytes,
                         rf_memory_available()));
     if (!context->device)
@@ -78,6 +81,10 @@ static rf_status open_job(rf_scope *scope, rf_context *context, const char *path
                                  r->result);
     }
     RF_NEED(r->outcome.summary = rf_json_root(scope));
+    r->plan.result = r->result;
+    r->plan.memory =
+        rf_min(rf_memory_available(), scope->options.memory ? scope->options.memory : INT64_MAX) -
+        process_bytes(context) - (r->page ? rf_report_bytes(&r->plan) : 0);
 
     return plan_memory(r);
 }
@@ -126,6 +133,8 @@ static void summarise(const runner *r, const char *digest) {
     rf_json_put_number(scope, summary, "threads", rf_context_threads(r->plan.context));
     rf_json_put_number(scope, summary, "ranks", 1);
     rf_json_put_number(scope, summary, "peak_bytes", (double)r->peak_bytes);
+    rf_json_put_number(scope, summary, "scratch_bytes",
+                       r->plan.spill ? 4 * (double)rf_geometry_pixels(&r->plan.views.geometry) : 0);
     rf_json_put_number(scope, summary, "device_bytes", (double)r->device_bytes);
     rf_scope_clock(scope, scope->activity);
     cJSON *seconds = rf_json_put(scope, summary, "seconds", cJSON_CreateObject());
@@ -217,6 +226,9 @@ static rf_status check(rf_scope *scope, runner *r) {
     rf_text_add(text, "  back end      %s, threads: %d\n  peak memory   %s\n  result        %s\n",
                 rf_context_backend(plan->context), rf_context_threads(plan->context),
                 rf_bytes_label(r->peak_bytes).text, r->result);
+    if (plan->spill)
+        rf_text_add(text, "  scratch file  %s in %s\n",
+                    rf_bytes_label(4 * rf_geometry_pixels(&plan->views.geometry)).text, plan->spill->folder);
     if (plan->context->device)
         rf_text_add(text, "  GPU memory    %s\n", rf_bytes_label(r->device_bytes).text);
     summarise(r, NULL);

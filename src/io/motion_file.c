@@ -60,7 +60,7 @@ rf_status rf_samples_read(rf_scope *scope, const char *path, const char *const *
         shape[0]++;
     }
     *samples = rf_array_dense(values, RF_F64, 2, shape);
-    return RF_OK;
+    return shape[0] ? RF_OK : RF_REFUSE(scope->error, "%s: it has no samples", path);
 }
 
 static rf_status take_samples(rf_job *job, rf_key table, rf_key file, const char *const *names,

@@ -1,7 +1,9 @@
 /* A job with its inputs: first their shapes, which are enough to plan memory, and then their values. */
 #pragma once
 
+#include "backend/memory.h"
 #include "fit/screen.h"
+#include "io/spill.h"
 #include "io/views.h"
 #include "io/volume_file.h"
 #include "rayfit/objective.h"
@@ -22,6 +24,12 @@ typedef struct rf_plan {
     int64_t input_bytes; /* of what a device needs too */
     int64_t held_bytes;  /* of what is in memory already, and stays on the host */
     bool loaded;
+    int64_t memory;     /* the most that the job's arrays may take */
+    const char *result; /* the file's name */
+    /* Images that do not fit are read into a spill, and become line integrals there. The observations then
+     * have neither values nor a mask. */
+    bool spills;
+    rf_spill *spill;
     /* Of a task that exports even with no `export`: what follows the result's name. */
     const char *export_suffix;
     void *task_state;
@@ -29,6 +37,14 @@ typedef struct rf_plan {
 
 static inline bool rf_plan_reconstructs(const rf_plan *plan) {
     return rf_job_choice(&plan->job, RF_KEY_TASK) == RF_TASK_RECONSTRUCT;
+}
+
+/* The host's memory for the inputs and some work. */
+static inline int64_t rf_plan_bytes(const rf_plan *plan, rf_footprint work) {
+    return rf_size_add(rf_size_add(plan->input_bytes, work.host), plan->context->device ? 0 : work.backend);
+}
+static inline bool rf_plan_fits(const rf_plan *plan, rf_footprint work) {
+    return rf_plan_bytes(plan, work) <= plan->memory;
 }
 
 /* Reads the job. */

@@ -38,8 +38,9 @@ rf_status rf_scope_enter(rf_scope *scope, const rf_job_options *options, rf_erro
         return RF_REFUSE(scope->error, "the options must start from rf_job_default()");
     if (options)
         scope->options = *options;
-    return scope->options.tolerance >= 0 ? RF_OK
-                                         : RF_REFUSE(scope->error, "the tolerance must not be negative");
+    return scope->options.tolerance >= 0 && scope->options.memory >= 0
+               ? RF_OK
+               : RF_REFUSE(scope->error, "the tolerance and the memory must not be negative");
 }
 
 rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report) {

@@ -153,6 +153,10 @@ static rf_status read_blocks(rf_scope *scope, rf_stack *stack, int64_t first) {
 /* A bin with a saturated pixel in it becomes NaN, and so is masked. */
 static void bin_frame(const rf_stack *stack, const float *frame, float *to) {
     const int64_t bin = stack->bin, pitch = stack->stored[2];
+    if (stack->binning == RF_BIN_NONE) {
+        memcpy(to, frame, (size_t)(stack->shape[1] * pitch) * sizeof *to);
+        return;
+    }
     const double saturation = bin > 1 && stack->binning == RF_BIN_SUM ? rf_stack_saturation(stack) : INFINITY;
     for (int64_t row = 0; row < stack->shape[1]; row++)
         for (int64_t column = 0; column < stack->shape[2]; column++) {
@@ -170,14 +174,16 @@ static void bin_frame(const rf_stack *stack, const float *frame, float *to) {
         }
 }
 
-static rf_status read_frames(rf_scope *scope, rf_stack *stack) {
+/* With a store, `values` has room for one frame, which goes there and into the digest. */
+static rf_status read_frames(rf_scope *scope, rf_stack *stack, rf_sha *sha, const rf_store *store) {
     rf_stack piece = piece_of(stack);
     const int64_t group = piece.shape[0], pixels = stack->shape[1] * stack->shape[2];
     float *buffer = stack->bin ? rf_alloc(rf_stack_count(&piece), sizeof *buffer) : NULL;
     rf_status status = buffer || !stack->bin ? RF_OK : RF_OUT_OF_MEMORY(scope->error, "a file's frames");
     for (int64_t i = 0, loaded = -1; status == RF_OK && i < stack->shape[0]; i++) {
         const int64_t frame = stack->frames ? stack->frames[i] : i, first = frame / group * group;
-        piece.values = buffer ? buffer : stack->values + i * pixels;
+        float *to = stack->values + (store ? 0 : i * pixels);
+        piece.values = buffer ? buffer : to;
         piece.shape[0] = buffer ? rf_min(group, stack->stored[0] - first) : 1;
         piece.origin = first * piece.shape[1] * piece.shape[2];
         if (first != loaded)
@@ -185,8 +191,12 @@ static rf_status read_frames(rf_scope *scope, rf_stack *stack) {
                                        : read_blocks(scope, &piece, first);
         loaded = first;
         if (buffer && status == RF_OK)
-            bin_frame(stack, buffer + (frame - first) * piece.shape[1] * piece.shape[2],
-                      stack->values + i * pixels);
+            bin_frame(stack, buffer + (frame - first) * piece.shape[1] * piece.shape[2], to);
+        if (store && status == RF_OK) {
+            rf_sha_add(sha, to, (size_t)pixels * sizeof *to);
+            rf_store_write(store, i * pixels, pixels, to);
+            status = rf_scope_progress(scope, 0);
+        }
     }
     stack->residue = piece.residue;
     free(buffer);
@@ -217,7 +227,7 @@ rf_status rf_stack_read(rf_scope *scope, rf_stack *stack) {
     RF_TRY(stack->read_frame ? RF_OK : rf_hdf_check_values(scope, &stack->set));
     RF_NEED(stack->values = rf_scope_alloc(scope, rf_stack_count(stack), sizeof(float), stack->set.name));
     if (stack->read_frame || stack->bin)
-        return read_frames(scope, stack);
+        return read_frames(scope, stack, NULL, NULL);
     return reads_in_place(stack) ? read_in_place(scope, stack) : read_blocks(scope, stack, 0);
 }
 
@@ -233,6 +243,26 @@ static void start_narrowing(rf_stack *stack) {
     if (!stack->bin)
         memcpy(stack->stored, stack->shape, sizeof stack->stored);
     stack->bin = rf_max(stack->bin, 1);
+}
+
+int64_t rf_stack_streaming_bytes(const rf_stack *stack) {
+    rf_stack narrowed = *stack;
+    start_narrowing(&narrowed);
+    return rf_size_add(rf_stack_reading_bytes(&narrowed),
+                       stack->shape[1] * stack->shape[2] * (int64_t)sizeof(float));
+}
+
+rf_status rf_stack_stream(rf_scope *scope, rf_stack *stack, const char *name, rf_sha *sha,
+                          const rf_store *store) {
+    rf_stack own = *stack;
+    RF_TRY(own.read_frame ? RF_OK : rf_hdf_check_values(scope, &own.set));
+    if (!own.read_frame && !own.bin)
+        start_narrowing(&own), own.binning = RF_BIN_NONE;
+    RF_NEED(own.values = rf_scope_alloc(scope, own.shape[1] * own.shape[2], sizeof(float), own.set.name));
+    rf_sha_heading(sha, name, 'f', sizeof(float), 3, own.shape);
+    RF_TRY(read_frames(scope, &own, sha, store));
+    rf_sha_add(sha, &own.residue, sizeof own.residue);
+    return RF_OK;
 }
 
 void rf_stack_choose(rf_stack *stack, const int64_t *frames, int64_t count) {

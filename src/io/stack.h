@@ -4,10 +4,11 @@
 
 #include "base/checksum.h"
 #include "base/size.h"
+#include "base/store.h"
 #include "io/hdf.h"
 #include "io/sha.h"
 
-typedef enum rf_binning { RF_BIN_SUM, RF_BIN_MEAN, RF_BIN_LEAST } rf_binning;
+typedef enum rf_binning { RF_BIN_SUM, RF_BIN_MEAN, RF_BIN_LEAST, RF_BIN_NONE } rf_binning;
 
 typedef struct rf_stack {
     rf_set set;
@@ -66,6 +67,11 @@ rf_status rf_stack_find(rf_scope *scope, rf_hdf_file file, const char *path, rf_
 /* These two do nothing for a stack that is not given. */
 rf_status rf_stack_read(rf_scope *scope, rf_stack *stack);
 void rf_stack_digest(rf_sha *sha, const char *name, const rf_stack *stack);
+
+/* The same for a stack that is too large to hold: reads it into a store, and adds it to a digest. */
+rf_status rf_stack_stream(rf_scope *scope, rf_stack *stack, const char *name, rf_sha *sha,
+                          const rf_store *store);
+int64_t rf_stack_streaming_bytes(const rf_stack *stack);
 
 /* The most that HDF5 and rf_stack_read hold beside the values, while they read. */
 int64_t rf_stack_reading_bytes(const rf_stack *stack);

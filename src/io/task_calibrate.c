@@ -1,5 +1,6 @@
 /* The task `calibrate`. */
 #include "backend/objective.h"
+#include "fit/survey.h"
 #include "io/bead_file.h"
 #include "io/history.h"
 #include "io/images.h"
@@ -92,10 +93,12 @@ static rf_status load_task(rf_plan *plan) {
 
     task *t = plan->task_state;
     rf_calibration *c = &t->calibration;
-    rf_scan_arguments images = {.images = c->images = plan->observations.values.data};
-    RF_TRY(rf_observations_prepare(&plan->observations, RF_FORM_DEPTH, &images.model, &images.observed,
-                                   plan->scope->error));
-    rf_map_run(&t->host, RF_MAP_measure, &images, c->nominal.views, c->nominal.rows, c->nominal.columns);
+    rf_model model;
+    rf_observed observed;
+    RF_TRY(
+        rf_observations_prepare(&plan->observations, RF_FORM_DEPTH, &model, &observed, plan->scope->error));
+    rf_measure_depth(&t->host, plan->observations.values.shape, model, &observed,
+                     c->images = plan->observations.values.data);
     return RF_OK;
 }
 

@@ -1,5 +1,6 @@
 /* The task `reconstruct`: a survey of the scan, then the statistical fit, FBP, or the first for the geometry
    and the second for the volume. */
+#include "backend/objective.h"
 #include "base/checksum.h"
 #include "fit/fbp.h"
 #include "fit/scan_shape.h"
@@ -13,7 +14,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { PIECE_BYTES = 4 << 20 };
+enum { PIECE_BYTES = 4 << 20, MOST_SLAB_BYTES = 256 << 20 };
 
 typedef struct task {
     rf_plan *plan;
@@ -22,6 +23,7 @@ typedef struct task {
     rf_staging staging;
     rf_history history;
     float *depth; /* on the host, while it is needed */
+    int64_t slab; /* of a plan that spills: the slices that are made at a time */
 } task;
 
 static void release(void *argument) {
@@ -61,12 +63,27 @@ static rf_status start_task(rf_plan *plan) {
                                    (double)rf_reconstruct_default().max_iterations);
 }
 
+static rf_status survey_spill(task *t) {
+    static float unread;
+    const rf_plan *plan = t->plan;
+    rf_observations noise = plan->observations;
+    rf_model model;
+    rf_observed observed;
+    noise.values.data = &unread;
+    memset(noise.values.strides, 0, sizeof noise.values.strides);
+    RF_TRY(rf_observations_prepare(&noise, RF_FORM_DEPTH, &model, &observed, plan->scope->error));
+    return rf_survey_scan(&plan->views.geometry, model, &observed, NULL, &plan->spill->store, &t->fit.survey)
+               ? rf_spill_status(plan->scope, plan->spill)
+               : RF_OUT_OF_MEMORY(plan->scope->error, "the survey");
+}
+
 static rf_status survey(task *t) {
     rf_plan *plan = t->plan;
     rf_scope *scope = plan->scope;
     const rf_survey *found = &t->fit.survey;
-    RF_TRY(rf_reconstruction_survey(&t->fit, &plan->views.geometry, &plan->observations, &t->depth,
-                                    scope->error));
+    RF_TRY(plan->spill ? survey_spill(t)
+                       : rf_reconstruction_survey(&t->fit, &plan->views.geometry, &plan->observations,
+                                                  &t->depth, scope->error));
     if (!t->fbp) {
         free(t->depth);
         t->depth = NULL;
@@ -88,7 +105,28 @@ static rf_fbp_call fbp_call(const task *t) {
     const rf_plan *plan = t->plan;
     return (rf_fbp_call){plan->context,        plan->volume.grid,
                          plan->views.geometry, (rf_fbp_filter)rf_job_choice(&plan->job, RF_KEY_FILTER),
-                         t->fit.survey,        t->depth};
+                         t->fit.survey,        plan->spill ? plan->spill->store : (rf_store){t->depth},
+                         .slices = t->slab};
+}
+
+/* Two slabs, as `verify` holds the stored one too. */
+static rf_footprint slab_bytes(const task *t) {
+    const rf_fbp_call call = fbp_call(t);
+    rf_footprint bytes = rf_fbp_bytes(&call);
+    bytes.host =
+        rf_max(bytes.host + 2 * t->slab * call.grid.shape[1] * call.grid.shape[2] * (int64_t)sizeof(float),
+               rf_survey_bytes(&call.geometry, true));
+    return bytes;
+}
+
+/* FBP that does not fit goes slab by slab. Thick slabs read and filter the least twice. */
+static void plan_slabs(task *t) {
+    rf_plan *plan = t->plan;
+    const int64_t *n = plan->volume.grid.shape;
+    rf_images_plan_spill(plan);
+    t->slab = rf_min(rf_max(MOST_SLAB_BYTES / (n[1] * n[2] * (int64_t)sizeof(float)), 1), n[0]);
+    while (t->slab > 1 && !rf_plan_fits(plan, slab_bytes(t)))
+        t->slab = t->slab * 3 / 4;
 }
 
 /* The padding depends on the images, so the second plan can be larger than the first. */
@@ -116,6 +154,10 @@ static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     } else if (plan->context->device) {
         bytes->host += rf_geometry_pixels(g) * (int64_t)sizeof(float);
     }
+    if (t->fbp && !t->fit.refine && !plan->loaded && !rf_plan_fits(plan, *bytes))
+        plan_slabs(t);
+    if (plan->spills)
+        *bytes = slab_bytes(t);
     return RF_OK;
 }
 
@@ -184,7 +226,23 @@ static rf_status crop(const rf_entry *entry, int64_t first, int64_t count, void 
     return rf_reconstruction_crop(&t->fit, entry->set.shape, first, count, to, t->plan->scope->error);
 }
 
+static rf_status make_slab(const rf_entry *entry, int64_t first, int64_t count, void *to) {
+    const task *t = entry->source;
+    rf_scope *scope = t->plan->scope;
+    RF_TRY(rf_scope_progress(scope, (double)first / (double)entry->set.shape[0]));
+    const rf_activity before = rf_scope_clock(scope, RF_COMPUTING);
+    rf_fbp_call call = fbp_call(t);
+    call.volume = to, call.first_slice = first, call.slices = count;
+    RF_TRY(rf_fbp(&call, scope->error));
+    rf_scope_clock(scope, before);
+    return rf_spill_status(scope, t->plan->spill);
+}
+
 static rf_status run_fbp(task *t, rf_entry *volume) {
+    if (t->plan->spill) {
+        volume->make = make_slab, volume->block = t->slab;
+        return RF_OK;
+    }
     rf_reconstruction_destroy(&t->fit);
     rf_fbp_call call = fbp_call(t);
     RF_NEED(volume->values = call.volume =

@@ -37,10 +37,19 @@ static bool ends_line(const rf_words *w) {
     return w->at == w->end || *w->at == '\n' || *w->at == '\r';
 }
 
+/* A spreadsheet's error must not take its row away unseen. */
+static bool starts_comment(const rf_words *w) {
+    static const char *const errors[] = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+    bool comment = *w->at == '#';
+    for (size_t i = 0; comment && i < sizeof errors / sizeof *errors; i++)
+        comment = strncmp(w->at, errors[i], strlen(errors[i])) != 0;
+    return comment;
+}
+
 bool rf_words_ended(rf_words *w) {
     while (w->at < w->end && (*w->at == ' ' || *w->at == '\t'))
         w->at++;
-    return ends_line(w) || *w->at == '#';
+    return ends_line(w) || starts_comment(w);
 }
 
 bool rf_words_next_line(rf_words *w) {
@@ -62,7 +71,7 @@ rf_word rf_words_take(rf_words *w) {
         return (rf_word){w->at, 0};
     const char *start = w->at;
     const int first = w->separator ? w->separator : ' ', second = w->separator ? w->separator : '\t';
-    while (!ends_line(w) && *w->at != first && *w->at != second && *w->at != '#')
+    while (!ends_line(w) && *w->at != first && *w->at != second && !starts_comment(w))
         w->at++;
     rf_word word = {start, (int)rf_min(w->at - start, 1 << 20)};
     if (!w->separator)

@@ -41,6 +41,8 @@ typedef struct rf_backproject_arguments {
     const float *matrices;
     float *volume;
     int32_t views, rows, columns;
+    int32_t first_row, last_row,
+        first_slice; /* where these rows lie on the detector, and the slab in the volume */
 } rf_backproject_arguments;
 
 /* Over (view, row, column). The last row is its own next one. */
@@ -59,8 +61,8 @@ RF_KERNEL void rf_map_backproject(const rf_backproject_arguments *a, rf_site s, 
     float lanes[RF_F_LANES];
     for (int i = 0; i < RF_F_LANES; i++)
         lanes[i] = (float)(s.column + i);
-    const vf x = vf_load(lanes), zero = vf_set(0), last_row = vf_set((float)(a->rows - 1)),
-             last_column = vf_set((float)(a->columns - 2));
+    const vf x = vf_load(lanes), zero = vf_set(0), first_row = vf_set((float)a->first_row),
+             last_row = vf_set((float)a->last_row), last_column = vf_set((float)(a->columns - 2));
     for (int i = 0; i < RF_F_LANES; i++)
         lanes[i] = i < s.count ? a->volume[s.index + i] : 0;
     vf sum = vf_load(lanes);
@@ -70,13 +72,14 @@ RF_KERNEL void rf_map_backproject(const rf_backproject_arguments *a, rf_site s, 
         for (long i = 0; i < 3; i++) {
             const float *m = a->matrices + 12 * view + 4 * i;
             at[i] =
-                vf_fma(x, vf_set(m[0]), vf_set(fmaf((float)s.row, m[1], fmaf((float)s.group, m[2], m[3]))));
+                vf_fma(x, vf_set(m[0]),
+                       vf_set(fmaf((float)s.row, m[1], fmaf((float)(s.group + a->first_slice), m[2], m[3]))));
         }
         const vf nearness = vf_select(vf_lt(vf_set(1e-3F), at[2]), 1.0F / at[2], zero);
         const vf column = vf_clamp(at[0] * nearness, zero, last_column),
-                 row = vf_clamp(at[1] * nearness, zero, last_row);
+                 row = vf_clamp(at[1] * nearness, first_row, last_row);
         int32_t offsets[RF_F_LANES];
-        vi_store(offsets, 2 * (vf_truncate(row) * a->columns + vf_truncate(column)));
+        vi_store(offsets, 2 * ((vf_truncate(row) - a->first_row) * a->columns + vf_truncate(column)));
         vf_load_quads(a->pairs + 2 * view * a->rows * a->columns, offsets, corner);
         const vf across = vf_fraction(column), low = vf_fma(across, corner[2] - corner[0], corner[0]);
         const vf high = vf_fma(across, corner[3] - corner[1], corner[1]);

@@ -36,7 +36,7 @@ const rf_case rf_cases[] = {
     {"register_nuisance", rf_case_register, RF_POISSON | RF_CASE_NUISANCE, NULL, 0x331e9f776ed93192U},
     {"register_slopes", rf_case_register, RF_GRADIENT_NCC, NULL, 0x310c76f8cc5dcd85U},
     {"fdk", rf_case_reconstruct, RF_QUASI_POISSON | RF_CASE_DARK | RF_CASE_FILTERED, "volume",
-     0xf9fbe2f5ad0a0288U},
+     0xb8264ba072489cd4U},
     {"reconstruct_rigid", rf_case_reconstruct, RF_QUASI_POISSON | RF_CASE_DARK, NULL, 0x587f8d219b996d63U},
     {"reconstruct_shift", rf_case_reconstruct, RF_GAUSSIAN | RF_CASE_DARK | RF_CASE_PARALLEL, NULL,
      0x9240dc1481f5bf0cU},

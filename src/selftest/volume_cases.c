@@ -48,13 +48,14 @@ rf_status rf_case_reconstruct(rf_run *run) {
     rf_observed *observed = &pyramid->levels[0].observed;
     const rf_context host = rf_context_on_host(run->context);
     RF_TRY(rf_observations_prepare(&s.observations, RF_FORM_DEPTH, &pyramid->model, observed, run->error));
-    if (!rf_survey_scan(&host, &s.scene.geometry, pyramid->model, observed, s.observations.mask.data,
-                        depth.data, &fit.survey))
+    rf_measure_depth(&host, depth.shape, pyramid->model, observed, depth.data);
+    if (!rf_survey_scan(&s.scene.geometry, pyramid->model, observed, s.observations.mask.data,
+                        &(rf_store){depth.data}, &fit.survey))
         return RF_OUT_OF_MEMORY(run->error, "the survey");
     run->items = 1;
     if (run->variant & RF_CASE_FILTERED) {
         const rf_fbp_call call = {run->context, s.scene.grid, s.scene.geometry,   RF_HANN,
-                                  fit.survey,   depth.data,   s.scene.volume.data};
+                                  fit.survey,   {depth.data}, s.scene.volume.data};
         RF_CALL(run, filter_and_backproject(&call, run->error));
         rf_run_fold_array(run, &s.scene.volume);
         return run->status;

@@ -235,6 +235,14 @@ def test_motion_correction_restores_the_scene(folder, movement, imu):
     assert np.abs(clouds.moved(frame, found) - truth[order]).max() < 2e-5
 
 
+@pytest.mark.parametrize(("text", "words"), [("", "no samples"), ("0,1,0,0,0,0,0\n#DIV/0!,1,0,0,0,0,0\n", "#DIV/0!")])
+def test_a_failed_export_of_the_motion_is_refused(folder, text, words):
+    (folder / "twist.csv").write_text(text)
+    (folder / "scan.pcd").write_bytes(clouds.pcd(clouds.cloud([1, 2, 3], time=np.zeros(1))))
+    folder.write_job("prepare_scan", scans=[{"file": "scan.pcd"}], motion={"twist_file": "twist.csv"}, stages=[])
+    folder.refuses("twist.csv", words)
+
+
 def test_stale_samples_are_ignored_and_reported(folder):
     rows = cloud(np.zeros((5, 3)), time=np.array([0, 0.1, 0.25, 0.35, 0.6]))
     found = kept(prepare(folder, rows, UNDISTORT, motion={"twist": [[0.3, 10, 0, 0, 0, 0, 0]]}))[0]

@@ -78,6 +78,17 @@ static double line_integral(double transmission) {
     return -rf_log(vd_max(transmission, 1e-4));
 }
 
+/* A spill has only the line integrals. */
+static double observation_at(const rf_plan *plan, const int64_t at[3], double photons, double dark) {
+    const rf_array *values = &plan->observations.values;
+    if (!plan->spill)
+        return value_at(values, at, 0);
+    float room;
+    const double t = *rf_store_read(&plan->spill->store,
+                                    (at[0] * values->shape[1] + at[1]) * values->shape[2] + at[2], 1, &room);
+    return plan->observations.domain == RF_LOG ? -t : photons * rf_exp(-t) + dark;
+}
+
 void rf_pixels_compare(const rf_pixels *p, const double *gains, const double *offsets, float *depth,
                        float *observed, float *residuals) {
     const rf_observations *o = &p->plan->observations;
@@ -86,7 +97,9 @@ void rf_pixels_compare(const rf_pixels *p, const double *gains, const double *of
         rf_pixels_place(p, i, at);
         const double weight = value_at(&o->weights, at, 1), photons = value_at(&o->photons, at, 1),
                      dark = value_at(&o->dark, at, 0),
-                     y = value_at(&o->mask, at, 1) != 0 && weight > 0 ? value_at(&o->values, at, 0) : NAN;
+                     y = value_at(&o->mask, at, 1) != 0 && weight > 0
+                             ? observation_at(p->plan, at, photons, dark)
+                             : NAN;
         observed[i] = (float)(logged || y != y ? -y : line_integral((y - dark) / photons));
 
         const double own = (gains ? gains[at[0]] : 1) * (logged ? depth[i] : rf_exp(-depth[i])) +
