@@ -1,8 +1,11 @@
 #include "io/page/pixels.h"
 
+#include "backend/projector.h"
+#include "base/alloc.h"
 #include "numeric/exp_log.h"
 #include "numeric/vec3.h"
-#include "rayfit/projector.h"
+
+#include <stdlib.h>
 
 enum { SIDE = 400, MOST_VIEWS = 64, MOST_RESIDUALS = 100000 };
 
@@ -49,18 +52,27 @@ bool rf_pixels_choose_views(rf_page *page, const rf_plan *plan, const double *ve
     return rf_pixels_choose(page, plan, vectors, views, rows, columns, p);
 }
 
+/* Always the general way: the aligned one would copy the whole volume for these few rays. */
 void rf_pixels_project(rf_page *page, rf_pixels *p, int64_t first, int64_t count, const rf_grid *grid,
                        const float *voxels, const double *pose, float *depth) {
-    rf_geometry g = p->geometry;
-    g.views = count, g.vectors += 12 * first;
-    const rf_array volume = rf_array_dense(voxels, RF_F32, 3, grid->shape),
-                   images = rf_array_dense(depth + first * g.rows * g.columns, RF_F32, 3,
-                                           (const int64_t[]){count, g.rows, g.columns});
-    rf_projector *projector = NULL;
-    if (page->status == RF_OK &&
-        rf_page_ok(page, rf_projector_create(&p->host, grid, &g, &projector, page->scope->error)))
-        page->status = rf_project(projector, &volume, pose, &images, NULL, page->scope->error);
-    rf_projector_destroy(projector);
+    rf_scene scene = {*grid, p->geometry, rf_array_dense(voxels, RF_F32, 3, grid->shape)};
+    rf_geometry *g = &scene.geometry;
+    g->views = count, g->vectors += 12 * first;
+    rf_se3 placement;
+    if (page->status != RF_OK || !rf_page_ok(page, rf_geometry_check(g, page->scope->error)) ||
+        !rf_page_ok(page, rf_placement_read(grid, pose, &placement, page->scope->error)))
+        return;
+    const rf_stance stance = rf_stance_of(placement);
+    const rf_project_call call = {&scene,
+                                  {stance, stance},
+                                  rf_array_dense(depth + first * g->rows * g->columns, RF_F32, 1,
+                                                 (const int64_t[]){rf_geometry_pixels(g)})};
+    void *work = rf_alloc(p->host.backend->work_bytes(grid, g, 1), 1);
+    if (work)
+        (void)p->host.backend->project(&p->host, work, &call); /* a fault shows as a masked pixel */
+    else
+        page->status = RF_OUT_OF_MEMORY(page->scope->error, "the report");
+    free(work);
 }
 
 /* An array that broadcasts to the observations, at (view, row, column). */
