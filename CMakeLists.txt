@@ -3,6 +3,7 @@ project(rayfit VERSION 0.1.0 LANGUAGES C DESCRIPTION "Fits models to X-ray image
 
 option(RAYFIT_IO "Build jobs and file formats, which need HDF5, cJSON and other libraries" ON)
 option(RAYFIT_CUDA "Build the CUDA back end, if there is an nvcc" ON)
+option(RAYFIT_MPI "Build the module that spreads a job over ranks, if there is an MPI" ON)
 option(RAYFIT_TESTS "Build the C tests, which need cmocka, GSL and MPFR" OFF)
 option(RAYFIT_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -59,8 +60,9 @@ set_target_properties(rayfit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${P
 
 # The command uses only the public API, but holds its own copy of the library, which starts faster.
 add_library(rayfit_cli OBJECT src/cli/main.c src/cli/arguments.c src/cli/console.c
-            "$<$<BOOL:${RAYFIT_IO}>:src/cli/files.c;src/cli/junit.c>")
-target_compile_definitions(rayfit_cli PRIVATE RAYFIT_IO=$<BOOL:${RAYFIT_IO}>)
+            "$<$<BOOL:${RAYFIT_IO}>:src/cli/files.c;src/cli/junit.c;src/cli/ranks.c>")
+target_compile_definitions(rayfit_cli PRIVATE RAYFIT_IO=$<BOOL:${RAYFIT_IO}>
+                           RF_MPI_MODULE="librayfit_mpi-${PROJECT_VERSION}.so")
 target_link_libraries(rayfit_cli PRIVATE rayfit_flags)
 add_executable(rayfit_command)
 target_link_libraries(rayfit_command PRIVATE rayfit_cli rayfit_static)

@@ -37,6 +37,16 @@ set_target_properties(rayfit_statistics PROPERTIES OUTPUT_NAME rayfit_statistics
 target_link_libraries(rayfit_statistics PRIVATE rayfit_flags PkgConfig::GSL)
 set(RAYFIT_MODULES rayfit_dicom rayfit_statistics)
 
+if(RAYFIT_MPI)
+  find_package(MPI COMPONENTS C)
+endif()
+if(RAYFIT_MPI AND MPI_C_FOUND)
+  add_library(rayfit_mpi MODULE src/cli/module/mpi.c)
+  set_target_properties(rayfit_mpi PROPERTIES OUTPUT_NAME rayfit_mpi-${PROJECT_VERSION})
+  target_link_libraries(rayfit_mpi PRIVATE rayfit_flags MPI::MPI_C)
+  list(APPEND RAYFIT_MODULES rayfit_mpi)
+endif()
+
 # The assembler embeds the report's page, style and scripts.
 file(GLOB web CONFIGURE_DEPENDS src/io/page/web/*)
 set_source_files_properties(src/io/page/document.c PROPERTIES OBJECT_DEPENDS "${web}"

@@ -6,6 +6,7 @@
 
 #include "rayfit/array.h"
 #include "rayfit/context.h"
+#include "rayfit/ranks.h"
 #include "rayfit/report.h"
 
 #include <stddef.h>
@@ -23,10 +24,11 @@ typedef struct rf_job_options {
     const char *text; /* the job itself. Its file is then not read, and only gives the folder and a name */
     int64_t no_page;  /* 1: a run writes no HTML report */
     int64_t memory;   /* the most bytes to plan for; 0 is what is available. It changes no result */
+    const rf_ranks *ranks; /* optional, for run, check and verify. They change no result */
 } rf_job_options;
 
 static inline rf_job_options rf_job_default(void) {
-    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL, NULL, 0, 0};
+    const rf_job_options options = {sizeof options, NULL, 0, 0, NULL, NULL, NULL, NULL, 0, 0, NULL};
     return options;
 }
 

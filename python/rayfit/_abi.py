@@ -64,6 +64,7 @@ rf_job_options = _struct(
     text=c_char_p,
     no_page=c_int64,
     memory=c_int64,
+    ranks=c_void_p,
 )
 rf_register_options = _struct(
     "rf_register_options",

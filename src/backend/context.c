@@ -34,9 +34,8 @@ const rf_backend *rf_backend_available(int index) {
 
 rf_context rf_context_on_host(const rf_context *context) {
     const rf_backend *list[3];
-    return context->device
-               ? (rf_context){list[list_cpu_backends(list) - 1], NULL, context->pool, context->threads}
-               : *context;
+    return (rf_context){context->device ? list[list_cpu_backends(list) - 1] : context->backend, NULL,
+                        context->pool, context->threads};
 }
 
 static rf_status choose_cpu_backend(const char *name, const rf_backend **chosen, rf_error *error) {

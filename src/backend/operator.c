@@ -1,5 +1,6 @@
 #include "backend/operator.h"
 
+#include "backend/split.h"
 #include "base/alloc.h"
 
 enum { FEWEST_SLICES = 4, BATCH_VIEWS = 64, BATCH_FLOATS = 1 << 20, THIN_DEPTH = 16 };
@@ -127,13 +128,20 @@ static void adjoint_aligned(const rf_context *context, void *work, const rf_scen
     rf_aligned_arguments *a = &w.a;
     a->volume = rf_array_flow(&scene->volume, &scene->volume);
     a->images = *images;
+    /* A voxel adds its views in order, so a team splits the voxels. */
+    const rf_share own = rf_team_part(context->team, a->size[1]);
+    a->first_y = (int32_t)own.first;
     rf_backend_zero(context, a->stack, w.stack_bytes);
-    while (next_batch(context, &w, scene, trial)) {
+    while (own.count && next_batch(context, &w, scene, trial)) {
         rf_map_run(context, RF_MAP_rows_to_slices, a, a->view_count, (int64_t)a->chunks * a->depth,
                    a->columns);
         rf_map_run(context, a->depth == THIN_DEPTH ? RF_MAP_thin_smear : RF_MAP_smear, a, a->chunks,
-                   a->size[0] * a->size[1], a->depth);
+                   a->size[0] * own.count, a->depth);
     }
+    const int64_t line = (a->size[0] + 2L * RF_BORDER) * a->depth;
+    for (int64_t chunk = 0; chunk < a->chunks; chunk++)
+        rf_backend_share(context, a->stack + (chunk * (a->size[1] + 2L * RF_BORDER) + RF_BORDER) * line,
+                         a->size[1], line * (int64_t)sizeof(float));
     rf_map_run(context, RF_MAP_unstack, a, a->size[1], a->size[2], a->size[0]);
 }
 
@@ -160,8 +168,29 @@ int64_t rf_operator_bytes(const rf_context *context, const rf_scene *scene, unsi
 }
 
 rf_faults rf_operator_forward(const rf_context *context, void *work, const rf_project_call *call) {
-    return rf_scene_is_aligned(call->scene, &call->trial) ? forward_aligned(context, work, call)
-                                                          : context->backend->project(context, work, call);
+    const rf_geometry *g = &call->scene->geometry;
+    const rf_share own = rf_team_part(context->team, g->views);
+    const rf_scene scene = rf_scene_part(*call->scene, own);
+    rf_project_call part = {&scene, call->trial, rf_flow_from(call->images, g, own.first)};
+    for (int n = 0; n < 6; n++)
+        part.derivative[n] = rf_flow_from(call->derivative[n], g, own.first);
+    const rf_faults faults = !own.count ? (rf_faults){0, -1}
+                             : rf_scene_is_aligned(call->scene, &call->trial)
+                                 ? forward_aligned(context, work, &part)
+                                 : context->backend->project(context, work, &part);
+    if (!context->team)
+        return faults;
+    const int64_t pixels = g->rows * g->columns;
+    for (int n = 0; n < (rf_array_given(call->derivative) ? 7 : 1); n++) {
+        const rf_array *out = n ? &call->derivative[n - 1] : &call->images;
+        rf_backend_share(context, out->data, g->views, pixels * rf_type_bytes(out->type));
+    }
+    int64_t count = faults.count;
+    rf_team_add(context->team, &count, 1);
+    return (rf_faults){
+        count,
+        count ? rf_team_least(context->team, faults.count ? faults.first + own.first * pixels : INT64_MAX)
+              : -1};
 }
 
 /* A bound on the pixels' size: the largest fourth-power norm of a view. NaN if one is not finite. */
@@ -193,11 +222,15 @@ bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *
     const m3 steps = m3_transpose(m3_set(scene->grid.affine, 4));
     const double largest =
         vd_max(bound, 1e-80) * (v3_norm(steps.row[0]) + v3_norm(steps.row[1]) + v3_norm(steps.row[2]));
-    const rf_adjoint_call call = {scene, trial, *images, vd_from_bits(vd_bits(0x1p30 / largest) >> 52 << 52),
-                                  work};
+    const rf_share own = rf_team_part(context->team, scene->geometry.views);
+    const rf_scene part = rf_scene_part(*scene, own);
+    const rf_adjoint_call call = {&part, trial, rf_flow_from(*images, &scene->geometry, own.first),
+                                  vd_from_bits(vd_bits(0x1p30 / largest) >> 52 << 52), work};
     const int64_t *n = scene->grid.shape;
     rf_backend_zero(context, work, sums_bytes(scene));
-    context->backend->adjoint(context, (char *)work + sums_bytes(scene), &call);
+    if (own.count)
+        context->backend->adjoint(context, (char *)work + sums_bytes(scene), &call);
+    rf_backend_add(context, work, rf_size_product(n, 3));
     rf_map_run(context, RF_MAP_unfix,
                &(rf_unfix_arguments){work, 1 / call.scale, rf_array_flow(&scene->volume, &scene->volume)},
                n[0], n[1], n[2]);

@@ -1,6 +1,7 @@
 /* The projection and its adjoint for arrays in the back end's memory. A scan whose views are all aligned (see
    projector/aligned.h) takes a much faster way, whose results differ by rounding. The choice depends on the
-   scene alone, so it is the same on every back end. */
+   scene alone, so it is the same on every back end. A context's team splits both operations, whose images
+   must then be dense. */
 #pragma once
 
 #include "backend/memory.h"

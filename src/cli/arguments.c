@@ -17,7 +17,7 @@ static const struct {
     const char *options, *help;
 } commands[COMMANDS] = {
     [RUN] = {"run", "JOB", 1, 1, "ornm", "run a job, and write its result and its report"},
-    [CHECK] = {"check", "JOB", 1, 1, "ornm",
+    [CHECK] = {"check", "JOB", 1, 1, "ornmk",
                "validate a job and its inputs, and print the plan with its peak memory"},
     [REPORT] = {"report", "JOB [RESULT]", 1, 2, "om", "draw the HTML report again, from the stored result"},
     [VERIFY] = {"verify", "JOB [RESULT]...", 1, MANY, "oxem",
@@ -30,19 +30,14 @@ static const struct {
     [BENCH] = {"bench", "", 0, 0, "", "time every back end"},
 };
 
-static const struct option options[] = {{"out", required_argument, NULL, 'o'},
-                                        {"backend", required_argument, NULL, 'b'},
-                                        {"threads", required_argument, NULL, 't'},
-                                        {"memory", required_argument, NULL, 'm'},
-                                        {"resume", no_argument, NULL, 'r'},
-                                        {"no-report", no_argument, NULL, 'n'},
-                                        {"tolerance", required_argument, NULL, 'e'},
-                                        {"junit", required_argument, NULL, 'x'},
-                                        {"quiet", no_argument, NULL, 'q'},
-                                        {"json", no_argument, NULL, 'j'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {"version", no_argument, NULL, 'v'},
-                                        {NULL, 0, NULL, 0}};
+static const struct option options[] = {
+    {"out", required_argument, NULL, 'o'},     {"backend", required_argument, NULL, 'b'},
+    {"threads", required_argument, NULL, 't'}, {"memory", required_argument, NULL, 'm'},
+    {"ranks", required_argument, NULL, 'k'},   {"resume", no_argument, NULL, 'r'},
+    {"no-report", no_argument, NULL, 'n'},     {"tolerance", required_argument, NULL, 'e'},
+    {"junit", required_argument, NULL, 'x'},   {"quiet", no_argument, NULL, 'q'},
+    {"json", no_argument, NULL, 'j'},          {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},       {NULL, 0, NULL, 0}};
 
 void print_help(void) {
     puts("rayfit fits models to X-ray images, with the same bits on every machine.\n");
@@ -53,6 +48,7 @@ void print_help(void) {
          "  --backend NAME   auto (the default), scalar, avx2, avx512, neon or cuda\n"
          "  --threads N      by default, every CPU that the process may use\n"
          "  --memory SIZE    the most to use, such as 500M or 2GiB; by default, what is available\n"
+         "  --ranks N        check: plan for mpirun -n N\n"
          "  --resume         run: go on from the checkpoint, if there is one\n"
          "  --no-report      run: write no HTML report\n"
          "  --tolerance X    verify, diff: how far results of two numerics versions may differ\n"
@@ -100,6 +96,13 @@ static void take_option(int letter, const char *word, arguments *a, rf_error *er
         a->threads = (int)threads;
         break;
     }
+    case 'k': {
+        const long ranks = strtol(optarg, &end, 10);
+        if (*end || ranks < 1 || ranks > MANY)
+            COMPLAIN(error, "--ranks is \"%s\", but must be a whole number above 0", optarg);
+        a->ranks = (int)ranks;
+        break;
+    }
     case 'm':
         if (!((a->memory = bytes_in(optarg)) >= 1 && a->memory < 1e18))
             COMPLAIN(error, "--memory is \"%s\", but must be a size with its unit, such as 500M or 2GiB",
@@ -125,7 +128,7 @@ static void check_command(const char *name, const char *given, arguments *a, rf_
     if (a->file_count < commands[a->command].fewest || a->file_count > commands[a->command].most)
         COMPLAIN(error, "usage: rayfit %s %s", name, commands[a->command].operands);
     for (const struct option *option = options; option->name; option++)
-        if (strchr(given, option->val) && strchr("orxenm", option->val) &&
+        if (strchr(given, option->val) && strchr("orxenmk", option->val) &&
             !strchr(commands[a->command].options, option->val))
             COMPLAIN(error, "\"%s\" takes no --%s", name, option->name);
     if (a->command == REPORT && a->file_count == 2 && !a->out)

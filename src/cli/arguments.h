@@ -24,7 +24,7 @@ typedef struct arguments {
     char **files;
     int file_count;
     const char *out, *backend, *junit;
-    int threads;
+    int threads, ranks;
     double tolerance, memory;
     bool resume, no_report, quiet, json, help, version;
 } arguments;

@@ -78,6 +78,8 @@ int exit_status(const outcome *o) {
 }
 
 void console_show(console *c, const outcome *o) {
+    if (c->silent)
+        return;
     clear_bar(c);
     c->first_progress = 0;
     const int status = exit_status(o);

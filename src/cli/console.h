@@ -10,7 +10,7 @@
 enum { EXIT_DONE, EXIT_UNMET, EXIT_BAD_INPUT, EXIT_SYSTEM };
 
 typedef struct console {
-    bool quiet, json;
+    bool quiet, json, silent;
     bool bar_shown;
     double first_progress, last_drawn;
 } console;

@@ -74,12 +74,13 @@ static int verify(const arguments *a, console *c, rf_context *context, const rf_
         own = (outcome){.status = RF_NO_MEMORY, .error = {"out of memory for the list of jobs"}};
     else if (a->junit)
         own.status = junit_check(a->junit, &own.error);
-    const int count = own.status == RF_OK ? verify_each(a, c, context, *options, outcomes) : 0;
-    if (count && a->junit)
+    own.status = ranks_agree(options->ranks, own.status, &own.error);
+    const int count = own.status == RF_OK && outcomes ? verify_each(a, c, context, *options, outcomes) : 0;
+    if (count && a->junit && options->ranks->rank == 0)
         own.status = junit_write(a->junit, outcomes, count, &own.error);
     int worst = own.status == RF_OK ? EXIT_DONE : exit_status(&own);
     if (own.status != RF_OK)
-        console_show(&(console){.json = c->json && !count}, &own);
+        console_show(&(console){.json = c->json && !count, c->silent}, &own);
     for (int i = 0; i < count; i++) {
         worst = exit_status(&outcomes[i]) > worst ? exit_status(&outcomes[i]) : worst;
         rf_report_destroy(outcomes[i].report);
@@ -102,11 +103,13 @@ static void call(const arguments *a, rf_context *context, const rf_job_options *
     }
 }
 
-int run_file_command(const arguments *a, console *c) {
+int run_file_command(const arguments *a, const rf_ranks *ranks, console *c) {
+    const rf_ranks planned = {sizeof planned, 0, a->ranks};
     rf_job_options options = rf_job_default();
     options.result = a->out;
     options.resume = a->resume;
     options.memory = (int64_t)a->memory;
+    options.ranks = a->ranks ? &planned : a->command == REPORT ? NULL : ranks;
     options.no_page = a->no_report;
     options.tolerance = a->tolerance;
     options.on_note = on_note;
@@ -118,7 +121,10 @@ int run_file_command(const arguments *a, console *c) {
     outcome o = {0};
     rf_context *context = NULL;
     if (a->command <= VERIFY)
-        o.status = rf_context_create(a->backend, a->threads, &context, &o.error);
+        o.status =
+            rf_context_create(a->backend, a->threads ? a->threads : ranks_threads(ranks), &context, &o.error);
+    if (a->command == RUN || a->command == VERIFY)
+        o.status = ranks_agree(ranks, o.status, &o.error);
     int status;
     if (o.status == RF_OK && a->command == VERIFY) {
         status = verify(a, c, context, &options);

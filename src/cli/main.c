@@ -4,7 +4,8 @@
 #include <locale.h>
 #include <signal.h>
 
-static int run_command(const arguments *a, console *c) {
+static int run_command(const arguments *a, const rf_ranks *ranks, console *c) {
+    (void)ranks;
     outcome o = {
         .status = RF_UNAVAILABLE,
         .error = {"this build has no file libraries (RAYFIT_IO is off); it can only run selftest and bench"}};
@@ -13,7 +14,7 @@ static int run_command(const arguments *a, console *c) {
             (a->command == BENCH ? rf_bench : rf_selftest)(a->backend, a->threads, &o.report, &o.error);
 #if RAYFIT_IO
     else
-        return run_file_command(a, c);
+        return run_file_command(a, ranks, c);
 #endif
     console_show(c, &o);
     const int status = exit_status(&o);
@@ -26,9 +27,22 @@ int main(int count, char **words) {
     setvbuf(stderr, NULL, _IOLBF, 0);
     arguments a;
     outcome wrong = {.status = RF_BAD_INPUT};
-    const bool parsed = parse_arguments(count, words, &a, &wrong.error);
+    bool parsed = parse_arguments(count, words, &a, &wrong.error);
+    rf_ranks ranks = {sizeof ranks, 0, 1, 1};
+#if RAYFIT_IO
+    const bool shared = parsed && !a.help && !a.version && (a.command == RUN || a.command == VERIFY);
+    if (ranks_start(&ranks, &wrong.error) != RF_OK)
+        parsed = false, wrong.status = RF_UNAVAILABLE;
+    /* The first rank speaks for all, and gives their exit status. */
+    if (ranks.rank > 0) {
+        if (shared)
+            (void)run_file_command(&a, &ranks, &(console){.silent = true});
+        ranks_end();
+        return EXIT_DONE;
+    }
+#endif
     console c = {.quiet = a.quiet, .json = a.json && !a.help && !a.version};
-    int status = parsed ? EXIT_DONE : EXIT_BAD_INPUT;
+    int status = parsed ? EXIT_DONE : exit_status(&wrong);
     if (!parsed)
         console_show(&c, &wrong);
     else if (a.help)
@@ -36,7 +50,7 @@ int main(int count, char **words) {
     else if (a.version)
         printf("rayfit %s (numerics %d)\n", RF_VERSION, RF_NUMERICS);
     else
-        status = run_command(&a, &c);
+        status = run_command(&a, &ranks, &c);
     if (c.json)
         fputc('\n', stdout);
     if (fflush(stdout) != 0 || ferror(stdout)) {
@@ -44,6 +58,7 @@ int main(int count, char **words) {
         status = EXIT_SYSTEM;
     }
 #if RAYFIT_IO
+    ranks_end();
     /* So that a shell or a scheduler sees what ended the run. */
     if (caught_signal())
         raise(caught_signal());

@@ -302,7 +302,7 @@ static void run(fbp *f) {
     }
 }
 
-rf_status rf_fbp(const rf_fbp_call *call, rf_error *error) {
+static rf_status make_slab(const rf_fbp_call *call, rf_error *error) {
     fbp f = {call};
     rf_arena host = {0}, arena = {0};
     lay_out(&f, &host, &arena);
@@ -322,4 +322,16 @@ rf_status rf_fbp(const rf_fbp_call *call, rf_error *error) {
     free(host.base);
     rf_backend_free(call->context, arena.base);
     return rf_staging_finish(&staging, ready ? RF_OK : RF_OUT_OF_MEMORY(error, "the filtered views"), error);
+}
+
+rf_status rf_fbp(const rf_fbp_call *call, rf_error *error) {
+    const int64_t *n = call->grid.shape, slices = call->slices ? call->slices : n[0];
+    rf_team *team = call->context->team;
+    const rf_share own = rf_team_part(team, slices);
+    rf_fbp_call part = *call;
+    part.first_slice += own.first, part.slices = own.count, part.volume += own.first * n[1] * n[2];
+    RF_TRY(own.count ? make_slab(&part, error) : RF_OK);
+    if (team)
+        rf_team_share(team, call->volume, slices, n[1] * n[2] * (int64_t)sizeof(float));
+    return rf_team_status(team, error);
 }

@@ -2,6 +2,7 @@
 
 #include "backend/operator.h"
 #include "backend/projector.h"
+#include "backend/split.h"
 #include "base/error.h"
 #include "fit/match.h"
 
@@ -194,9 +195,8 @@ double rf_pose_overlap(const rf_pose_problem *problem, int level, rf_se3 placeme
     const rf_level *at = &problem->pyramid.levels[level];
     const rf_trial trial = rf_pose_trial(problem, level, placement, placement);
     double terms[1][RF_POSE_TERMS], overlap = 0;
-    problem->context->backend->pose_pass(
-        problem->context, problem->work,
-        &(rf_pose_call){&at->scene, problem->pyramid.model, &at->observed, &trial, 1, terms});
+    rf_pose_pass(problem->context, problem->work,
+                 &(rf_pose_call){&at->scene, problem->pyramid.model, &at->observed, &trial, 1, terms});
     for (int n = 0; n < RF_POSE_TERMS; n++)
         overlap += (n >= RF_POSE_INFORMATION && n < RF_POSE_SCATTER) * fabs(terms[0][n]);
     return overlap;
@@ -213,7 +213,7 @@ void rf_pose_evaluate(const rf_pose_problem *problem, int level, const rf_weighi
     call.model.robust_scale = weighing->robust_scale;
     const bool matched = rf_matching_any(problem->matching);
     if (!matched)
-        problem->context->backend->pose_pass(problem->context, problem->work, &call);
+        rf_pose_pass(problem->context, problem->work, &call);
     for (int i = 0; i < count; i++) {
         if (matched)
             rf_match_evaluate(problem, level, weighing, trials[i], terms[i]);

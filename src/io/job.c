@@ -1,4 +1,5 @@
 /* The job runner: run, check, verify and draw. */
+#include "base/checksum.h"
 #include "io/compare.h"
 
 #include "io/memory.h"
@@ -14,6 +15,7 @@ enum { PROCESS_BYTES = 20 << 20, THREAD_BYTES = 256 << 10 };
 
 typedef struct runner {
     rf_plan plan;
+    rf_context context; /* the caller's, with the team */
     const rf_task_kind *task;
     const char *result, *record, *checkpoint, *page, *export; /* the files; the last two may be NULL */
     const char *job;                                          /* the text for /job */
@@ -82,9 +84,13 @@ static rf_status open_job(rf_scope *scope, rf_context *context, const char *path
     }
     RF_NEED(r->outcome.summary = rf_json_root(scope));
     r->plan.result = r->result;
-    r->plan.memory =
-        rf_min(rf_memory_available(), scope->options.memory ? scope->options.memory : INT64_MAX) -
-        process_bytes(context) - (r->page ? rf_report_bytes(&r->plan) : 0);
+    r->plan.ranks = scope->options.ranks ? scope->options.ranks->count : 1;
+    r->plan.memory = rf_min(rf_memory_available() / (scope->team ? scope->team->ranks.neighbours : 1),
+                            scope->options.memory ? scope->options.memory : INT64_MAX) -
+                     process_bytes(context) - (r->page ? rf_report_bytes(&r->plan) : 0);
+    if (scope->team)
+        r->plan.memory = rf_team_least(scope->team, r->plan.memory);
+    RF_TRY(rf_team_status(scope->team, scope->error));
 
     return plan_memory(r);
 }
@@ -107,6 +113,9 @@ static rf_status load_job(runner *r, bool writes) {
         RF_TRY(check_outputs(scope, r));
     RF_TRY(plan_memory(r));
     RF_TRY(rf_job_print(&r->plan.job, &r->job));
+    if (scope->team)
+        rf_team_agree(scope->team, rf_checksum(RF_NUMERICS, r->job, strlen(r->job)));
+    RF_TRY(rf_team_status(scope->team, scope->error));
     return rf_scope_progress(scope, 0);
 }
 
@@ -131,7 +140,9 @@ static void summarise(const runner *r, const char *digest) {
     rf_json_put_number(scope, summary, "numerics", RF_NUMERICS);
     rf_json_put_text(scope, summary, "backend", rf_context_backend(r->plan.context));
     rf_json_put_number(scope, summary, "threads", rf_context_threads(r->plan.context));
-    rf_json_put_number(scope, summary, "ranks", 1);
+    rf_json_put_number(scope, summary, "ranks", (double)r->plan.ranks);
+    rf_json_put_number(scope, summary, "exchange_bytes",
+                       r->plan.ranks > 1 ? (double)r->plan.exchange_bytes : 0);
     rf_json_put_number(scope, summary, "peak_bytes", (double)r->peak_bytes);
     rf_json_put_number(scope, summary, "scratch_bytes",
                        r->plan.spill ? 4 * (double)rf_geometry_pixels(&r->plan.views.geometry) : 0);
@@ -171,7 +182,28 @@ static void draw_after_run(rf_scope *scope, runner *r) {
     scope->starved = false;
 }
 
+/* Once every rank has come this far, the rest is the first one's alone. */
+static rf_status disband(rf_scope *scope, runner *r) {
+    if (scope->team)
+        rf_team_leave(scope->team, RF_OK, NULL);
+    r->context.team = NULL;
+    return rf_team_status(scope->team, scope->error);
+}
+
+/* What the other ranks do in a run or a verification. Some of a result is computed only as it is written. */
+static rf_status assist(rf_scope *scope, runner *r, bool resumes) {
+    rf_digest digest;
+    RF_TRY(load_job(r, false));
+    if (r->plan.exchange_bytes) {
+        RF_TRY(r->task->run(&r->plan, r->job, resumes ? r->checkpoint : NULL, &r->outcome));
+        RF_TRY(rf_result_walk(&r->outcome.result, NULL, NULL, &digest));
+    }
+    return disband(scope, r);
+}
+
 static rf_status run(rf_scope *scope, runner *r) {
+    if (!rf_scope_leads(scope))
+        return assist(scope, r, true);
     RF_TRY(load_job(r, true));
     RF_TRY(r->task->run(&r->plan, r->job, r->checkpoint, &r->outcome));
 
@@ -180,6 +212,7 @@ static rf_status run(rf_scope *scope, runner *r) {
     rf_digest digest;
     RF_TRY(rf_output_open(scope, r->result, &result));
     RF_TRY(rf_result_write(&r->outcome.result, result, &digest));
+    RF_TRY(disband(scope, r));
     rf_output_sync(result);
     RF_TRY(rf_output_status(scope, result));
     if (r->export) {
@@ -226,6 +259,9 @@ static rf_status check(rf_scope *scope, runner *r) {
     rf_text_add(text, "  back end      %s, threads: %d\n  peak memory   %s\n  result        %s\n",
                 rf_context_backend(plan->context), rf_context_threads(plan->context),
                 rf_bytes_label(r->peak_bytes).text, r->result);
+    if (plan->ranks > 1)
+        rf_text_add(text, "  ranks         %s, each with that memory; they exchange %s\n",
+                    rf_count_label(plan->ranks).text, rf_bytes_label(plan->exchange_bytes).text);
     if (plan->spill)
         rf_text_add(text, "  scratch file  %s in %s\n",
                     rf_bytes_label(4 * rf_geometry_pixels(&plan->views.geometry)).text, plan->spill->folder);
@@ -239,6 +275,8 @@ static rf_status check(rf_scope *scope, runner *r) {
 }
 
 static rf_status verify(rf_scope *scope, runner *r) {
+    if (!rf_scope_leads(scope))
+        return assist(scope, r, false);
     rf_comparison c;
     rf_result stored;
     rf_digest digest;
@@ -255,6 +293,7 @@ static rf_status verify(rf_scope *scope, runner *r) {
         RF_TRY(load_job(r, false));
         RF_TRY(r->task->run(&r->plan, r->job, NULL, &r->outcome));
         RF_TRY(rf_compare_results(&c, &stored, &r->outcome.result, &digest));
+        RF_TRY(disband(scope, r));
     }
     summarise(r, status == RF_OK ? digest.hex : NULL);
     rf_comparison_report(&c, r->plan.job.path, r->outcome.summary);
@@ -290,6 +329,27 @@ static rf_status draw(rf_scope *scope, runner *r) {
     return RF_OK;
 }
 
+/* With a team, only its first rank speaks, and only that one can cancel. */
+static rf_status join(rf_scope *scope, bool computes) {
+    const rf_ranks *given = scope->options.ranks;
+    if (given && (given->size != sizeof *given || given->count < 1 || given->count > RF_MAX_RANKS))
+        return RF_REFUSE(scope->error,
+                         "a job takes from 1 to %d ranks, in a struct whose size is sizeof(rf_ranks)",
+                         RF_MAX_RANKS);
+    if (!given || given->count == 1 || !computes)
+        return RF_OK;
+    if (given->rank < 0 || given->rank >= given->count || given->neighbours < 1 || !given->share ||
+        !given->add)
+        return RF_REFUSE(
+            scope->error,
+            "the ranks need both callbacks, a rank below their count, and at least 1 for the neighbours");
+    RF_NEED(scope->team = rf_scope_alloc(scope, 1, sizeof *scope->team, "the ranks"));
+    *scope->team = (rf_team){*given};
+    if (given->rank > 0)
+        scope->options.on_note = NULL, scope->options.on_progress = NULL;
+    return RF_OK;
+}
+
 static rf_status within_scope(rf_status (*command)(rf_scope *, runner *), rf_context *context,
                               const char *job, const rf_job_options *options, rf_report **report,
                               rf_error *error) {
@@ -297,8 +357,18 @@ static rf_status within_scope(rf_status (*command)(rf_scope *, runner *), rf_con
     runner r = {0};
     rf_status status = rf_scope_enter(&scope, options, error);
     if (status == RF_OK)
-        status = open_job(&scope, context, job, &r);
-    return rf_scope_leave(&scope, status == RF_OK ? command(&scope, &r) : status, report);
+        status = join(&scope, command == run || command == verify);
+    if (context)
+        r.context = *context, r.context.team = scope.team;
+    if (status == RF_OK)
+        status = open_job(&scope, context ? &r.context : NULL, job, &r);
+    if (status == RF_OK)
+        status = command(&scope, &r);
+    if (scope.team)
+        rf_team_leave(scope.team, status, scope.error);
+    if (status != RF_OK && rf_team_status(scope.team, NULL) != RF_OK)
+        status = rf_team_status(scope.team, scope.error);
+    return rf_scope_leave(&scope, status, report);
 }
 
 rf_status rf_job_run(rf_context *context, const char *job, const rf_job_options *options, rf_report **report,

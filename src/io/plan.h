@@ -24,7 +24,9 @@ typedef struct rf_plan {
     int64_t input_bytes; /* of what a device needs too */
     int64_t held_bytes;  /* of what is in memory already, and stays on the host */
     bool loaded;
-    int64_t memory;     /* the most that the job's arrays may take */
+    int64_t memory; /* the most that the job's arrays may take */
+    int64_t ranks,
+        exchange_bytes; /* that it plans for, and what they then exchange in an iteration or in all */
     const char *result; /* the file's name */
     /* Images that do not fit are read into a spill, and become line integrals there. The observations then
      * have neither values nor a mask. */

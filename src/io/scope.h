@@ -3,6 +3,7 @@
    the way. */
 #pragma once
 
+#include "base/team.h"
 #include "base/text.h"
 #include "rayfit/job.h"
 
@@ -18,6 +19,7 @@ typedef enum rf_activity { RF_READING, RF_COMPUTING, RF_WRITING, RF_ACTIVITIES }
 typedef struct rf_scope {
     rf_error *error;
     rf_job_options options;
+    rf_team *team; /* NULL for one rank */
     rf_report report;
     rf_text notes; /* the first ones, a line each */
     bool starved;  /* some JSON could not be allocated */
@@ -38,6 +40,11 @@ typedef struct rf_scope {
 /* Whatever rf_scope_enter returns, pass the call's status to rf_scope_leave and return what that gives. */
 rf_status rf_scope_enter(rf_scope *scope, const rf_job_options *options, rf_error *error);
 rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report);
+
+/* Whether this rank is the one that writes. */
+static inline bool rf_scope_leads(const rf_scope *scope) {
+    return !scope->team || scope->team->ranks.rank == 0;
+}
 
 /* These give NULL when they are out of memory, with the message written. */
 void *rf_scope_alloc(rf_scope *scope, int64_t count, size_t item, const char *what);

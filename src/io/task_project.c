@@ -18,6 +18,8 @@ static int64_t block_views(const rf_plan *plan) {
 static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     if (rf_job_has(&plan->job, RF_KEY_SIMULATE))
         RF_TRY(rf_job_fill(&plan->job, RF_KEY_SEED));
+    plan->exchange_bytes = (1 + rf_job_has(&plan->job, RF_KEY_SIMULATE)) *
+                           rf_geometry_pixels(&plan->views.geometry) * (int64_t)sizeof(float);
     rf_geometry block = plan->views.geometry;
     block.views = block_views(plan);
     bytes->host = rf_geometry_pixels(&block) * (int64_t)sizeof(float);
@@ -44,6 +46,15 @@ static rf_status draw_counts(const rf_plan *plan, int64_t first_pixel, int64_t p
         rf_index_label((const int64_t[]){g->views, g->rows, g->columns}, 3, first_pixel + faults.first).text);
 }
 
+static rf_status share_counts(const rf_plan *plan, int64_t first_pixel, int64_t pixels, float *images) {
+    rf_team *team = plan->context->team;
+    const rf_share own = rf_team_part(team, pixels);
+    RF_TRY(own.count ? draw_counts(plan, first_pixel + own.first, own.count, images + own.first) : RF_OK);
+    if (team)
+        rf_team_share(team, images, pixels, sizeof *images);
+    return rf_team_status(team, plan->scope->error);
+}
+
 static rf_status make_images(const rf_entry *entry, int64_t first, int64_t count, void *to) {
     const rf_plan *plan = entry->source;
     rf_scope *scope = plan->scope;
@@ -61,7 +72,7 @@ static rf_status make_images(const rf_entry *entry, int64_t first, int64_t count
     if (status != RF_OK && first)
         rf_error_prepend(scope->error, "counting from view %" PRId64 ", ", first);
     if (status == RF_OK && entry->set.kind == 'u')
-        status = draw_counts(plan, first * block.rows * block.columns, rf_geometry_pixels(&block), to);
+        status = share_counts(plan, first * block.rows * block.columns, rf_geometry_pixels(&block), to);
     rf_scope_clock(scope, before);
     return status;
 }

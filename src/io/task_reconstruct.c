@@ -119,12 +119,15 @@ static rf_footprint slab_bytes(const task *t) {
     return bytes;
 }
 
-/* FBP that does not fit goes slab by slab. Thick slabs read and filter the least twice. */
+/* FBP that does not fit, or has several ranks, goes slab by slab. Thick slabs read and filter the least
+ * twice. */
 static void plan_slabs(task *t) {
     rf_plan *plan = t->plan;
     const int64_t *n = plan->volume.grid.shape;
     rf_images_plan_spill(plan);
     t->slab = rf_min(rf_max(MOST_SLAB_BYTES / (n[1] * n[2] * (int64_t)sizeof(float)), 1), n[0]);
+    if (plan->ranks > 1)
+        t->slab = rf_min(t->slab, rf_ceil_div(n[0], 8 * plan->ranks) * plan->ranks);
     while (t->slab > 1 && !rf_plan_fits(plan, slab_bytes(t)))
         t->slab = t->slab * 3 / 4;
 }
@@ -154,10 +157,13 @@ static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     } else if (plan->context->device) {
         bytes->host += rf_geometry_pixels(g) * (int64_t)sizeof(float);
     }
-    if (t->fbp && !t->fit.refine && !plan->loaded && !rf_plan_fits(plan, *bytes))
+    if (t->fbp && !t->fit.refine && !plan->loaded && (plan->ranks > 1 || !rf_plan_fits(plan, *bytes)))
         plan_slabs(t);
     if (plan->spills)
         *bytes = slab_bytes(t);
+    plan->exchange_bytes = plan->spills ? 4 * t->fit.wanted_voxels
+                                        : (t->fit.refine ? 28 : 4) * rf_geometry_pixels(g) +
+                                              8 * rf_size_product(scene->grid.shape, 3);
     return RF_OK;
 }
 

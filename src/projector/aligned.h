@@ -26,7 +26,8 @@ typedef struct rf_aligned_arguments {
     float *stack, *slices;
     int64_t size[3], first_view, view_count, rows, columns, pitch; /* `size` is (x, y, z) */
     int32_t depth, chunks, sums;
-    bool even_blur; /* see rf_scene */
+    int32_t first_y; /* of the voxels that are smeared */
+    bool even_blur;  /* see rf_scene */
 } rf_aligned_arguments;
 
 RF_KERNEL float *rf_stack_at(const rf_aligned_arguments *a, int64_t chunk, int64_t y, int64_t x) {
@@ -199,8 +200,8 @@ RF_KERNEL void rf_map_rows_to_slices(const rf_aligned_arguments *a, rf_site s, i
 /* Over (chunk, y and x, depth): adds the batch's views to `width` voxels of the stack. */
 RF_KERNEL void rf_map_smear(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
     (void)terms;
-    const int32_t y = (int32_t)s.row / (int32_t)a->size[0], x = (int32_t)s.row % (int32_t)a->size[0],
-                  columns = (int32_t)a->columns;
+    const int32_t y = a->first_y + (int32_t)s.row / (int32_t)a->size[0],
+                  x = (int32_t)s.row % (int32_t)a->size[0], columns = (int32_t)a->columns;
     const float k_along_x = rf_plane_coordinate(x, (int32_t)a->size[0]),
                 k_along_y = rf_plane_coordinate(y, (int32_t)a->size[1]);
     const float middle = 0.5F * (float)(columns - 1);

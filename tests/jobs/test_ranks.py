@@ -1,0 +1,125 @@
+"""Jobs under mpirun, on one machine: the same file from any count of ranks, and failures that end cleanly."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import scenes
+from command import ROOT
+from test_slabs import write_scan
+
+pytestmark = [pytest.mark.plain_build, pytest.mark.skipif(not shutil.which("mpirun"), reason="there is no mpirun")]
+LAUNCH = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--quiet"]
+LAUNCH += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"]
+
+
+def launch(folder, *words, status=0, **options):
+    done = subprocess.run(
+        [*LAUNCH, *map(str, words)], cwd=folder.path, capture_output=True, text=True, timeout=200, **options
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def on(folder, ranks, *words, **options):
+    return launch(folder, "-n", ranks, folder.command, *words, **options)
+
+
+def write(folder, task, beam):
+    """Three views to project or register, so that some ranks have none."""
+    scenes.write_registration(folder, 1, 24, beam, angles=(0, 60, 120))
+    if task == "project":
+        geometry = {"file": "views.h5"}
+        folder.write_job("project", volume={"file": "volume.h5"}, geometry=geometry, simulate={"photons": 100})
+    elif task != "register":
+        write_scan(folder, beam, 9)
+        fit = {"fbp": {}, "refine": {"method": None, "refine": ["shift"]}, "both": {"refine": ["axis"]}}[task]
+        folder.edit_job(volume={"size": [22, 22, 5], "spacing": 2}, fit=fit, export="volume.tif")
+
+
+@pytest.mark.parametrize("beam", ["parallel", "cone"])
+@pytest.mark.parametrize("task", ["project", "register", "fbp", "refine", "both"])
+def test_equal_files(folder, task, beam):
+    write(folder, task, beam)
+    alone = folder.call("run", "job.json", "--json")
+    files = {path: path.read_bytes() for path in [folder / "result.h5", *folder.path.glob("*.tif")]}
+    for ranks in (2, 3, 5) if task != "both" else (3,):
+        for path in files:
+            path.unlink()
+        done = on(folder, ranks, "run", "job.json", "--json")
+        assert json.loads(done.stdout)["ranks"] == ranks and done.stderr == alone.stderr
+        assert {path: path.read_bytes() for path in files} == files
+
+
+def test_the_cuda_drivers_share_through_the_host(folder):
+    write(folder, "refine", "cone")
+    folder.edit_job(fit={"max_iterations": 2})
+    expected, folder.command = folder.run(status=1)["digest"], ROOT / "build/tests/rayfit_host_device"
+    done = on(
+        folder,
+        2,
+        "run",
+        "job.json",
+        "--json",
+        "--backend",
+        "cuda",
+        status=1,
+        env=os.environ | {"LD_LIBRARY_PATH": str(ROOT / "build")},
+    )
+    assert json.loads(done.stdout)["digest"] == expected
+
+
+def test_other_commands_and_tasks_speak_once(folder):
+    write(folder, "project", "cone")
+    folder.run()
+    assert on(folder, 3, "verify", "job.json").stdout.count("equal, bit for bit") == 1
+    assert on(folder, 2, "--version").stdout.count("rayfit") == 1
+    planned = folder.summary("check", "job.json", "--ranks", 16)
+    assert (planned["ranks"], planned["exchange_bytes"]) == (16, 2 * 4 * 3 * 30 * 31)
+    (folder / "result.h5").write_bytes(b"damaged")
+    assert on(folder, 2, "verify", "job.json", status=1).stderr.count("MISMATCH") == 1
+    folder.write_job("adjust", graph={"file": str(ROOT / "configs/square.g2o")})
+    assert json.loads(on(folder, 2, "run", "job.json", "--json").stdout)["digest"] == folder.run()["digest"]
+
+
+@pytest.mark.parametrize(
+    ("second", "status", "words"),
+    [
+        (["gone.json"], 2, "rank 1: gone.json"),
+        (["other.json"], 2, "out of step"),
+        (["job.json", "--memory", "1M"], 3, "rank 1: job.json: this job needs"),
+        (["job.json", "--backend", "gone"], 2, "rank 1: there is no back end"),
+    ],
+)
+def test_one_rank_fails(fit, second, status, words):
+    (fit / "result.h5").write_bytes(b"an earlier result")
+    (fit / "other.json").write_text((fit / "job.json").read_text()[:-1] + ', "fit": {"max_iterations": 9}}')
+    done = launch(
+        fit, "-n", 1, fit.command, "run", "job.json", ":", "-n", 1, fit.command, "run", *second, status=status
+    )
+    assert words in done.stderr and done.stderr.count("rayfit:") == 1
+    assert (fit / "result.h5").read_bytes() == b"an earlier result" and not list(fit.path.glob("*.part"))
+
+
+def test_a_rank_is_killed_and_another_count_resumes(folder):
+    vectors = scenes.circle(np.arange(40) * 4.5, "parallel", 1)
+    scenes.write_counts(
+        folder,
+        scenes.Blobs(5, 30, 6).integrals(vectors, "parallel", 32, 64),
+        vectors,
+        "parallel",
+        np.random.default_rng(0),
+    )
+    folder.write_job("reconstruct", observations={"file": "views.h5"}, fit={"refine": ["shift"]})
+    expected = folder.run("--out", "whole.h5")["digest"]
+    (folder / "result.h5").write_bytes(b"an earlier result")
+    doomed = '"$0" run job.json & until [ -e result.checkpoint ]; do sleep 0.01; done; kill -9 $!; exit 9'
+    launch(
+        folder, "-n", 1, folder.command, "run", "job.json", ":", "-n", 1, "sh", "-c", doomed, folder.command, status=9
+    )
+    assert (folder / "result.h5").read_bytes() == b"an earlier result"
+    done = on(folder, 3, "run", "job.json", "--resume", "--json")
+    assert done.stderr.count("going on after iteration") == 1 and json.loads(done.stdout)["digest"] == expected
