@@ -1,5 +1,5 @@
 /* How one job is spread over several processes. The command fills this in from MPI, and a program may use any
-   transport. book/src/ranks.md says what is split. */
+   transport. book/src/large.md says what is split. */
 #ifndef RAYFIT_RANKS_H
 #define RAYFIT_RANKS_H
 

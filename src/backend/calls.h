@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/store.h"
 #include "objectives/observed.h"
 #include "objectives/validate.h"
 #include "projector/geometry.h"
@@ -29,6 +30,11 @@ typedef struct rf_scene {
     /* For an aligned scan: interpolate between slices by a quadratic B-spline. Its blur is the same at any
        offset, so a fit of vertical shifts is not drawn towards whole voxels, as it is by the linear one. */
     bool even_blur;
+    /* For a CPU's projection of a volume that is not in memory: the bytes that rays may take at a time, and
+     * the voxels as (z, y, x) and then again as (z, x, y), so that planes across any axis lie in long runs.
+     */
+    int64_t room;
+    const rf_store *stored;
 } rf_scene;
 
 typedef struct rf_project_call {

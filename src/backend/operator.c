@@ -45,13 +45,14 @@ typedef struct aligned_work {
     rf_aligned_arguments a;
     int64_t stack_bytes, batch;
     double *partials;
+    float *slice; /* of a stored volume */
 } aligned_work;
 
 static aligned_work lay_out_aligned(rf_arena *arena, const rf_scene *scene, int sums) {
     const int64_t *n = scene->grid.shape;
     const rf_geometry *g = &scene->geometry;
-    const bool deep = 2 * rf_ceil_div(n[0], RF_MOST_DEPTH) * RF_MOST_DEPTH <=
-                      3 * rf_ceil_div(n[0], THIN_DEPTH) * THIN_DEPTH;
+    const bool deep = !scene->room && 2 * rf_ceil_div(n[0], RF_MOST_DEPTH) * RF_MOST_DEPTH <=
+                                          3 * rf_ceil_div(n[0], THIN_DEPTH) * THIN_DEPTH;
     aligned_work w = {{.size = {n[2], n[1], n[0]},
                        .rows = g->rows,
                        .columns = g->columns,
@@ -61,9 +62,13 @@ static aligned_work lay_out_aligned(rf_arena *arena, const rf_scene *scene, int 
                        .even_blur = scene->even_blur}};
     w.a.chunks = (int32_t)rf_ceil_div(n[0], w.a.depth);
     const int64_t depth = (int64_t)w.a.chunks * w.a.depth, view_floats = depth * w.a.pitch;
-    const int64_t room = rf_max(rf_max(BATCH_FLOATS, rf_size_product(n, 3) / 4) / view_floats, RF_SLICE_SUMS);
+    const int64_t room =
+        rf_max(rf_max(BATCH_FLOATS, (scene->room ? scene->room : rf_size_product(n, 3)) / 4) / view_floats,
+               RF_SLICE_SUMS);
     w.batch = rf_min(room / sums, BATCH_VIEWS);
-    w.stack_bytes = depth * (n[1] + 2L * RF_BORDER) * (n[2] + 2L * RF_BORDER) * (int64_t)sizeof(float);
+    w.slice = rf_arena_take(arena, scene->room ? n[1] * n[2] : 0, sizeof(float));
+    w.stack_bytes = (scene->room ? w.a.depth : depth) * (n[1] + 2L * RF_BORDER) * (n[2] + 2L * RF_BORDER) *
+                    (int64_t)sizeof(float);
     w.a.stack = rf_arena_take(arena, w.stack_bytes, 1);
     w.a.slices =
         rf_arena_take(arena, rf_min(room, (int64_t)RF_SLICE_SUMS * BATCH_VIEWS) * view_floats, sizeof(float));
@@ -95,21 +100,40 @@ static bool next_batch(const rf_context *context, aligned_work *w, const rf_scen
     return true;
 }
 
+/* The stack holds one chunk at a time. */
+static void sum_stored_slices(const rf_context *context, const aligned_work *w, const rf_store *stored) {
+    rf_aligned_arguments a = w->a;
+    const int64_t voxels = a.size[0] * a.size[1];
+    for (int64_t z = 0; z < a.size[2]; z++) {
+        a.volume = rf_array_dense(rf_store_read(stored, z * voxels, voxels, w->slice), RF_F32, 1, &voxels);
+        a.stack = w->a.stack + z % a.depth;
+        rf_map_run(context, RF_MAP_stack, &a, a.size[1], 1, a.size[0]);
+        a.stack = w->a.stack, a.first_chunk = (int32_t)(z / a.depth);
+        if ((z + 1) % a.depth == 0 || z + 1 == a.size[2])
+            rf_map_run(context, RF_MAP_thin_slice_sums, &a, 1, a.view_count * a.columns, a.depth);
+    }
+}
+
 static rf_faults forward_aligned(const rf_context *context, void *work, const rf_project_call *call) {
     const rf_scene *scene = call->scene;
     aligned_work w =
         lay_out_aligned(&(rf_arena){work, 0}, scene, rf_array_given(call->derivative) ? RF_SLICE_SUMS : 1);
     rf_aligned_arguments *a = &w.a;
-    a->volume = rf_array_flow(&scene->volume, &scene->volume);
     a->images = call->images;
     memcpy(a->derivative, call->derivative, sizeof a->derivative);
     rf_backend_zero(context, a->stack, w.stack_bytes);
-    rf_map_run(context, RF_MAP_stack, a, a->size[1], a->size[2], a->size[0]);
+    if (!scene->stored) {
+        a->volume = rf_array_flow(&scene->volume, &scene->volume);
+        rf_map_run(context, RF_MAP_stack, a, a->size[1], a->size[2], a->size[0]);
+    }
     rf_faults faults = {0, -1};
     while (next_batch(context, &w, scene, &call->trial)) {
         double counts[BATCH_VIEWS];
-        rf_map_run(context, a->depth == THIN_DEPTH ? RF_MAP_thin_slice_sums : RF_MAP_slice_sums, a, a->chunks,
-                   a->view_count * a->columns, a->depth);
+        if (scene->stored)
+            sum_stored_slices(context, &w, scene->stored);
+        else
+            rf_map_run(context, a->depth == THIN_DEPTH ? RF_MAP_thin_slice_sums : RF_MAP_slice_sums, a,
+                       a->chunks, a->view_count * a->columns, a->depth);
         context->backend->map(
             context, &(rf_map_call){
                          RF_MAP_slices_to_rows, a, {a->view_count, a->rows, a->columns}, w.partials, counts});
@@ -161,7 +185,7 @@ int64_t rf_operator_bytes(const rf_context *context, const rf_scene *scene, unsi
     if (operations & RF_ONLY_ALIGNED)
         return bytes;
     if (operations & RF_FORWARD)
-        bytes = rf_max(bytes, context->backend->work_bytes(&scene->grid, g, 1));
+        bytes = rf_max(bytes, context->backend->work_bytes(scene, 1));
     return operations & RF_ADJOINT
                ? rf_max(bytes, sums_bytes(scene) + context->backend->adjoint_bytes(&scene->grid, g))
                : bytes;

@@ -61,10 +61,10 @@ static void lay_out(rf_pose_problem *p, const rf_scene *scene, rf_model model, c
     p->projection = rf_arena_take(arena, rf_geometry_pixels(&one_view), sizeof(float));
 
     const rf_backend *backend = p->context->backend;
-    int64_t work = backend->work_bytes(&judged->grid, &one_view, 1);
+    int64_t work = backend->work_bytes(&(rf_scene){judged->grid, one_view}, 1);
     for (int i = 0; i < p->pyramid.count; i++) {
         const rf_scene *level = &p->pyramid.levels[i].scene;
-        work = rf_max(work, backend->work_bytes(&level->grid, &level->geometry, RF_MOST_CANDIDATES));
+        work = rf_max(work, backend->work_bytes(level, RF_MOST_CANDIDATES));
     }
     p->work = rf_arena_take(arena, work, 1);
 }

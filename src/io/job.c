@@ -144,8 +144,7 @@ static void summarise(const runner *r, const char *digest) {
     rf_json_put_number(scope, summary, "exchange_bytes",
                        r->plan.ranks > 1 ? (double)r->plan.exchange_bytes : 0);
     rf_json_put_number(scope, summary, "peak_bytes", (double)r->peak_bytes);
-    rf_json_put_number(scope, summary, "scratch_bytes",
-                       r->plan.spill ? 4 * (double)rf_geometry_pixels(&r->plan.views.geometry) : 0);
+    rf_json_put_number(scope, summary, "scratch_bytes", r->plan.spill ? (double)r->plan.spill->bytes : 0);
     rf_json_put_number(scope, summary, "device_bytes", (double)r->device_bytes);
     rf_scope_clock(scope, scope->activity);
     cJSON *seconds = rf_json_put(scope, summary, "seconds", cJSON_CreateObject());
@@ -263,8 +262,8 @@ static rf_status check(rf_scope *scope, runner *r) {
         rf_text_add(text, "  ranks         %s, each with that memory; they exchange %s\n",
                     rf_count_label(plan->ranks).text, rf_bytes_label(plan->exchange_bytes).text);
     if (plan->spill)
-        rf_text_add(text, "  scratch file  %s in %s\n",
-                    rf_bytes_label(4 * rf_geometry_pixels(&plan->views.geometry)).text, plan->spill->folder);
+        rf_text_add(text, "  scratch file  %s in %s\n", rf_bytes_label(plan->spill->bytes).text,
+                    plan->spill->folder);
     if (plan->context->device)
         rf_text_add(text, "  GPU memory    %s\n", rf_bytes_label(r->device_bytes).text);
     summarise(r, NULL);
@@ -329,27 +328,6 @@ static rf_status draw(rf_scope *scope, runner *r) {
     return RF_OK;
 }
 
-/* With a team, only its first rank speaks, and only that one can cancel. */
-static rf_status join(rf_scope *scope, bool computes) {
-    const rf_ranks *given = scope->options.ranks;
-    if (given && (given->size != sizeof *given || given->count < 1 || given->count > RF_MAX_RANKS))
-        return RF_REFUSE(scope->error,
-                         "a job takes from 1 to %d ranks, in a struct whose size is sizeof(rf_ranks)",
-                         RF_MAX_RANKS);
-    if (!given || given->count == 1 || !computes)
-        return RF_OK;
-    if (given->rank < 0 || given->rank >= given->count || given->neighbours < 1 || !given->share ||
-        !given->add)
-        return RF_REFUSE(
-            scope->error,
-            "the ranks need both callbacks, a rank below their count, and at least 1 for the neighbours");
-    RF_NEED(scope->team = rf_scope_alloc(scope, 1, sizeof *scope->team, "the ranks"));
-    *scope->team = (rf_team){*given};
-    if (given->rank > 0)
-        scope->options.on_note = NULL, scope->options.on_progress = NULL;
-    return RF_OK;
-}
-
 static rf_status within_scope(rf_status (*command)(rf_scope *, runner *), rf_context *context,
                               const char *job, const rf_job_options *options, rf_report **report,
                               rf_error *error) {
@@ -357,7 +335,7 @@ static rf_status within_scope(rf_status (*command)(rf_scope *, runner *), rf_con
     runner r = {0};
     rf_status status = rf_scope_enter(&scope, options, error);
     if (status == RF_OK)
-        status = join(&scope, command == run || command == verify);
+        status = rf_scope_join(&scope, command == run || command == verify);
     if (context)
         r.context = *context, r.context.team = scope.team;
     if (status == RF_OK)

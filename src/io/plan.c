@@ -6,6 +6,7 @@
 #include "io/images.h"
 #include "io/json.h"
 #include "io/start_pose.h"
+#include "io/volume_values.h"
 #include "numeric/lane.h"
 #include "projector/phantom.h"
 
@@ -153,65 +154,6 @@ void rf_plan_describe(const rf_plan *plan, rf_text *text) {
     rf_text_add(text, "\n");
 }
 
-typedef struct range {
-    float least, most;
-    bool finite;
-} range;
-
-static range range_of(const float *values, int64_t count) {
-    /* Several running bounds, which the compiler can keep in one register. */
-    enum { WIDTH = 16 };
-    range r = {values[0], values[0], true};
-    float least[WIDTH], most[WIDTH], zero[WIDTH] = {0};
-    for (int n = 0; n < WIDTH; n++)
-        least[n] = most[n] = values[0];
-    for (int64_t first = 0; first < count; first += WIDTH) {
-        const int length = (int)rf_min(WIDTH, count - first);
-        for (int n = 0; n < length; n++) {
-            least[n] = vf_min(values[first + n], least[n]);
-            most[n] = vf_max(values[first + n], most[n]);
-            zero[n] += 0 * values[first + n];
-        }
-    }
-    for (int n = 0; n < WIDTH; n++)
-        r = (range){vf_min(least[n], r.least), vf_max(most[n], r.most), r.finite && zero[n] == 0};
-    return r;
-}
-
-static rf_status refuse_not_finite(rf_plan *plan) {
-    const rf_stack *voxels = &plan->volume.voxels;
-    int64_t first = 0, count = 0;
-    for (int64_t i = rf_stack_count(voxels) - 1; i >= 0; i--)
-        if (!isfinite(voxels->values[i])) {
-            first = i;
-            count++;
-        }
-    return RF_REFUSE(
-        plan->scope->error,
-        "%s: the voxel %s (z, y, x) is %g, but must be finite (%s such voxels); replace them with air",
-        voxels->set.name, rf_index_label(voxels->shape, 3, first).text, voxels->values[first],
-        rf_count_label(count).text);
-}
-
-static rf_status convert_voxels(rf_plan *plan) {
-    const rf_stack *voxels = &plan->volume.voxels;
-    const int64_t count = rf_stack_count(voxels);
-    const range r = range_of(voxels->values, count);
-    if (!r.finite)
-        return refuse_not_finite(plan);
-    const bool hounsfield = rf_job_choice(&plan->job, RF_KEY_UNITS) == RF_HOUNSFIELD;
-    if (hounsfield ? r.least > -1 && r.most < 1 : r.least < -500)
-        rf_scope_note(plan->scope,
-                      "%s: its values run from %g to %g, which is odd for \"%s\"; check \"volume.units\"",
-                      plan->volume.path, r.least, r.most, rf_job_text(&plan->job, RF_KEY_UNITS));
-    if (hounsfield) {
-        const double per_unit = rf_job_number(&plan->job, RF_KEY_WATER) / 1000;
-        for (int64_t i = 0; i < count; i++)
-            voxels->values[i] = (float)(per_unit * vd_max(voxels->values[i] + 1000.0, 0));
-    }
-    return RF_OK;
-}
-
 rf_status rf_plan_read_volume(rf_plan *plan) {
     rf_scope *scope = plan->scope;
     rf_volume_file *volume = &plan->volume;
@@ -232,8 +174,12 @@ rf_status rf_plan_read_volume(rf_plan *plan) {
 }
 
 rf_status rf_plan_load(rf_plan *plan) {
-    RF_TRY(has_volume(plan) ? rf_plan_read_volume(plan) : RF_OK);
-    RF_TRY(plan->volume.path ? convert_voxels(plan) : RF_OK);
+    if (has_volume(plan) && plan->spills) {
+        RF_TRY(rf_voxels_spill(plan));
+    } else if (has_volume(plan)) {
+        RF_TRY(rf_plan_read_volume(plan));
+        RF_TRY(plan->volume.path ? rf_voxels_convert(plan) : RF_OK);
+    }
     plan->loaded = true;
     return plan->scan.path ? rf_images_load(plan) : RF_OK;
 }

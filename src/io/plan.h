@@ -28,10 +28,11 @@ typedef struct rf_plan {
     int64_t ranks,
         exchange_bytes; /* that it plans for, and what they then exchange in an iteration or in all */
     const char *result; /* the file's name */
-    /* Images that do not fit are read into a spill, and become line integrals there. The observations then
-     * have neither values nor a mask. */
+    /* An input that does not fit goes to a spill: a volume, or images, which become line integrals there. Its
+     * array then has no values, and the observations no mask. */
     bool spills;
     rf_spill *spill;
+    int64_t room; /* of a spilled volume, as in rf_scene */
     /* Of a task that exports even with no `export`: what follows the result's name. */
     const char *export_suffix;
     void *task_state;

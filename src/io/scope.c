@@ -179,3 +179,23 @@ rf_status rf_scope_blame(rf_scope *scope, rf_status status, const char *where) {
         rf_error_prepend(scope->error, "%s: ", where);
     return status;
 }
+
+rf_status rf_scope_join(rf_scope *scope, bool computes) {
+    const rf_ranks *given = scope->options.ranks;
+    if (given && (given->size != sizeof *given || given->count < 1 || given->count > RF_MAX_RANKS))
+        return RF_REFUSE(scope->error,
+                         "a job takes from 1 to %d ranks, in a struct whose size is sizeof(rf_ranks)",
+                         RF_MAX_RANKS);
+    if (!given || given->count == 1 || !computes)
+        return RF_OK;
+    if (given->rank < 0 || given->rank >= given->count || given->neighbours < 1 || !given->share ||
+        !given->add)
+        return RF_REFUSE(
+            scope->error,
+            "the ranks need both callbacks, a rank below their count, and at least 1 for the neighbours");
+    RF_NEED(scope->team = rf_scope_alloc(scope, 1, sizeof *scope->team, "the ranks"));
+    *scope->team = (rf_team){*given};
+    if (given->rank > 0)
+        scope->options.on_note = NULL, scope->options.on_progress = NULL;
+    return RF_OK;
+}

@@ -41,6 +41,9 @@ typedef struct rf_scope {
 rf_status rf_scope_enter(rf_scope *scope, const rf_job_options *options, rf_error *error);
 rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report);
 
+/* Checks the options' ranks, and makes a team of them if the call computes. Only its first rank speaks, and
+ * only that one can cancel. */
+rf_status rf_scope_join(rf_scope *scope, bool computes);
 /* Whether this rank is the one that writes. */
 static inline bool rf_scope_leads(const rf_scope *scope) {
     return !scope->team || scope->team->ranks.rank == 0;

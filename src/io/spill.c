@@ -34,13 +34,14 @@ rf_status rf_spill_open(rf_scope *scope, const char *near, int64_t floats, rf_sp
     char *copy = rf_scope_format(scope, "%s", near);
     rf_spill *s = *spill = rf_scope_alloc(scope, 1, sizeof *s, "the job's records");
     RF_NEED(copy && s);
-    *s = (rf_spill){{NULL, move, s}, chosen && *chosen ? chosen : dirname(copy)};
+    *s = (rf_spill){
+        {NULL, move, s}, chosen && *chosen ? chosen : dirname(copy), floats * (int64_t)sizeof(float)};
     char *name = rf_scope_format(scope, "%s/rayfit-XXXXXX", s->folder);
     RF_NEED(name);
     if ((s->descriptor = mkostemp(name, O_CLOEXEC)) < 0)
         return RF_FAIL(scope->error, RF_SYSTEM,
                        "cannot make a scratch file of %s in %s: %s; TMPDIR names another folder",
-                       rf_bytes_label(4 * floats).text, s->folder, strerror(errno));
+                       rf_bytes_label(s->bytes).text, s->folder, strerror(errno));
     (void)unlink(name);
     return rf_scope_hold(scope, s, release);
 }

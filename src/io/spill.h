@@ -1,4 +1,4 @@
-/* Images that do not fit the memory, in a file that has no name, and so goes when the call ends or is killed.
+/* Floats that do not fit the memory, in a file that has no name, and so goes when the call ends or is killed.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 typedef struct rf_spill {
     rf_store store;
     const char *folder;
+    int64_t bytes;
     int descriptor, failure;
 } rf_spill;
 

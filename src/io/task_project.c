@@ -2,30 +2,84 @@
 #include "backend/objective.h"
 #include "backend/operator.h"
 #include "backend/projector.h"
+#include "base/alloc.h"
 #include "io/page/figures.h"
 #include "io/task.h"
+#include "io/volume_values.h"
 #include "rayfit/projector.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+
+enum { LEAST_ROOM = 1 << 20 };
 
 /* Each block reads the whole volume, so a large volume gets large blocks. */
 static int64_t block_views(const rf_plan *plan) {
     const rf_geometry *g = &plan->views.geometry;
-    const int64_t pixels = rf_max(4 << 20, rf_array_count(&plan->voxels) / 16);
+    const int64_t pixels = plan->room ? plan->room / 8 : rf_max(4 << 20, rf_array_count(&plan->voxels) / 16);
     return rf_min(rf_max(pixels / (g->rows * g->columns), 1), g->views);
 }
 
+/* A spilled volume is projected by the CPU. */
+static rf_context projecting_context(const rf_plan *plan) {
+    rf_context context = plan->room ? rf_context_on_host(plan->context) : *plan->context;
+    context.team = plan->context->team;
+    return context;
+}
+
+static rf_footprint block_bytes(const rf_plan *plan) {
+    const rf_context context = projecting_context(plan);
+    rf_scene scene = {plan->volume.grid, plan->views.geometry, .room = plan->room};
+    scene.geometry.views = block_views(plan);
+    const int64_t images = rf_geometry_pixels(&scene.geometry) * (int64_t)sizeof(float),
+                  work = rf_operator_bytes(&context, &scene, RF_FORWARD);
+    return plan->room ? (rf_footprint){2 * images + work}
+                      : (rf_footprint){images, work + (context.device ? 2 * images : 0)};
+}
+
 static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
-    if (rf_job_has(&plan->job, RF_KEY_SIMULATE))
-        RF_TRY(rf_job_fill(&plan->job, RF_KEY_SEED));
-    plan->exchange_bytes = (1 + rf_job_has(&plan->job, RF_KEY_SIMULATE)) *
-                           rf_geometry_pixels(&plan->views.geometry) * (int64_t)sizeof(float);
-    rf_geometry block = plan->views.geometry;
-    block.views = block_views(plan);
-    bytes->host = rf_geometry_pixels(&block) * (int64_t)sizeof(float);
-    bytes->backend = rf_operator_bytes(plan->context, &(rf_scene){plan->volume.grid, block}, RF_FORWARD) +
-                     (plan->context->device ? 2 * bytes->host : 0);
+    const bool counts = rf_job_has(&plan->job, RF_KEY_SIMULATE);
+    RF_TRY(counts ? rf_job_fill(&plan->job, RF_KEY_SEED) : RF_OK);
+    plan->exchange_bytes = (1 + counts) * rf_geometry_pixels(&plan->views.geometry) * (int64_t)sizeof(float);
+    if (!plan->loaded && !rf_plan_fits(plan, block_bytes(plan)) && rf_voxels_plan_spill(plan))
+        for (plan->room = rf_max(plan->memory / 2, LEAST_ROOM);
+             plan->room > LEAST_ROOM && !rf_plan_fits(plan, block_bytes(plan));)
+            plan->room /= 2;
+    *bytes = block_bytes(plan);
     return RF_OK;
+}
+
+static rf_status project_in_memory(const rf_plan *plan, const rf_geometry *block, float *to) {
+    const rf_array images =
+        rf_array_dense(to, RF_F32, 3, (const int64_t[]){block->views, block->rows, block->columns});
+    rf_error *error = plan->scope->error;
+    rf_projector *projector;
+    RF_TRY(rf_projector_create(plan->context, &plan->volume.grid, block, &projector, error));
+    const rf_status status = rf_project(projector, &plan->voxels, plan->pose, &images, NULL, error);
+    rf_projector_destroy(projector);
+    return status;
+}
+
+static rf_status project_spill(const rf_plan *plan, const rf_geometry *block, float *to) {
+    const rf_context context = projecting_context(plan);
+    const rf_scene scene = {plan->volume.grid, *block, .room = plan->room, &plan->spill->store};
+    rf_error *error = plan->scope->error;
+    rf_se3 placement;
+    RF_TRY(rf_placement_read(&scene.grid, plan->pose, &placement, error));
+    void *work = rf_alloc(rf_operator_bytes(&context, &scene, RF_FORWARD), 1);
+    if (!work)
+        return RF_OUT_OF_MEMORY(error, "the projector");
+    const rf_stance stance = rf_stance_of(placement);
+    const rf_project_call call = {
+        &scene,
+        {stance, stance},
+        rf_array_dense(to, RF_F32, 1, (const int64_t[]){rf_geometry_pixels(block)})};
+    const rf_faults faults = rf_operator_forward(&context, work, &call);
+    free(work);
+    RF_TRY(rf_context_finish(&context, rf_spill_status(plan->scope, plan->spill), error));
+    return faults.count ? RF_FAIL(error, RF_BAD_RESULT,
+                                  "the line integrals are not finite: the volume holds huge values")
+                        : RF_OK;
 }
 
 static rf_status draw_counts(const rf_plan *plan, int64_t first_pixel, int64_t pixels, void *images) {
@@ -62,13 +116,8 @@ static rf_status make_images(const rf_entry *entry, int64_t first, int64_t count
     RF_TRY(rf_scope_progress(scope, (double)first / (double)block.views));
     block.vectors += 12 * first;
     block.views = count;
-    const rf_array images =
-        rf_array_dense(to, RF_F32, 3, (const int64_t[]){count, block.rows, block.columns});
     const rf_activity before = rf_scope_clock(scope, RF_COMPUTING);
-    rf_projector *projector;
-    RF_TRY(rf_projector_create(plan->context, &plan->volume.grid, &block, &projector, scope->error));
-    rf_status status = rf_project(projector, &plan->voxels, plan->pose, &images, NULL, scope->error);
-    rf_projector_destroy(projector);
+    rf_status status = (plan->spill ? project_spill : project_in_memory)(plan, &block, to);
     if (status != RF_OK && first)
         rf_error_prepend(scope->error, "counting from view %" PRId64 ", ", first);
     if (status == RF_OK && entry->set.kind == 'u')
@@ -103,7 +152,7 @@ static rf_status stage_volume(rf_plan *plan) {
 
 static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome) {
     (void)checkpoint;
-    RF_TRY(stage_volume(plan));
+    RF_TRY(plan->spill ? RF_OK : stage_volume(plan));
     const rf_geometry *g = &plan->views.geometry;
     const bool counts = rf_job_has(&plan->job, RF_KEY_SIMULATE);
     rf_result *result = &outcome->result;

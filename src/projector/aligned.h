@@ -26,8 +26,8 @@ typedef struct rf_aligned_arguments {
     float *stack, *slices;
     int64_t size[3], first_view, view_count, rows, columns, pitch; /* `size` is (x, y, z) */
     int32_t depth, chunks, sums;
-    int32_t first_y; /* of the voxels that are smeared */
-    bool even_blur;  /* see rf_scene */
+    int32_t first_y, first_chunk; /* of the voxels that are smeared, and of the stack that is summed */
+    bool even_blur;               /* see rf_scene */
 } rf_aligned_arguments;
 
 RF_KERNEL float *rf_stack_at(const rf_aligned_arguments *a, int64_t chunk, int64_t y, int64_t x) {
@@ -99,7 +99,7 @@ RF_KERNEL void rf_slice_sums(const rf_aligned_arguments *a, rf_site s, int width
             }
         }
     }
-    const int64_t z = s.group * a->depth + s.column, count = rf_min(width, a->size[2] - z);
+    const int64_t z = (a->first_chunk + s.group) * a->depth + s.column, count = rf_min(width, a->size[2] - z);
     for (int n = 0; n < sums; n++) {
         float values[RF_MOST_DEPTH],
             *to = a->slices + (((int64_t)number * sums + n) * a->size[2] + z) * a->pitch + column;

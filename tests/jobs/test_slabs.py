@@ -1,4 +1,4 @@
-"""FBP within a limit on memory writes the file that it writes without one."""
+"""FBP and projection within a limit on memory write the files that they write without one."""
 
 import os
 import resource
@@ -88,6 +88,35 @@ def test_equal_files_from_other_inputs(folder, kind):
         )
         folder.edit_job(observations={"kind": "line_integral"})
     assert_same(folder)
+
+
+@pytest.mark.parametrize("kind", ["cone", "aligned", "hounsfield tiff"])
+def test_equal_projections(folder, kind):
+    """The cone's views have rays along each of the three axes."""
+    voxels, vectors = (
+        np.random.default_rng(0).random((101, 150, 170), "f4"),
+        scenes.circle(range(0, 180, 20), "cone", 6),
+    )
+    vectors[-1] = vectors[0].reshape(4, 3)[:, [0, 2, 1]].ravel()
+    folder.put("volume.h5", "volume/data", voxels / 100, {"spacing": [1, 1.2, 1.5]}, chunks=(8, 50, 50))
+    geometry = {"beam": "cone", "rows": 45, "columns": 50, "vectors": vectors.tolist()}
+    folder.write_job("project", volume={"file": "volume.h5"}, geometry=geometry, pose={"rotation_deg": [9, 5, 30]})
+    if kind == "aligned":
+        views = scenes.circle(range(0, 180, 2), "parallel", 4).tolist()
+        folder.edit_job(
+            geometry={"beam": "parallel", "vectors": views}, pose={"rotation_deg": [0, 0, 30]}, simulate={"photons": 99}
+        )
+    elif kind != "cone":
+        tifffile.imwrite(folder / "volume.tif", (2000 * voxels - 1200).astype("i2"))
+        folder.edit_job(volume={"file": "volume.tif", "units": "hounsfield", "spacing": 1})
+    whole = folder.run("--out", "whole.h5")
+    limit = tightest(folder, "--no-report")
+    assert (whole["scratch_bytes"], folder.run(*limit)["scratch_bytes"]) == (0, 2 * voxels.nbytes)
+    assert (folder / "result.h5").read_bytes() == (folder / "whole.h5").read_bytes()
+    if kind == "cone":
+        with folder.open("volume.h5") as file:
+            file["volume/data"][70, 3, 4] = np.nan
+        assert "[70, 3, 4]" in folder.call("run", "job.json", *limit, status=2).stderr
 
 
 def test_verify_export_and_report(folder):

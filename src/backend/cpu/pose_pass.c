@@ -19,11 +19,10 @@ static void lay_out(job *j, rf_arena *arena) {
     j->by_view = rf_arena_take(arena, j->sweep.scene->geometry.views, sizeof(terms));
 }
 
-int64_t rf_cpu_work_bytes(const rf_grid *grid, const rf_geometry *geometry, int trial_count) {
-    const rf_scene scene = {.grid = *grid, .geometry = *geometry};
+int64_t rf_cpu_work_bytes(const rf_scene *scene, int trial_count) {
     int64_t most = 0;
     for (int trials = 1; trials <= trial_count; trials++) {
-        job j = {.sweep = {.scene = &scene, .trial_count = trials}};
+        job j = {.sweep = {.scene = scene, .trial_count = trials}};
         rf_arena arena = {0};
         lay_out(&j, &arena);
         most = rf_max(most, arena.used);

@@ -94,7 +94,7 @@ static void fill_rows(void *argument, int64_t task) {
     }
 }
 
-void rf_slab_fill(rf_pool *pool, const rf_array *volume, float *buffer, rf_slab *slab) {
+void rf_slab_fill(rf_pool *pool, const rf_array *volume, int32_t skipped, float *buffer, rf_slab *slab) {
     job j = {.slab = slab, .planes = slab->end_plane - slab->first_plane};
     rf_axis_sizes(volume->shape, slab->axis, j.size);
     rf_axis_sizes(volume->strides, slab->axis, j.stride);
@@ -109,7 +109,8 @@ void rf_slab_fill(rf_pool *pool, const rf_array *volume, float *buffer, rf_slab 
     j.before = (int32_t)rf_max(RF_BORDER - slab->corner[0], 0);
     j.inside = (int32_t)rf_min(columns - j.before, j.size[1] - first_u);
     if (j.inside)
-        j.volume = (const float *)volume->data + slab->first_plane * j.stride[0] + first_u * j.stride[1];
+        j.volume =
+            (const float *)volume->data + (slab->first_plane - skipped) * j.stride[0] + first_u * j.stride[1];
 
     slab->data = buffer + (j.before ? 16 - 2 * j.before : 0); /* the volume's part starts on a cache line */
     slab->row_pitch = (int32_t)rf_slab_row_floats(columns);

@@ -35,4 +35,5 @@ static inline int64_t rf_slab_plane_floats(int64_t columns, int64_t rows) {
     return rf_slab_row_floats(columns) * (rows | 1);
 }
 
-void rf_slab_fill(rf_pool *pool, const rf_array *volume, float *buffer, rf_slab *slab);
+/* The data of `volume` start at the plane `skipped`. */
+void rf_slab_fill(rf_pool *pool, const rf_array *volume, int32_t skipped, float *buffer, rf_slab *slab);

@@ -2,7 +2,7 @@
 
 /* None of these can change a result. A batch takes 52 bytes a ray, so at most 0.65 of a large volume's
  * memory. */
-enum { LEAST_RAYS = 1 << 18, VOXELS_PER_RAY = 20, MOST_RAYS = 1 << 26, MOST_SPANS = 1024 };
+enum { RAY_BYTES = 52, LEAST_RAYS = 1 << 18, VOXELS_PER_RAY = 20, MOST_RAYS = 1 << 26, MOST_SPANS = 1024 };
 enum { SLAB_BYTES = 5 << 20, LINE_FLOATS = 16, TASK_TILES = 4, BANDS = 64 };
 
 /* As many planes as the last-level cache is likely to hold, in whole cache lines for the x axis. A large
@@ -22,7 +22,10 @@ static int64_t packets_for_rows(int64_t rows, int64_t columns) {
 void rf_sweep_lay_out_rays(rf_sweep *s, int sums, rf_arena *arena) {
     const rf_geometry *g = &s->scene->geometry;
     const int64_t *shape = s->scene->grid.shape, images = g->views * s->trial_count;
-    const int64_t rays = rf_min(rf_max(LEAST_RAYS, rf_size_product(shape, 3) / VOXELS_PER_RAY), MOST_RAYS);
+    const int64_t rays =
+        rf_min(rf_max(LEAST_RAYS, s->scene->room ? s->scene->room / RAY_BYTES
+                                                 : rf_size_product(shape, 3) / VOXELS_PER_RAY),
+               MOST_RAYS);
     const rf_cover whole = rf_cover_rows(0, g->rows, g->columns);
     const int64_t all_packets = rf_size_mul(images, rf_cover_packets(&whole));
     s->image_tiles = rf_ceil_div(g->rows * g->columns, RF_TILE);
@@ -55,6 +58,7 @@ void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
         slab_floats = rf_max(slab_floats, s->slab_planes[axis] * plane);
     }
     s->slab_buffer = rf_arena_take(arena, slab_floats, sizeof(float));
+    s->box = rf_arena_take(arena, s->scene->room ? slab_floats / 2 : 0, sizeof(float));
     rf_sweep_lay_out_rays(s, RF_RAY_SUMS, arena);
 }
 
@@ -190,6 +194,25 @@ static void march_chunk(void *argument, int64_t index) {
     rf_chunk_march(&m->sweep->chunks[m->sweep->order[index]], &m->slab, m->planes);
 }
 
+/* A slab's planes of a stored volume, with the whole volume's shape. */
+static rf_array read_planes(const rf_sweep *s, const rf_slab *slab) {
+    const int64_t *n = s->scene->grid.shape, slice = n[1] * n[2],
+                  planes = slab->end_plane - slab->first_plane;
+    rf_array box = rf_array_dense(s->box, RF_F32, 3, n);
+    if (slab->axis == 2) {
+        box.data = rf_store_read(s->scene->stored, slab->first_plane * slice, planes * slice, s->box);
+        return box;
+    }
+    const int64_t line = n[1 + slab->axis],
+                  first = (slab->axis == 0) * n[0] * slice + slab->first_plane * line;
+    for (int64_t z = 0; z < n[0]; z++)
+        rf_store_read(s->scene->stored, first + z * slice, planes * line, s->box + z * planes * line);
+    box.strides[0] = planes * line * (int64_t)sizeof(float);
+    box.strides[2 - slab->axis] = line * (int64_t)sizeof(float);
+    box.strides[1 + slab->axis] = sizeof(float);
+    return box;
+}
+
 bool rf_sweep_start(rf_sweep *s) {
     plan_batch(s);
     rf_pool_run(s->pool, s->chunk_count, start_chunk, s);
@@ -209,7 +232,9 @@ bool rf_sweep_next(rf_sweep *s) {
             const int64_t crossing = rf_sweep_plan_slab(s, size, &m.slab);
             if (crossing == 0)
                 continue;
-            rf_slab_fill(s->pool, &s->scene->volume, s->slab_buffer, &m.slab);
+            const rf_array volume = s->scene->stored ? read_planes(s, &m.slab) : s->scene->volume;
+            rf_slab_fill(s->pool, &volume, s->scene->stored ? m.slab.first_plane : 0, s->slab_buffer,
+                         &m.slab);
             rf_pool_run(s->pool, crossing, march_chunk, &m);
         }
     }

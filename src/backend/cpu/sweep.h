@@ -39,7 +39,7 @@ typedef struct rf_sweep {
     rf_packet_summary *summaries;
     float (*tracks)[RF_TRACK_FIELDS][RF_PACKET];
     float (*sums)[RF_PACKET];
-    float *slab_buffer;
+    float *slab_buffer, *box; /* the second holds a slab of a stored volume as it is read */
 
     /* The batch, and where the next one starts. */
     int64_t span_count, chunk_count, tile_count, next_image, next_tile;

@@ -77,9 +77,9 @@ static ray_work lay_out(rf_arena *arena, const rf_grid *grid, const rf_geometry 
     return w;
 }
 
-static int64_t work_bytes(const rf_grid *grid, const rf_geometry *geometry, int trial_count) {
+static int64_t work_bytes(const rf_scene *scene, int trial_count) {
     rf_arena arena = {0};
-    lay_out(&arena, grid, geometry, trial_count);
+    lay_out(&arena, &scene->grid, &scene->geometry, trial_count);
     return arena.used;
 }
 

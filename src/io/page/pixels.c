@@ -67,7 +67,7 @@ void rf_pixels_project(rf_page *page, rf_pixels *p, int64_t first, int64_t count
                                   {stance, stance},
                                   rf_array_dense(depth + first * g->rows * g->columns, RF_F32, 1,
                                                  (const int64_t[]){rf_geometry_pixels(g)})};
-    void *work = rf_alloc(p->host.backend->work_bytes(grid, g, 1), 1);
+    void *work = rf_alloc(p->host.backend->work_bytes(&scene, 1), 1);
     if (work)
         (void)p->host.backend->project(&p->host, work, &call); /* a fault shows as a masked pixel */
     else
