@@ -22,7 +22,8 @@ typedef struct rf_reconstruct_options {
        rows in pixels, and then the object's (tx, ty, tz, rx, ry, rz) as the view sees it; an angle's
        correction is -rz. */
     double (*vectors)[12], (*motions)[8], (*motion_sigmas)[8];
-    /* As in rf_register_options. The iteration has no state. */
+    /* As in rf_register_options. The iteration has no state. FBP reports only its progress, with the number
+     * 0. */
     int (*on_iteration)(void *user, const rf_iteration *iteration);
     void *user;
 } rf_reconstruct_options;

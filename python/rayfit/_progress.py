@@ -17,7 +17,7 @@ from rayfit._arrays import Array
 class Iteration:
     """What a fit tells `on_iteration`. To stop the fit, raise an exception there: the fit's caller gets it."""
 
-    number: int
+    number: int  #: from 1. FBP gives 0, and only its progress
     level: int  #: of the pyramid, where 0 is the full resolution; losses compare only within one
     loss: float
     progress: float  #: a rough share of the work, from 0 to 1

@@ -273,7 +273,7 @@ static void weigh_view(const fbp *f, const view *w, float *rows) {
     }
 }
 
-static void run(fbp *f) {
+static rf_status run(fbp *f, rf_error *error) {
     const rf_context *context = f->call->context;
     const rf_geometry *g = &f->call->geometry;
     const int64_t *n = f->shape;
@@ -299,7 +299,12 @@ static void run(fbp *f) {
         f->on.views = (int32_t)count;
         rf_map_run(context, RF_MAP_pair_rows, &f->on, count, rows, f->width);
         rf_map_run(context, RF_MAP_backproject, &f->on, n[0], n[1], n[2]);
+        const double slices = (double)f->call->first_slice + (double)(n[0] * first) / (double)g->views;
+        RF_TRY(f->call->progress
+                   ? f->call->progress(f->call->user, slices / (double)f->call->grid.shape[0], error)
+                   : RF_OK);
     }
+    return RF_OK;
 }
 
 static rf_status make_slab(const rf_fbp_call *call, rf_error *error) {
@@ -313,15 +318,17 @@ static rf_status make_slab(const rf_fbp_call *call, rf_error *error) {
     rf_array volume = rf_array_dense(call->volume, RF_F32, 3, f.shape);
     rf_staging staging = {call->context};
     rf_stage_output(&staging, &volume);
-    const bool ready = host.base && arena.base && staging.status == RF_OK;
-    if (ready) {
+    rf_status status = host.base && arena.base && staging.status == RF_OK
+                           ? RF_OK
+                           : RF_OUT_OF_MEMORY(error, "the filtered views");
+    if (status == RF_OK) {
         lay_out(&f, &host, &arena);
         f.on.volume = volume.data;
-        run(&f);
+        status = run(&f, error);
     }
     free(host.base);
     rf_backend_free(call->context, arena.base);
-    return rf_staging_finish(&staging, ready ? RF_OK : RF_OUT_OF_MEMORY(error, "the filtered views"), error);
+    return rf_staging_finish(&staging, status, error);
 }
 
 rf_status rf_fbp(const rf_fbp_call *call, rf_error *error) {

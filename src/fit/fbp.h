@@ -15,6 +15,9 @@ typedef struct rf_fbp_call {
     float *volume;  /* out, on the host */
     /* The slab that `volume` holds, or 0 slices for all. Its bits are the same either way. */
     int64_t first_slice, slices;
+    /* Optional: is told the share of the volume that is done, and may stop the work with a failure. */
+    rf_status (*progress)(void *user, double share, rf_error *error);
+    void *user;
 } rf_fbp_call;
 
 /* Refuses views that are not on such a circle. */

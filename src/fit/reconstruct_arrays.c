@@ -124,6 +124,11 @@ static rf_status give_geometry(call *c, rf_reconstruct_result *r, rf_error *erro
     return RF_OK;
 }
 
+static rf_status report_fbp(void *user, double share, rf_error *error) {
+    const rf_reconstruct_options *o = ((const call *)user)->options;
+    return rf_iteration_report(o->on_iteration, o->user, &(rf_iteration){.progress = share}, error);
+}
+
 static rf_status run(call *c, const rf_array *volume, rf_reconstruct_result *r, rf_error *error) {
     const bool fbp = c->options->method == RF_METHOD_FBP, dense = rf_array_is_dense(volume);
     RF_TRY(survey(c, error));
@@ -160,7 +165,7 @@ rf_status rf_reconstruct(rf_context *context, const rf_geometry *geometry,
     rf_status status = check(&c, geometry, observations, grid, volume, error);
     if (status == RF_OK) {
         c.observations = *observations;
-        c.fbp = (rf_fbp_call){context, *grid, *geometry, c.options->filter};
+        c.fbp = (rf_fbp_call){context, *grid, *geometry, c.options->filter, .progress = report_fbp, &c};
         c.fit = (rf_reconstruction){
             {context}, .refine = (unsigned)c.options->refine, c.options->prior, rf_array_count(volume)};
         status = run(&c, volume, &r, error);

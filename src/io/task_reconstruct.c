@@ -101,12 +101,18 @@ static rf_status survey(task *t) {
     return RF_OK;
 }
 
+static rf_status report_fbp(void *scope, double share, rf_error *error) {
+    (void)error;
+    return rf_scope_progress(scope, share);
+}
+
 static rf_fbp_call fbp_call(const task *t) {
     const rf_plan *plan = t->plan;
     return (rf_fbp_call){plan->context,        plan->volume.grid,
                          plan->views.geometry, (rf_fbp_filter)rf_job_choice(&plan->job, RF_KEY_FILTER),
                          t->fit.survey,        plan->spill ? plan->spill->store : (rf_store){t->depth},
-                         .slices = t->slab};
+                         .slices = t->slab,    report_fbp,
+                         plan->scope};
 }
 
 /* Two slabs, as `verify` holds the stored one too. */
@@ -235,7 +241,6 @@ static rf_status crop(const rf_entry *entry, int64_t first, int64_t count, void 
 static rf_status make_slab(const rf_entry *entry, int64_t first, int64_t count, void *to) {
     const task *t = entry->source;
     rf_scope *scope = t->plan->scope;
-    RF_TRY(rf_scope_progress(scope, (double)first / (double)entry->set.shape[0]));
     const rf_activity before = rf_scope_clock(scope, RF_COMPUTING);
     rf_fbp_call call = fbp_call(t);
     call.volume = to, call.first_slice = first, call.slices = count;

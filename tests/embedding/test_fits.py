@@ -170,6 +170,21 @@ def test_ctrl_c_from_another_thread_stops_a_fit():
     assert seen[-1].progress < 0.9
 
 
+def test_fbp_can_be_stopped():
+    vectors = scenes.circle(np.arange(20) * 9, "parallel", 1)
+    with pytest.raises(ZeroDivisionError):
+        rayfit.reconstruct(
+            np.ones((20, 8, 8)),
+            vectors,
+            "parallel",
+            (8, 8, 8),
+            1,
+            kind="line_integral",
+            method="fbp",
+            on_iteration=lambda step: 1 / step.number,
+        )
+
+
 def test_threads_agree(fit):
     given = arguments(fit)
     shared = rayfit.Projector(given[3], "cone", (40, 41), given[0].shape, 1)
