@@ -54,3 +54,9 @@ endif()
 # For the warnings and the linter. The tests build the examples again, against an installed rayfit.
 add_library(examples OBJECT ../examples/own_model.c ../examples/register.c ../examples/run_job.c)
 target_link_libraries(examples PRIVATE rayfit_flags PkgConfig::TESTING)
+
+# The long ones start first.
+set_tests_properties(cuda_on_host PROPERTIES COST 100)
+if(RAYFIT_IO)
+  set_tests_properties(faults PROPERTIES COST 100)
+endif()

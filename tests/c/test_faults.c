@@ -18,7 +18,7 @@ typedef enum fault { NO_FAULT, ALLOCATION, WRITE, FULL_DISK, KILL } fault;
 static struct {
     fault kind;
     long countdown;
-    bool fired, noted;
+    bool fired, noted, draws;
 } plan;
 
 /* A full disk stays full; the other faults happen once. */
@@ -107,6 +107,7 @@ static rf_status call(command *run, const char *job, const char *result, rf_erro
     rf_job_options options = rf_job_default();
     options.result = result;
     options.on_note = on_note;
+    options.no_page = !plan.draws;
     rf_context *context;
     rf_report *report = NULL;
     rf_status status = rf_context_create("auto", 2, &context, error);
@@ -148,7 +149,7 @@ static void fail_each(fault kind) {
             glob_t parts;
             assert_int_equal(glob("*.part", 0, NULL, &parts), GLOB_NOMATCH);
             globfree(&parts);
-            passed += status == RF_OK && plan.fired && !plan.noted;
+            passed += status == RF_OK && plan.fired;
         } while (plan.fired);
         /* Only a folder's sync, after a rename, may fail unreported. */
         EXPECT(n > 8 && passed <= (kind == ALLOCATION ? 0 : 4), "%ld of %ld faults went unreported", passed,
@@ -166,6 +167,36 @@ static void any_allocation_may_fail(void **state) {
         EXPECT((status == RF_NO_MEMORY || status == RF_SYSTEM) == plan.fired, "fault %ld: status %d", n,
                status);
     }
+}
+
+static void any_allocation_of_a_report_may_fail(void **state) {
+    (void)state;
+    for (int job = 0; job < RF_COUNT(JOBS); job++) {
+        EXPECT_OK(call(rf_job_run, JOBS[job][0], "whole.h5", &error));
+        for (long n = 1; n == 1 || plan.fired; n++) {
+            rf_error error = {""};
+            const rf_status status =
+                call_with_fault(rf_job_draw, JOBS[job][0], "whole.h5", ALLOCATION, n, &error);
+            EXPECT((status == RF_NO_MEMORY || status == RF_SYSTEM) == plan.fired,
+                   "%s, fault %ld: status %d: %s", JOBS[job][0], n, status, error.message);
+        }
+    }
+}
+
+static void a_report_that_fails_costs_only_itself(void **state) {
+    (void)state;
+    EXPECT_OK(call(rf_job_run, JOBS[0][0], "whole.h5", &error));
+    int noted = 0;
+    plan.draws = true;
+    for (long n = 1; n == 1 || plan.fired; n++) {
+        put_file("out.html", OLD);
+        const rf_status status = call_with_fault(rf_job_run, JOBS[0][0], "out.h5", WRITE, n, NULL);
+        noted += plan.noted;
+        assert_true(!plan.noted ||
+                    (status == RF_OK && same_files("out.h5", "whole.h5") && access("out.html", F_OK) != 0));
+    }
+    plan.draws = false;
+    assert_true(noted >= 2);
 }
 
 static void any_write_may_fail(void **state) {
@@ -222,6 +253,8 @@ static int leave_folder(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(any_allocation_may_fail),
+                                       cmocka_unit_test(any_allocation_of_a_report_may_fail),
+                                       cmocka_unit_test(a_report_that_fails_costs_only_itself),
                                        cmocka_unit_test(any_write_may_fail),
                                        cmocka_unit_test(the_disk_may_fill_at_any_write),
                                        cmocka_unit_test(a_kill_at_any_write_leaves_a_whole_result)};

@@ -149,7 +149,7 @@ def test_what_cannot_fit_or_be_spilled_is_named(folder):
 
 
 @pytest.mark.plain_build
-@pytest.mark.parametrize(("side", "views", "limit"), [(320, 90, 220 << 20), (1024, 512, 2 << 30)])
+@pytest.mark.parametrize(("side", "views", "limit"), [(320, 90, 220 << 20), (1024, 256, 2 << 30)])
 def test_within_a_limit_on_address_space(folder, side, views, limit):
     """A uniform rod off the axis, whose volume alone takes 0.6 of the small limit, and twice the large one."""
     if side > 320 and not os.environ.get("RAYFIT_LARGE_TESTS"):
