@@ -19,7 +19,7 @@ typedef struct rf_backend {
     /* The faults are means that U32 counts cannot follow. */
     rf_faults (*simulate)(const rf_context *context, const rf_simulate_call *call);
 
-    /* The size of `work` for the two calls after it. */
+    /* The size of `work` for the two calls after it, with these views and trials or fewer. */
     int64_t (*work_bytes)(const rf_scene *scene, int trial_count);
     /* The faults are pixels that are not finite. */
     rf_faults (*project)(const rf_context *context, void *work, const rf_project_call *call);

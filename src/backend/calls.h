@@ -60,6 +60,7 @@ typedef struct rf_pose_call {
     const rf_trial *trials;
     int trial_count;
     double (*sums)[RF_POSE_TERMS]; /* out, on the host: one row a trial */
+    bool by_view;                  /* the last tree is left out, and the rows are (trial, view) */
 } rf_pose_call;
 
 /* Factors are 1 or 2. Outputs are dense. */

@@ -46,22 +46,27 @@ void rf_backend_add(const rf_context *context, int64_t *values, int64_t count) {
 void rf_pose_pass(const rf_context *context, void *work, const rf_pose_call *call) {
     const rf_geometry *g = &call->scene->geometry;
     const int64_t each = (int64_t)call->trial_count * RF_POSE_TERMS;
-    double *totals = context->team ? take(context, g->views * each * (int64_t)sizeof *totals) : NULL;
+    const rf_share own = rf_team_part(context->team, g->views);
+    double *totals =
+        context->team ? take(context, (g->views + own.count) * each * (int64_t)sizeof *totals) : NULL;
     if (!totals) {
         context->backend->pose_pass(context, work, call);
         return;
     }
-    const rf_share own = rf_team_part(context->team, g->views);
-    for (int64_t view = own.first; view < own.first + own.count; view++) {
-        const rf_scene scene = rf_scene_part(*call->scene, (rf_share){view, 1});
-        rf_observed o = *call->observed;
-        rf_array *const flows[] = {&o.values, &o.weights, &o.mask, &o.photons, &o.dark};
-        for (int i = 0; i < RF_COUNT(flows); i++)
-            *flows[i] = rf_flow_from(*flows[i], g, view);
-        context->backend->pose_pass(context, work,
-                                    &(rf_pose_call){&scene, call->model, &o, call->trials, call->trial_count,
-                                                    (double(*)[RF_POSE_TERMS])(totals + view * each)});
-    }
+    double(*rows)[RF_POSE_TERMS] = (double(*)[RF_POSE_TERMS])(totals + g->views * each);
+    const rf_scene scene = rf_scene_part(*call->scene, own);
+    rf_observed o = *call->observed;
+    rf_array *const flows[] = {&o.values, &o.weights, &o.mask, &o.photons, &o.dark};
+    for (int i = 0; i < RF_COUNT(flows); i++)
+        *flows[i] = rf_flow_from(*flows[i], g, own.first);
+    if (own.count)
+        context->backend->pose_pass(
+            context, work,
+            &(rf_pose_call){&scene, call->model, &o, call->trials, call->trial_count, rows, true});
+    for (int64_t view = 0; view < own.count; view++)
+        for (int64_t trial = 0; trial < call->trial_count; trial++)
+            memcpy(totals + (own.first + view) * each + trial * RF_POSE_TERMS, rows[trial * own.count + view],
+                   sizeof *rows);
     rf_team_share(context->team, totals, g->views, each * (int64_t)sizeof *totals);
     for (int64_t i = 0; i < each; i++) {
         const double sum = rf_tree_sum(totals + i, g->views, each);

@@ -336,10 +336,12 @@ static rf_status within_scope(rf_status (*command)(rf_scope *, runner *), rf_con
     rf_status status = rf_scope_enter(&scope, options, error);
     if (status == RF_OK)
         status = rf_scope_join(&scope, command == run || command == verify);
-    if (context)
+    if (status == RF_OK && !context)
+        status = RF_REFUSE(scope.error, "the context is a null pointer");
+    if (status == RF_OK) {
         r.context = *context, r.context.team = scope.team;
-    if (status == RF_OK)
-        status = open_job(&scope, context ? &r.context : NULL, job, &r);
+        status = open_job(&scope, &r.context, job, &r);
+    }
     if (status == RF_OK)
         status = command(&scope, &r);
     if (scope.team)

@@ -110,8 +110,6 @@ static rf_status choose_grid(rf_plan *plan) {
 
 rf_status rf_plan_start(rf_scope *scope, rf_context *context, const char *job, rf_plan *plan) {
     *plan = (rf_plan){.scope = scope, .context = context, .scan = {.kind = -1, .beam = -1}};
-    if (!context)
-        return RF_REFUSE(scope->error, "the context is a null pointer");
     return rf_job_read(scope, job, &plan->job);
 }
 

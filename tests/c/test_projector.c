@@ -319,6 +319,19 @@ static void bad_scenes_are_refused(void **state) {
     EXPECT_FAILURE(rf_projector_create(*state, &grid, &g, &projector, &error), RF_BAD_INPUT, "singular");
 }
 
+/* Ranks and last batches take some of the views through the same work space. */
+static void fewer_views_need_no_more_work_space(void **state) {
+    (void)state;
+    rf_scene scene = {{{64, 64, 64}}, {RF_CONE, 1, 200, 200}};
+    for (const rf_backend *cpu = rf_backend_available(0); scene.geometry.views < 40;) {
+        const int64_t forward = cpu->work_bytes(&scene, 1),
+                      back = cpu->adjoint_bytes(&scene.grid, &scene.geometry);
+        scene.geometry.views++;
+        assert_true(cpu->work_bytes(&scene, 1) >= forward &&
+                    cpu->adjoint_bytes(&scene.grid, &scene.geometry) >= back);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_grid_gives_the_closed_form),
@@ -331,6 +344,7 @@ int main(void) {
         cmocka_unit_test(the_unit_of_length_does_not_matter),
         cmocka_unit_test(layouts_and_batches_do_not_change_a_bit),
         cmocka_unit_test(more_than_2_to_the_31_voxels),
+        cmocka_unit_test(fewer_views_need_no_more_work_space),
         cmocka_unit_test(bad_scenes_are_refused)};
     return cmocka_run_group_tests(tests, open_context, close_context);
 }

@@ -54,8 +54,9 @@ def test_equal_files(folder, task, beam):
         assert {path: path.read_bytes() for path in files} == files
 
 
-def test_the_cuda_drivers_share_through_the_host(folder):
-    write(folder, "refine", "cone")
+@pytest.mark.parametrize("task", ["register", "refine"])
+def test_the_cuda_drivers_share_through_the_host(folder, task):
+    write(folder, task, "cone")
     folder.edit_job(fit={"max_iterations": 2})
     expected, folder.command = folder.run(status=1)["digest"], ROOT / "build/tests/rayfit_host_device"
     done = on(

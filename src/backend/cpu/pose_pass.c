@@ -20,14 +20,10 @@ static void lay_out(job *j, rf_arena *arena) {
 }
 
 int64_t rf_cpu_work_bytes(const rf_scene *scene, int trial_count) {
-    int64_t most = 0;
-    for (int trials = 1; trials <= trial_count; trials++) {
-        job j = {.sweep = {.scene = scene, .trial_count = trials}};
-        rf_arena arena = {0};
-        lay_out(&j, &arena);
-        most = rf_max(most, arena.used);
-    }
-    return most;
+    job j = {.sweep = {.scene = scene, .trial_count = trial_count}};
+    rf_arena arena = {0};
+    lay_out(&j, &arena);
+    return arena.used;
 }
 
 static void sum_tile(void *argument, rf_ray_tile *tile) {
@@ -82,8 +78,9 @@ void rf_cpu_pose_pass(const rf_context *context, void *work, const rf_pose_call 
         rf_sweep_deliver(&j.sweep, sum_tile, &j);
         terms *unsummed = j.by_tile;
         for (; j.first_image < j.sweep.next_image; j.first_image++, unsummed += tiles) {
-            sum_rows(unsummed, tiles, j.by_view[j.first_image % views]);
-            if (j.first_image % views == views - 1)
+            sum_rows(unsummed, tiles,
+                     call->by_view ? call->sums[j.first_image] : j.by_view[j.first_image % views]);
+            if (!call->by_view && j.first_image % views == views - 1)
                 sum_rows(j.by_view, views, call->sums[j.first_image / views]);
         }
         memmove(j.by_tile, unsummed, (size_t)j.sweep.next_tile * sizeof(terms));

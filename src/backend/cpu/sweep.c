@@ -30,21 +30,22 @@ void rf_sweep_lay_out_rays(rf_sweep *s, int sums, rf_arena *arena) {
     const int64_t all_packets = rf_size_mul(images, rf_cover_packets(&whole));
     s->image_tiles = rf_ceil_div(g->rows * g->columns, RF_TILE);
     s->most_spans = rf_min(images, MOST_SPANS);
-    /* Batches of equal size, with room to spare for a band of rows. */
-    const int64_t batches = rf_ceil_div(all_packets, rays / RF_PACKET);
-    s->most_packets =
-        rf_min(all_packets, rf_ceil_div(all_packets, batches) +
-                                packets_for_rows(8 + rf_ceil_div(RF_TILE, g->columns), g->columns));
-    s->most_tiles = s->most_packets * RF_PACKET / RF_TILE + s->most_spans;
+    /* Batches of equal size, with a band of rows to spare. Fewer views may make larger ones, so the room is
+     * for the largest that there can be. */
+    const int64_t batches = rf_ceil_div(all_packets, rays / RF_PACKET),
+                  spare = packets_for_rows(8 + rf_ceil_div(RF_TILE, g->columns), g->columns),
+                  room = rf_min(all_packets, rays / RF_PACKET + spare);
+    s->most_packets = rf_min(all_packets, rf_ceil_div(all_packets, batches) + spare);
+    s->most_tiles = room * RF_PACKET / RF_TILE + s->most_spans;
 
     s->spans = rf_arena_take(arena, s->most_spans, sizeof *s->spans);
-    const int64_t most_chunks = s->most_packets / RF_CHUNK_PACKETS + s->most_spans;
+    const int64_t most_chunks = room / RF_CHUNK_PACKETS + s->most_spans;
     s->chunks = rf_arena_take(arena, most_chunks, sizeof *s->chunks);
     s->bands = rf_arena_take(arena, most_chunks, sizeof *s->bands);
     s->order = rf_arena_take(arena, most_chunks, sizeof *s->order);
-    s->summaries = rf_arena_take(arena, s->most_packets, sizeof *s->summaries);
-    s->tracks = rf_arena_take(arena, s->most_packets, sizeof *s->tracks);
-    s->sums = rf_arena_take(arena, s->most_packets * sums, sizeof *s->sums);
+    s->summaries = rf_arena_take(arena, room, sizeof *s->summaries);
+    s->tracks = rf_arena_take(arena, room, sizeof *s->tracks);
+    s->sums = rf_arena_take(arena, room * sums, sizeof *s->sums);
 }
 
 void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {

@@ -140,9 +140,10 @@ static void pose_pass(const rf_context *context, void *work, const rf_pose_call 
     exchange_axes(device, &w, &scene->volume);
     rf_device_launch(device, RF_LAUNCH_pose_pass, trials * views * w.tiles, &a);
     double *by_view = sum_trees(device, w.by_tile, trials * views, w.tiles, RF_POSE_TERMS);
-    memset(call->sums, 0, (size_t)trials * sizeof *call->sums);
-    rf_device_copy(device, call->sums, sum_trees(device, by_view, trials, views, RF_POSE_TERMS),
-                   trials * (int64_t)sizeof *call->sums);
+    const int64_t bytes = trials * (call->by_view ? views : 1) * (int64_t)sizeof *call->sums;
+    memset(call->sums, 0, (size_t)bytes);
+    rf_device_copy(device, call->sums,
+                   call->by_view ? by_view : sum_trees(device, by_view, trials, views, RF_POSE_TERMS), bytes);
 }
 
 static int64_t adjoint_bytes(const rf_grid *grid, const rf_geometry *geometry) {
