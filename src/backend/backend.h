@@ -25,7 +25,7 @@ typedef struct rf_backend {
     rf_faults (*project)(const rf_context *context, void *work, const rf_project_call *call);
     void (*pose_pass)(const rf_context *context, void *work, const rf_pose_call *call);
 
-    int64_t (*adjoint_bytes)(const rf_grid *grid, const rf_geometry *geometry);
+    int64_t (*adjoint_bytes)(const rf_scene *scene);
     void (*adjoint)(const rf_context *context, void *work, const rf_adjoint_call *call);
 
     void (*map)(const rf_context *context, const rf_map_call *call);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/share.h"
 #include "base/store.h"
 #include "objectives/observed.h"
 #include "objectives/validate.h"
@@ -35,7 +36,37 @@ typedef struct rf_scene {
      */
     int64_t room;
     const rf_store *stored;
+    /* For a rank's part of a scene. The geometry's rows start at `first_row` of a detector with `all_rows`,
+       and the volume is just the slices of `slab`. Zeros mean all. The bits are those of the whole scene, if
+       a projection has the slices that its rays reach, and an adjoint the rows that reach its slices: see
+       projector/reach.h. */
+    int64_t first_row, all_rows;
+    rf_share slab;
+    bool never_aligned; /* because other views of the scan are not */
 } rf_scene;
+
+static inline rf_share rf_scene_slab(const rf_scene *scene) {
+    return scene->slab.count ? scene->slab : (rf_share){0, scene->grid.shape[0]};
+}
+
+static inline rf_scene rf_scene_band(rf_scene whole, rf_share rows, rf_share slices) {
+    whole.first_row = rows.first, whole.all_rows = whole.geometry.rows, whole.geometry.rows = rows.count;
+    whole.slab = slices;
+    return whole;
+}
+
+/* The shape of what is held of the volume. */
+static inline void rf_scene_shape(const rf_scene *scene, int64_t shape[3]) {
+    shape[0] = rf_scene_slab(scene).count, shape[1] = scene->grid.shape[1], shape[2] = scene->grid.shape[2];
+}
+
+static inline void rf_scene_frame(const rf_scene *scene, int64_t view, const rf_trial *trial,
+                                  rf_frame *frame) {
+    rf_frame_make(&scene->grid, &scene->geometry, view, trial, frame);
+    if (scene->all_rows)
+        frame->centre_row = 0.5 * (double)(scene->all_rows - 1) - (double)scene->first_row;
+    frame->slab[0] = (double)rf_scene_slab(scene).first, frame->slab[1] = (double)rf_scene_slab(scene).count;
+}
 
 typedef struct rf_project_call {
     const rf_scene *scene;

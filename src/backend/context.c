@@ -108,6 +108,10 @@ rf_status rf_context_set_stream(rf_context *context, void *stream, rf_error *err
     return rf_context_finish(context, RF_OK, error);
 }
 
+void rf_gpu_choose(unsigned turn) {
+    rf_device_choose(turn);
+}
+
 const char *rf_context_backend(const rf_context *context) {
     return context ? context->backend->name : "";
 }

@@ -35,7 +35,7 @@ void rf_filter_send(const rf_context *context, const rf_filter *filter) {
 }
 
 void rf_filter_apply(const rf_context *context, const rf_filter *filter, rf_filter_arguments lines) {
-    const int64_t pairs = rf_ceil_div(lines.lines, 2), batch = batch_pairs(filter, lines.lines);
+    const int64_t pairs = lines.outer * rf_ceil_div(lines.inner, 2), batch = batch_pairs(filter, 2 * pairs);
     lines.size = filter->size;
     lines.table = filter->table;
     for (lines.first_pair = 0; lines.first_pair < pairs; lines.first_pair += batch)

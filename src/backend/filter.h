@@ -12,6 +12,7 @@ typedef struct rf_filter {
 
 /* The transform has at least `length` samples; lines that are shorter are padded with zeros. */
 void rf_filter_lay_out(rf_filter *filter, int64_t length, rf_arena *host, rf_arena *arena);
+/* An odd run of inner lines counts as one more. */
 int64_t rf_filter_scratch_bytes(const rf_filter *filter, int64_t lines);
 
 /* Sends the response to the back end. */

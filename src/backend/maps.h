@@ -2,6 +2,7 @@
    count of its terms. A kernel that is listed here runs on every back end. */
 #pragma once
 
+#include "base/share.h"
 #include "numeric/fft.h"
 #include "numeric/tree.h"
 #include "numeric/vector.h"
@@ -85,7 +86,14 @@ typedef struct rf_map_call {
     int64_t shape[3];
     double *work; /* for a kernel with terms: rf_map_doubles in the back end's memory */
     double *sums; /* out, on the host: (group, term), or NULL if they are not wanted */
+    /* For a rank's part: only these sites of each group run, and their tiles' sums are given as (group, tile,
+     * term). */
+    rf_share sites;
 } rf_map_call;
+
+static inline rf_share rf_map_sites(const rf_map_call *call) {
+    return call->sites.count ? call->sites : (rf_share){0, call->shape[1] * call->shape[2]};
+}
 
 /* Room for (series, count, terms) partials, and for every level of their trees. */
 static inline int64_t rf_tree_doubles(int64_t series, int64_t count, int64_t terms) {

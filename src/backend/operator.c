@@ -1,6 +1,5 @@
 #include "backend/operator.h"
 
-#include "backend/split.h"
 #include "base/alloc.h"
 
 enum { FEWEST_SLICES = 4, BATCH_VIEWS = 64, BATCH_FLOATS = 1 << 20, THIN_DEPTH = 16 };
@@ -13,7 +12,8 @@ static bool frame_is_aligned(const rf_frame *f) {
 }
 
 static bool may_be_aligned(const rf_scene *scene) {
-    return scene->geometry.beam == RF_PARALLEL && scene->grid.shape[0] >= FEWEST_SLICES;
+    return !scene->never_aligned && scene->geometry.beam == RF_PARALLEL &&
+           scene->grid.shape[0] >= FEWEST_SLICES;
 }
 
 bool rf_scene_is_aligned(const rf_scene *scene, const rf_trial *trial) {
@@ -26,9 +26,10 @@ bool rf_scene_is_aligned(const rf_scene *scene, const rf_trial *trial) {
     return aligned;
 }
 
-static rf_aligned_view aligned_view(const rf_frame *frame, const int64_t size[3]) {
-    const rf_ray ray = rf_ray_through(frame, frame->centre_column, 0),
-                 next = rf_ray_through(frame, frame->centre_column + 1, 0);
+static rf_aligned_view aligned_view(const rf_frame *frame, const rf_scene *scene) {
+    const int64_t *n = scene->grid.shape, size[3] = {n[2], n[1], n[0]};
+    const rf_ray ray = rf_ray_through(frame, frame->centre_column, (double)-scene->first_row),
+                 next = rf_ray_through(frame, frame->centre_column + 1, (double)-scene->first_row);
     const double step = next.u0 - ray.u0, reach = 2 / vd_max(fabs(step), 1.0 / RF_MAX_SIDE);
     return (rf_aligned_view){ray.v0 + 0.5 * (double)(size[2] - 1),
                              frame->origin.at[2][2],
@@ -49,7 +50,8 @@ typedef struct aligned_work {
 } aligned_work;
 
 static aligned_work lay_out_aligned(rf_arena *arena, const rf_scene *scene, int sums) {
-    const int64_t *n = scene->grid.shape;
+    int64_t n[3];
+    rf_scene_shape(scene, n);
     const rf_geometry *g = &scene->geometry;
     const bool deep = !scene->room && 2 * rf_ceil_div(n[0], RF_MOST_DEPTH) * RF_MOST_DEPTH <=
                                           3 * rf_ceil_div(n[0], THIN_DEPTH) * THIN_DEPTH;
@@ -59,6 +61,8 @@ static aligned_work lay_out_aligned(rf_arena *arena, const rf_scene *scene, int 
                        .pitch = 16 * (rf_ceil_div(g->columns, 16) | 1),
                        .depth = deep ? RF_MOST_DEPTH : THIN_DEPTH,
                        .sums = sums,
+                       .first_row = (int32_t)scene->first_row,
+                       .first_slice = (int32_t)scene->slab.first,
                        .even_blur = scene->even_blur}};
     w.a.chunks = (int32_t)rf_ceil_div(n[0], w.a.depth);
     const int64_t depth = (int64_t)w.a.chunks * w.a.depth, view_floats = depth * w.a.pitch;
@@ -91,8 +95,8 @@ static bool next_batch(const rf_context *context, aligned_work *w, const rf_scen
     rf_frame frames[BATCH_VIEWS];
     rf_aligned_view views[BATCH_VIEWS];
     for (int64_t i = 0; i < a->view_count; i++) {
-        rf_frame_make(&scene->grid, &scene->geometry, a->first_view + i, trial, &frames[i]);
-        views[i] = aligned_view(&frames[i], a->size);
+        rf_scene_frame(scene, a->first_view + i, trial, &frames[i]);
+        views[i] = aligned_view(&frames[i], scene);
     }
     rf_backend_copy(context, (void *)a->views, views, a->view_count * (int64_t)sizeof *views);
     if (a->sums > 1)
@@ -152,25 +156,22 @@ static void adjoint_aligned(const rf_context *context, void *work, const rf_scen
     rf_aligned_arguments *a = &w.a;
     a->volume = rf_array_flow(&scene->volume, &scene->volume);
     a->images = *images;
-    /* A voxel adds its views in order, so a team splits the voxels. */
-    const rf_share own = rf_team_part(context->team, a->size[1]);
-    a->first_y = (int32_t)own.first;
+
     rf_backend_zero(context, a->stack, w.stack_bytes);
-    while (own.count && next_batch(context, &w, scene, trial)) {
+    while (next_batch(context, &w, scene, trial)) {
         rf_map_run(context, RF_MAP_rows_to_slices, a, a->view_count, (int64_t)a->chunks * a->depth,
                    a->columns);
         rf_map_run(context, a->depth == THIN_DEPTH ? RF_MAP_thin_smear : RF_MAP_smear, a, a->chunks,
-                   a->size[0] * own.count, a->depth);
+                   a->size[0] * a->size[1], a->depth);
     }
-    const int64_t line = (a->size[0] + 2L * RF_BORDER) * a->depth;
-    for (int64_t chunk = 0; chunk < a->chunks; chunk++)
-        rf_backend_share(context, a->stack + (chunk * (a->size[1] + 2L * RF_BORDER) + RF_BORDER) * line,
-                         a->size[1], line * (int64_t)sizeof(float));
+
     rf_map_run(context, RF_MAP_unstack, a, a->size[1], a->size[2], a->size[0]);
 }
 
 static int64_t sums_bytes(const rf_scene *scene) {
-    return rf_ceil_div(rf_size_product(scene->grid.shape, 3), 8) * 64;
+    return rf_ceil_div(rf_size_mul(rf_scene_slab(scene).count, scene->grid.shape[1] * scene->grid.shape[2]),
+                       8) *
+           64;
 }
 
 int64_t rf_operator_bytes(const rf_context *context, const rf_scene *scene, unsigned operations) {
@@ -186,77 +187,54 @@ int64_t rf_operator_bytes(const rf_context *context, const rf_scene *scene, unsi
         return bytes;
     if (operations & RF_FORWARD)
         bytes = rf_max(bytes, context->backend->work_bytes(scene, 1));
-    return operations & RF_ADJOINT
-               ? rf_max(bytes, sums_bytes(scene) + context->backend->adjoint_bytes(&scene->grid, g))
-               : bytes;
+    return operations & RF_ADJOINT ? rf_max(bytes, sums_bytes(scene) + context->backend->adjoint_bytes(scene))
+                                   : bytes;
 }
 
 rf_faults rf_operator_forward(const rf_context *context, void *work, const rf_project_call *call) {
-    const rf_geometry *g = &call->scene->geometry;
-    const rf_share own = rf_team_part(context->team, g->views);
-    const rf_scene scene = rf_scene_part(*call->scene, own);
-    rf_project_call part = {&scene, call->trial, rf_flow_from(call->images, g, own.first)};
-    for (int n = 0; n < 6; n++)
-        part.derivative[n] = rf_flow_from(call->derivative[n], g, own.first);
-    const rf_faults faults = !own.count ? (rf_faults){0, -1}
-                             : rf_scene_is_aligned(call->scene, &call->trial)
-                                 ? forward_aligned(context, work, &part)
-                                 : context->backend->project(context, work, &part);
-    if (!context->team)
-        return faults;
-    const int64_t pixels = g->rows * g->columns;
-    for (int n = 0; n < (rf_array_given(call->derivative) ? 7 : 1); n++) {
-        const rf_array *out = n ? &call->derivative[n - 1] : &call->images;
-        rf_backend_share(context, out->data, g->views, pixels * rf_type_bytes(out->type));
-    }
-    int64_t count = faults.count;
-    rf_team_add(context->team, &count, 1);
-    return (rf_faults){
-        count,
-        count ? rf_team_least(context->team, faults.count ? faults.first + own.first * pixels : INT64_MAX)
-              : -1};
+    return rf_scene_is_aligned(call->scene, &call->trial) ? forward_aligned(context, work, call)
+                                                          : context->backend->project(context, work, call);
 }
 
-/* A bound on the pixels' size: the largest fourth-power norm of a view. NaN if one is not finite. */
-static double bound_images(const rf_context *context, void *work, const rf_geometry *g,
-                           const rf_array *images) {
-    double most = 0, sums[BATCH_VIEWS][3];
-    for (int64_t first = 0; first < g->views; first += BATCH_VIEWS) {
-        const int64_t count = rf_min(BATCH_VIEWS, g->views - first);
-        const rf_moment_arguments a = {*images, first * g->rows * g->columns};
-        context->backend->map(
-            context, &(rf_map_call){RF_MAP_moments, &a, {count, g->rows, g->columns}, work, sums[0]});
-        for (int64_t i = 0; i < count; i++)
-            most = !isfinite(sums[i][2]) ? NAN : sums[i][2] > most ? sums[i][2] : most;
-    }
-    return sqrt(sqrt(most));
+double rf_largest_moment(const double *moments, int64_t views, double largest) {
+    for (int64_t i = 2; i < 3 * views; i += 3)
+        largest = !isfinite(moments[i]) ? NAN : moments[i] > largest ? moments[i] : largest;
+    return largest;
 }
 
-bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *scene, rf_trial trial,
-                         const rf_array *images) {
-    const double bound = bound_images(context, work, &scene->geometry, images);
-    if (isnan(bound))
-        return false;
+void rf_operator_spread(const rf_context *context, void *work, const rf_scene *scene, rf_trial trial,
+                        const rf_array *images, double moment) {
     if (rf_scene_is_aligned(scene, &trial)) {
         adjoint_aligned(context, work, scene, &trial, images);
-        return true;
+        return;
     }
     /* A step crosses at most one voxel along each axis. The scale is the power of two that keeps a sample
        within 2^30. */
     const m3 steps = m3_transpose(m3_set(scene->grid.affine, 4));
-    const double largest =
-        vd_max(bound, 1e-80) * (v3_norm(steps.row[0]) + v3_norm(steps.row[1]) + v3_norm(steps.row[2]));
-    const rf_share own = rf_team_part(context->team, scene->geometry.views);
-    const rf_scene part = rf_scene_part(*scene, own);
-    const rf_adjoint_call call = {&part, trial, rf_flow_from(*images, &scene->geometry, own.first),
-                                  vd_from_bits(vd_bits(0x1p30 / largest) >> 52 << 52), work};
-    const int64_t *n = scene->grid.shape;
+    const double largest = vd_max(sqrt(sqrt(moment)), 1e-80) *
+                           (v3_norm(steps.row[0]) + v3_norm(steps.row[1]) + v3_norm(steps.row[2]));
+    const rf_adjoint_call call = {scene, trial, *images, vd_from_bits(vd_bits(0x1p30 / largest) >> 52 << 52),
+                                  work};
+    const int64_t *n = scene->volume.shape;
     rf_backend_zero(context, work, sums_bytes(scene));
-    if (own.count)
-        context->backend->adjoint(context, (char *)work + sums_bytes(scene), &call);
-    rf_backend_add(context, work, rf_size_product(n, 3));
+    context->backend->adjoint(context, (char *)work + sums_bytes(scene), &call);
     rf_map_run(context, RF_MAP_unfix,
                &(rf_unfix_arguments){work, 1 / call.scale, rf_array_flow(&scene->volume, &scene->volume)},
                n[0], n[1], n[2]);
-    return true;
+}
+
+bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *scene, rf_trial trial,
+                         const rf_array *images) {
+    const rf_geometry *g = &scene->geometry;
+    double moment = 0, sums[3 * BATCH_VIEWS];
+    for (int64_t first = 0; first < g->views; first += BATCH_VIEWS) {
+        const int64_t count = rf_min(BATCH_VIEWS, g->views - first);
+        const rf_moment_arguments a = {*images, first * g->rows * g->columns};
+        context->backend->map(context,
+                              &(rf_map_call){RF_MAP_moments, &a, {count, g->rows, g->columns}, work, sums});
+        moment = rf_largest_moment(sums, count, moment);
+    }
+    if (!isnan(moment))
+        rf_operator_spread(context, work, scene, trial, images, moment);
+    return !isnan(moment);
 }

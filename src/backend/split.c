@@ -15,32 +15,33 @@ static void *take(const rf_context *context, int64_t bytes) {
     return memory;
 }
 
-/* With no `item_bytes`, the items are integers to be added. */
-static void exchange(const rf_context *context, void *data, int64_t items, int64_t item_bytes) {
-    const int64_t bytes = items * (item_bytes ? item_bytes : (int64_t)sizeof(int64_t));
-    void *host = context->device ? take(context, bytes) : data;
+void rf_backend_fetch(const rf_context *context, rf_piece has, rf_piece wants, int64_t item_bytes) {
+    if (context->device && !context->team && !has.pitch && has.items.count == wants.items.count) {
+        const int64_t line = has.items.count * item_bytes;
+        rf_backend_copy(context, wants.data, (char *)has.data + (wants.lines.first - has.lines.first) * line,
+                        wants.lines.count * line);
+        return;
+    }
+    if (!context->device) {
+        rf_team_fetch(context->team, has, wants, item_bytes);
+        return;
+    }
+    const int64_t given = has.lines.count && has.items.count
+                              ? ((has.lines.count - 1) * (has.pitch ? has.pitch : has.items.count) +
+                                 has.items.count) *
+                                    item_bytes
+                              : 0,
+                  taken = wants.lines.count * wants.items.count * item_bytes;
+    char *host = take(context, given + taken);
     if (!host)
         return;
-    if (host != data)
-        rf_backend_copy(context, host, data, bytes);
-    if (item_bytes)
-        rf_team_share(context->team, host, items, item_bytes);
-    else
-        rf_team_add(context->team, host, items);
-    if (host != data) {
-        rf_backend_copy(context, data, host, bytes);
-        free(host);
-    }
-}
-
-void rf_backend_share(const rf_context *context, void *data, int64_t items, int64_t item_bytes) {
-    if (context->team)
-        exchange(context, data, items, item_bytes);
-}
-
-void rf_backend_add(const rf_context *context, int64_t *values, int64_t count) {
-    if (context->team)
-        exchange(context, values, count, 0);
+    if (given)
+        rf_backend_copy(context, host, has.data, given);
+    rf_team_fetch(context->team, (rf_piece){host, has.lines, has.items, has.pitch},
+                  (rf_piece){host + given, wants.lines, wants.items}, item_bytes);
+    if (taken)
+        rf_backend_copy(context, wants.data, host + given, taken);
+    free(host);
 }
 
 void rf_pose_pass(const rf_context *context, void *work, const rf_pose_call *call) {
@@ -58,7 +59,8 @@ void rf_pose_pass(const rf_context *context, void *work, const rf_pose_call *cal
     rf_observed o = *call->observed;
     rf_array *const flows[] = {&o.values, &o.weights, &o.mask, &o.photons, &o.dark};
     for (int i = 0; i < RF_COUNT(flows); i++)
-        *flows[i] = rf_flow_from(*flows[i], g, own.first);
+        flows[i]->data =
+            rf_array_given(flows[i]) ? rf_array_at(flows[i], own.first * g->rows * g->columns) : NULL;
     if (own.count)
         context->backend->pose_pass(
             context, work,

@@ -1,21 +1,16 @@
-/* Work that a context's team splits by views. */
+/* Exchanges within a context's team, and the pose pass that it splits by views. */
 #pragma once
 
 #include "backend/backend.h"
 
-/* rf_team_share and rf_team_add, for the back end's memory. */
-void rf_backend_share(const rf_context *context, void *data, int64_t items, int64_t item_bytes);
-void rf_backend_add(const rf_context *context, int64_t *values, int64_t count);
+/* rf_team_fetch, for pieces in either memory. `wants` has no gaps, and the team has all of it. */
+void rf_backend_fetch(const rf_context *context, rf_piece has, rf_piece wants, int64_t item_bytes);
 
-/* Some of a scene's views, and a flow over all of its pixels as one over theirs. */
+/* Some of a scene's views. */
 static inline rf_scene rf_scene_part(rf_scene scene, rf_share views) {
     scene.geometry.vectors += 12 * views.first;
     scene.geometry.views = views.count;
     return scene;
-}
-static inline rf_array rf_flow_from(rf_array flow, const rf_geometry *g, int64_t view) {
-    flow.data = rf_array_given(&flow) ? rf_array_at(&flow, view * g->rows * g->columns) : NULL;
-    return flow;
 }
 
 /* The back end's pose pass. The views' totals form its last tree, so it may be split there. */

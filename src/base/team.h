@@ -1,16 +1,23 @@
 /* The ranks of one job. They run the same program on the same numbers, split its heavy loops, and exchange
-   only bytes and integer sums, so their count cannot change a bit.
+   only bytes, so their count cannot change a bit.
 
    Before each exchange they meet. A rank that has failed comes to one more meeting, to say so; the team has
    then parted, exchanges do nothing, and rf_team_status gives the reason. So nothing hangs. */
 #pragma once
 
 #include "base/error.h"
+#include "base/share.h"
 #include "rayfit/ranks.h"
 
 #include <stdbool.h>
 
-enum { RF_MAX_RANKS = 4096 };
+/* Some items of some lines of an array that ranks hold in parts. `data` is at the first of them, and lines
+   are `pitch` items apart; 0 is no gap. */
+typedef struct rf_piece {
+    void *data;
+    rf_share lines, items;
+    int64_t pitch;
+} rf_piece;
 
 typedef struct rf_team {
     rf_ranks ranks;
@@ -18,17 +25,27 @@ typedef struct rf_team {
     rf_status status;
     rf_error error;
     int64_t starts[RF_MAX_RANKS + 1], words[RF_MAX_RANKS][2];
+    rf_share extents[RF_MAX_RANKS][4];
+    rf_parcel sent[RF_MAX_RANKS], received[RF_MAX_RANKS];
 } rf_team;
 
-/* This rank's part of so many items. With no team it is all of them. */
-typedef struct rf_share {
-    int64_t first, count;
-} rf_share;
-rf_share rf_team_part(const rf_team *team, int64_t items);
+/* The functions from here to rf_team_least take NULL for a process on its own. */
+static inline rf_seat rf_team_seat(const rf_team *team) {
+    return team ? (rf_seat){team->ranks.rank, team->ranks.count} : (rf_seat){0, 1};
+}
+static inline bool rf_team_leads(const rf_team *team) {
+    return rf_team_seat(team).rank == 0;
+}
+static inline rf_share rf_team_part(const rf_team *team, int64_t items) {
+    return rf_seat_part(rf_team_seat(team), items);
+}
 
 /* Each rank has filled its part of an array on the host, and gets the others'. */
 void rf_team_share(rf_team *team, void *data, int64_t items, int64_t item_bytes);
-void rf_team_add(rf_team *team, int64_t *values, int64_t count);
+/* All get what rank 0 has. */
+void rf_team_tell(rf_team *team, void *data, int64_t bytes);
+/* Each rank gets what it wants from those that have it, itself included. No two have the same item. */
+void rf_team_fetch(rf_team *team, rf_piece has, rf_piece wants, int64_t item_bytes);
 int64_t rf_team_least(rf_team *team, int64_t value);
 
 /* The team parts unless all ranks give the same `token`. */

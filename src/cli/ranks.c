@@ -1,10 +1,12 @@
 #include "cli/ranks.h"
 
+#include "rayfit/context.h"
+
 #include <dlfcn.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
 #include <unistd.h>
 
 static const rf_transport *transport;
@@ -22,7 +24,7 @@ rf_status ranks_start(rf_ranks *ranks, rf_error *error) {
         return RF_OK;
     void *module = dlopen(RF_MPI_MODULE, RTLD_NOW | RTLD_GLOBAL);
     if ((transport = module ? dlsym(module, "rf_mpi") : NULL)) {
-        transport->start(ranks);
+        rf_gpu_choose((unsigned)transport->start(ranks));
         return RF_OK;
     }
     snprintf(error->message, sizeof error->message,
@@ -37,21 +39,24 @@ void ranks_end(void) {
 }
 
 rf_status ranks_agree(const rf_ranks *ranks, rf_status status, rf_error *error) {
-    int64_t failures = status != RF_OK;
-    if (ranks->count > 1)
-        ranks->add(ranks->user, &failures, 1);
-    for (int64_t rank = 0; failures && ranks->count > 1 && rank < ranks->count; rank++) {
-        int64_t told[1 + sizeof *error / sizeof(int64_t)] = {0};
-        if (rank == ranks->rank)
-            told[0] = status, memcpy(told + 1, error, sizeof *error);
-        ranks->add(ranks->user, told, sizeof told / sizeof *told);
-        if (told[0] != RF_OK) {
-            snprintf(error->message, sizeof error->message, "rank %lld: %.2000s", (long long)rank,
-                     (const char *)(told + 1));
-            return (rf_status)told[0];
-        }
-    }
-    return status;
+    static int64_t states[RF_MAX_RANKS], starts[RF_MAX_RANKS + 1];
+    if (ranks->count == 1 || ranks->count > RF_MAX_RANKS) /* which every rank's job refuses */
+        return status;
+    states[ranks->rank] = status;
+    for (int64_t rank = 0; rank <= ranks->count; rank++)
+        starts[rank] = rank * (int64_t)sizeof *states;
+    ranks->share(ranks->user, states, starts);
+    int64_t first = 0;
+    while (first < ranks->count && states[first] == RF_OK)
+        first++;
+    if (first == ranks->count)
+        return RF_OK;
+    rf_error told = *error;
+    for (int64_t rank = 0; rank <= ranks->count; rank++)
+        starts[rank] = rank > first ? (int64_t)sizeof told : 0;
+    ranks->share(ranks->user, &told, starts);
+    snprintf(error->message, sizeof error->message, "rank %lld: %.2000s", (long long)first, told.message);
+    return (rf_status)states[first];
 }
 
 int ranks_threads(const rf_ranks *ranks) {

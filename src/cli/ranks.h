@@ -5,11 +5,11 @@
 #include "rayfit/status.h"
 
 typedef struct rf_transport {
-    void (*start)(rf_ranks *ranks);
+    int (*start)(rf_ranks *ranks); /* returns the rank among its neighbours */
     void (*end)(void);
 } rf_transport;
 
-/* Gives one rank unless a launcher has started several. */
+/* Gives one rank unless a launcher has started several, which then take a machine's GPUs in turn. */
 rf_status ranks_start(rf_ranks *ranks, rf_error *error);
 void ranks_end(void);
 

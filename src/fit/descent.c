@@ -6,13 +6,10 @@ static const rf_unknowns NONE;
 /* out = a x + b y. Returns the dot product of that with z. */
 static double combine(const rf_descent *d, rf_unknowns out, double a, rf_unknowns x, double b, rf_unknowns y,
                       rf_unknowns z) {
-    const int64_t *n = rf_stage_scene(d->problem, d->stage)->grid.shape;
+
     const rf_combine_arguments voxels = {a, b, x.voxels, y.voxels, z.voxels, out.voxels};
     double dot = 0;
-    if (z.voxels)
-        rf_volume_sum(d->problem, RF_MAP_combine, &voxels, (const int64_t[]){n[0], 1, n[1] * n[2]}, &dot);
-    else
-        rf_map_run(d->problem->context, RF_MAP_combine, &voxels, n[0], 1, n[1] * n[2]);
+    rf_volume_map(d->problem, d->stage, RF_MAP_combine, &voxels, true, z.voxels ? &dot : NULL);
     for (int64_t i = 0; i < d->problem->motion.count; i++) {
         const double sum = a * x.parameters[i] + (y.voxels ? b * y.parameters[i] : 0);
         if (out.voxels)

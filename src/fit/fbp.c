@@ -20,6 +20,7 @@ typedef struct fbp {
     int64_t shape[3];             /* of the slab */
     int64_t margin, width, lines; /* columns added on each side, a row with them, and rows at a time */
     double arc_start, arc;        /* that the views cover */
+    rf_share read;                /* the rows that any rank needs */
     rf_filter filter;
     view *views;
     double *shares;
@@ -65,7 +66,7 @@ static void lay_out(fbp *f, rf_arena *host, rf_arena *arena) {
     f->margin = g->columns / 4 + 2 + (int64_t)(2 * vd_min(fabs(axis_offset(g->vectors)), (double)g->columns));
     f->width = g->columns + 2 * f->margin;
     memcpy(f->shape, f->call->grid.shape, sizeof f->shape);
-    f->shape[0] = f->call->slices ? f->call->slices : f->shape[0];
+    f->shape[0] = f->call->slices || f->call->first_slice ? f->call->slices : f->shape[0];
     const int64_t even = g->rows + g->rows % 2;
     f->lines = rf_min(rf_max(rf_max(BATCH_FLOATS, rf_size_product(f->shape, 3) / 16) / f->width, even),
                       g->views * even);
@@ -75,7 +76,7 @@ static void lay_out(fbp *f, rf_arena *host, rf_arena *arena) {
     f->shares = rf_arena_take(host, g->columns + f->filter.size, sizeof(double));
     f->rows = rf_arena_take(host, floats, sizeof(float));
     f->matrices = rf_arena_take(host, 12 * g->views, sizeof(float));
-    f->band = rf_arena_take(host, f->call->depth.values ? 0 : g->rows * g->columns, sizeof(float));
+    f->band = rf_arena_take(host, f->call->depth.values ? 0 : 2 * g->rows * g->columns, sizeof(float));
     f->on = (rf_backproject_arguments){.columns = (int32_t)f->width,
                                        .first_slice = (int32_t)f->call->first_slice};
     f->on.filtered = rf_arena_take(arena, floats, sizeof(float));
@@ -240,17 +241,36 @@ static void choose_band(fbp *f) {
     f->on.first_row = (int32_t)low / 2 * 2;
     f->on.rows = ((int32_t)high - f->on.first_row) / 2 * 2 + 2;
     f->on.last_row = (int32_t)rf_min(f->on.first_row + f->on.rows, g->rows) - 1;
+    rf_team *team = f->call->context->team;
+    const int64_t first = rf_team_least(team, f->shape[0] ? f->on.first_row : g->rows);
+    f->read = rf_share_between(first, -rf_team_least(team, f->shape[0] ? -f->on.last_row - 1 : 0));
+}
+
+static const float *read_band(const fbp *f, const view *w) {
+    const rf_geometry *g = &f->call->geometry;
+    rf_team *team = f->call->context->team;
+    const rf_share columns = {0, g->columns}, read = rf_team_leads(team) ? f->read : (rf_share){0};
+    float *rows = read.count ? rf_store_read(&f->call->depth, (w->number * g->rows + read.first) * g->columns,
+                                             read.count * g->columns, f->band)
+                             : NULL;
+    if (!team)
+        return rows;
+    float *own = f->band + g->rows * g->columns;
+    rf_team_fetch(
+        team, (rf_piece){rows, read, columns},
+        (rf_piece){own, {f->on.first_row, f->shape[0] ? f->on.last_row + 1 - f->on.first_row : 0}, columns},
+        sizeof *own);
+    return own;
 }
 
 /* The weighted rows of one view's band. */
-static void weigh_view(const fbp *f, const view *w, float *rows) {
+static void weigh_view(const fbp *f, const view *w, const float *depth, float *rows) {
     const rf_geometry *g = &f->call->geometry;
     const double *v = g->vectors + 12 * w->number;
     const bool cone = g->beam == RF_CONE;
     const v3 u = v3_set(v + 6), central = central_ray(v);
     const int64_t top = f->on.first_row, count = f->on.last_row + 1 - top;
-    const float *depth =
-        rf_store_read(&f->call->depth, (w->number * g->rows + top) * g->columns, count * g->columns, f->band);
+
     share_rays(f, w);
     memset(rows, 0, (size_t)(f->on.rows * f->width) * sizeof *rows);
     for (int64_t r = 0; r < count; r++) {
@@ -285,29 +305,38 @@ static rf_status run(fbp *f, rf_error *error) {
         place_view(f, &f->views[i], f->matrices + 12 * i);
     rf_backend_copy(context, (float *)matrices, f->matrices, g->views * (int64_t)sizeof(float[12]));
     choose_band(f);
-    const int64_t rows = f->on.rows, floats = rows * f->width, batch = f->lines / rows;
+    const int64_t rows = f->on.rows, floats = rows * f->width,
+                  batch = rf_team_least(context->team, f->lines / rows);
     rf_backend_zero(context, f->on.volume, rf_size_product(n, 3) * (int64_t)sizeof(float));
     for (int64_t first = 0; first < g->views; first += batch) {
         const int64_t count = rf_min(batch, g->views - first);
-        for (int64_t i = 0; i < count; i++)
-            weigh_view(f, &f->views[first + i], f->rows + i * floats);
+        for (int64_t i = 0; i < count; i++) {
+            const float *depth = read_band(f, &f->views[first + i]);
+            RF_TRY(rf_team_status(context->team, error));
+            if (n[0])
+                weigh_view(f, &f->views[first + i], depth, f->rows + i * floats);
+        }
+        if (!n[0])
+            continue;
         rf_backend_copy(context, filtered, f->rows, count * floats * (int64_t)sizeof(float));
         f->on.matrices = matrices + 12 * first;
         rf_filter_apply(context, &f->filter,
-                        (rf_filter_arguments){filtered, NULL, filtered, false, count * rows, 1, f->width, 0,
+                        (rf_filter_arguments){filtered, NULL, filtered, false, count, rows, floats, f->width,
                                               1, .length = (int32_t)f->width, .scratch = f->scratch});
         f->on.views = (int32_t)count;
         rf_map_run(context, RF_MAP_pair_rows, &f->on, count, rows, f->width);
         rf_map_run(context, RF_MAP_backproject, &f->on, n[0], n[1], n[2]);
-        const double slices = (double)f->call->first_slice + (double)(n[0] * first) / (double)g->views;
-        RF_TRY(f->call->progress
-                   ? f->call->progress(f->call->user, slices / (double)f->call->grid.shape[0], error)
-                   : RF_OK);
+        const double slices = (double)f->call->first_slice +
+                              (double)(n[0] * rf_team_seat(context->team).count * first) / (double)g->views;
+        RF_TRY(
+            f->call->progress
+                ? f->call->progress(f->call->user, vd_min(slices / (double)f->call->grid.shape[0], 1), error)
+                : RF_OK);
     }
     return RF_OK;
 }
 
-static rf_status make_slab(const rf_fbp_call *call, rf_error *error) {
+rf_status rf_fbp(const rf_fbp_call *call, rf_error *error) {
     fbp f = {call};
     rf_arena host = {0}, arena = {0};
     lay_out(&f, &host, &arena);
@@ -317,7 +346,8 @@ static rf_status make_slab(const rf_fbp_call *call, rf_error *error) {
     arena = (rf_arena){rf_backend_alloc(call->context, arena.used), 0};
     rf_array volume = rf_array_dense(call->volume, RF_F32, 3, f.shape);
     rf_staging staging = {call->context};
-    rf_stage_output(&staging, &volume);
+    if (f.shape[0])
+        rf_stage_output(&staging, &volume);
     rf_status status = host.base && arena.base && staging.status == RF_OK
                            ? RF_OK
                            : RF_OUT_OF_MEMORY(error, "the filtered views");
@@ -329,16 +359,4 @@ static rf_status make_slab(const rf_fbp_call *call, rf_error *error) {
     free(host.base);
     rf_backend_free(call->context, arena.base);
     return rf_staging_finish(&staging, status, error);
-}
-
-rf_status rf_fbp(const rf_fbp_call *call, rf_error *error) {
-    const int64_t *n = call->grid.shape, slices = call->slices ? call->slices : n[0];
-    rf_team *team = call->context->team;
-    const rf_share own = rf_team_part(team, slices);
-    rf_fbp_call part = *call;
-    part.first_slice += own.first, part.slices = own.count, part.volume += own.first * n[1] * n[2];
-    RF_TRY(own.count ? make_slab(&part, error) : RF_OK);
-    if (team)
-        rf_team_share(team, call->volume, slices, n[1] * n[2] * (int64_t)sizeof(float));
-    return rf_team_status(team, error);
 }

@@ -85,7 +85,18 @@ static rf_array take_field(rf_arena *arena, rf_type type, int64_t count) {
     return rf_array_dense(rf_arena_take(arena, count, (size_t)rf_type_bytes(type)), type, 1, &count);
 }
 
-static void lay_out_views(rf_level *level, rf_model model, rf_arena *host, rf_arena *arena) {
+/* The level starts with the finer one's observations. */
+static void take_fields(rf_level *level, rf_model model, int64_t pixels, rf_arena *arena) {
+    const bool gaussian = model.loss == RF_GAUSSIAN, dark = rf_array_given(&level->observed.dark);
+    rf_observed *binned = &level->observed;
+    *binned = (rf_observed){.values = take_field(arena, RF_F32, pixels)};
+    binned->mask = take_field(arena, RF_U8, pixels);
+    *(gaussian ? &binned->weights : &binned->photons) = take_field(arena, RF_F32, pixels);
+    if (dark && !gaussian)
+        binned->dark = take_field(arena, RF_F32, pixels);
+}
+
+static void lay_out_views(rf_level *level, const rf_pyramid *pyramid, rf_arena *host, rf_arena *arena) {
     rf_geometry *g = &level->scene.geometry;
     const rf_geometry finer = *g;
     const int down = level->pixel_factor[0], across = level->pixel_factor[1];
@@ -106,14 +117,8 @@ static void lay_out_views(rf_level *level, rf_model model, rf_arena *host, rf_ar
         v3_store(vectors + i + 6, v3_scale(across, u));
         v3_store(vectors + i + 9, v3_scale(down, v));
     }
-    const int64_t pixels = rf_geometry_pixels(g);
-    const bool gaussian = model.loss == RF_GAUSSIAN, dark = rf_array_given(&level->observed.dark);
-    rf_observed *binned = &level->observed;
-    *binned = (rf_observed){.values = take_field(arena, RF_F32, pixels)};
-    binned->mask = take_field(arena, RF_U8, pixels);
-    *(gaussian ? &binned->weights : &binned->photons) = take_field(arena, RF_F32, pixels);
-    if (dark && !gaussian)
-        binned->dark = take_field(arena, RF_F32, pixels);
+    take_fields(level, pyramid->model,
+                g->views * rf_shard_of(pyramid->seat, &level->scene).rows.count * g->columns, arena);
 }
 
 void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *host, rf_arena *arena) {
@@ -137,7 +142,7 @@ void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *h
         next.cell = vd_max(cell, full->cell);
         next.pixel = finest_pixel(&s), next.voxel = finest_voxel(&s);
         lay_out_volume(&next, full, arena);
-        lay_out_views(&next, pyramid->model, host, arena);
+        lay_out_views(&next, pyramid, host, arena);
         pyramid->levels[pyramid->count++] = next;
     }
 }
@@ -160,6 +165,25 @@ void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context) {
                                                           {pixel[0], pixel[1]},
                                                           level->observed});
     }
+}
+
+void rf_pyramid_observe(rf_pyramid *pyramid, rf_observed observed) {
+    for (rf_level *level = pyramid->levels;
+         level < pyramid->levels + pyramid->count && level->pixel_factor[0] * level->pixel_factor[1] < 2;
+         level++)
+        level->observed = observed;
+}
+
+rf_pyramid rf_pyramid_of_view(const rf_pyramid *pyramid, rf_arena *host) {
+    rf_pyramid one = *pyramid;
+    for (rf_level *level = one.levels; level < one.levels + one.count; level++) {
+        level->scene.geometry.views = 1;
+        if (level->pixel_factor[0] * level->pixel_factor[1] > 1)
+            take_fields(level, one.model, rf_geometry_pixels(&level->scene.geometry), host);
+        else if (level > one.levels)
+            level->observed = level[-1].observed;
+    }
+    return one;
 }
 
 int rf_pyramid_level(const rf_pyramid *pyramid, double length, double cells) {

@@ -2,8 +2,7 @@
    and halves just those axes that are finer than it, so voxels and pixels of any shape stay matched. */
 #pragma once
 
-#include "backend/backend.h"
-#include "base/alloc.h"
+#include "fit/shard.h"
 
 enum { RF_MOST_LEVELS = 16 };
 
@@ -18,6 +17,7 @@ typedef struct rf_level {
 
 typedef struct rf_pyramid {
     rf_model model;
+    rf_seat seat;  /* the levels' observations are the rows of its shard */
     double extent; /* across what both the volume and the detector cover */
     int count;
     rf_level levels[RF_MOST_LEVELS];
@@ -29,6 +29,12 @@ typedef struct rf_pyramid {
  */
 void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *host, rf_arena *arena);
 void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context);
+
+/* Replaces level 0's observations, also in the levels that share them. */
+void rf_pyramid_observe(rf_pyramid *pyramid, rf_observed observed);
+
+/* The same levels for one whole view, on the host. The caller sets level 0's observations. */
+rf_pyramid rf_pyramid_of_view(const rf_pyramid *pyramid, rf_arena *host);
 
 /* The coarsest level with at least this many cells across a length, or level 0. */
 int rf_pyramid_level(const rf_pyramid *pyramid, double length, double cells);

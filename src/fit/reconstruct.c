@@ -18,9 +18,15 @@ enum { SKETCH_ITERATIONS = 6, COARSE_ITERATIONS = 30, MOVING_ITERATIONS = 120, M
  * two. */
 static const int64_t VOLUMES = 16, SPARE_BYTES = 24 << 20;
 
-static rf_unknowns take_unknowns(const rf_reconstruction *fit, rf_arena *host, rf_arena *arena) {
-    const int64_t voxels = rf_size_product(fit->problem.pyramid.levels[0].scene.grid.shape, 3);
-    return (rf_unknowns){rf_arena_take(arena, voxels, sizeof(float)),
+static float *take_volume(rf_reconstruction *fit, rf_arena *arena) {
+    const rf_pyramid *pyramid = &fit->problem.pyramid;
+    const int64_t *n = pyramid->levels[0].scene.grid.shape;
+    return fit->volumes[fit->volume_count++] =
+               rf_arena_take(arena, rf_seat_part(pyramid->seat, n[0]).count * n[1] * n[2], sizeof(float));
+}
+
+static rf_unknowns take_unknowns(rf_reconstruction *fit, rf_arena *host, rf_arena *arena) {
+    return (rf_unknowns){take_volume(fit, arena),
                          rf_arena_take(host, fit->problem.motion.count, sizeof(double))};
 }
 
@@ -28,12 +34,13 @@ static void lay_out(rf_reconstruction *fit, rf_arena *host, rf_arena *arena) {
     rf_volume_problem *p = &fit->problem;
     const rf_scene *full = &p->pyramid.levels[0].scene;
     const int64_t volume = rf_size_product(full->grid.shape, 3) * (int64_t)sizeof(float);
-    const int64_t host_start = -host->used, start = -arena->used;
+    const int64_t host_start = -host->used;
     fit->host_state = fit->state = rf_arena_take(host, 1, sizeof *fit->state);
     rf_motion_lay_out(&p->motion, &full->geometry, fit->refine, 1, &(rf_arena){0});
     p->covariances =
         rf_arena_take(host, fit->refine ? rf_motion_covariance_doubles(&p->motion) : 0, sizeof(double));
-    fit->backend_state = p->scales = rf_arena_take(arena, volume, 1);
+    fit->volume_count = 0;
+    p->scales = take_volume(fit, arena);
     rf_descent *d = &fit->descent;
     /* Seven volumes or so go to the unknowns, the gradient, the scales and the operators. */
     const int64_t slots =
@@ -47,9 +54,10 @@ static void lay_out(rf_reconstruction *fit, rf_arena *host, rf_arena *arena) {
         d->changes[i] = take_unknowns(fit, host, arena);
     }
     fit->host_state_bytes = host_start + host->used;
-    fit->backend_state_bytes = start + arena->used;
+
     p->air = fit->survey.air;
-    rf_volume_problem_lay_out(p, fit->refine, rf_pixel_at_axis(&full->geometry, 0), host, arena);
+    fit->fetched_bytes =
+        rf_volume_problem_lay_out(p, fit->refine, rf_pixel_at_axis(&full->geometry, 0), host, arena);
 }
 
 rf_status rf_reconstruction_survey(rf_reconstruction *fit, const rf_geometry *geometry,
@@ -68,29 +76,46 @@ rf_status rf_reconstruction_survey(rf_reconstruction *fit, const rf_geometry *ge
                : RF_OUT_OF_MEMORY(error, "the line integrals");
 }
 
-rf_footprint rf_reconstruction_bytes(rf_reconstruction fit) {
+rf_footprint rf_reconstruction_bytes(rf_reconstruction *fit) {
     rf_arena host = {0}, arena = {0};
-    lay_out(&fit, &host, &arena);
+    rf_reconstruction copy = *fit;
+    lay_out(&copy, &host, &arena);
+    fit->fetched_bytes = copy.fetched_bytes;
     return (rf_footprint){host.used, arena.used};
 }
 
 rf_status rf_reconstruction_create(rf_reconstruction *fit, rf_error *error) {
     rf_volume_problem *p = &fit->problem;
-    const rf_footprint bytes = rf_reconstruction_bytes(*fit);
+    const rf_footprint bytes = rf_reconstruction_bytes(fit);
     fit->host_memory = rf_alloc_zero(bytes.host, 1);
     fit->memory = rf_backend_alloc(p->context, bytes.backend);
     if (!fit->host_memory || !fit->memory)
         return RF_OUT_OF_MEMORY(error, "the reconstruction");
     lay_out(fit, &(rf_arena){fit->host_memory, 0}, &(rf_arena){fit->memory, 0});
-    rf_backend_zero(p->context, fit->backend_state, fit->backend_state_bytes);
-    rf_pyramid_fill(&p->pyramid, p->context);
+    rf_backend_zero(p->context, fit->memory,
+                    ((char *)fit->volumes[1] - (char *)fit->volumes[0]) * fit->volume_count);
+
     rf_motion_start(&p->motion);
     fit->state->stage.level =
         rf_pyramid_level(&p->pyramid, p->pyramid.extent, fit->refine ? FIRST_CELLS_MOVING : FIRST_CELLS);
     return RF_OK;
 }
 
+rf_status rf_reconstruction_observe(rf_reconstruction *fit, rf_staging *staging, rf_error *error) {
+    rf_volume_problem *p = &fit->problem;
+    rf_observed observed = p->pyramid.levels[0].observed;
+    rf_stage_observed(staging, &observed, rf_stage_input);
+    RF_TRY(rf_staging_status(staging, error));
+    rf_pyramid_observe(&p->pyramid, observed);
+    if (!p->context->team)
+        rf_pyramid_fill(&p->pyramid, p->context);
+    return RF_OK;
+}
+
 void rf_reconstruction_destroy(rf_reconstruction *fit) {
+    if (fit->problem.sharing)
+        rf_sharing_release(fit->problem.sharing);
+    fit->problem.sharing = NULL;
     free(fit->host_memory);
     rf_backend_free(fit->problem.context, fit->memory);
     fit->host_memory = fit->memory = NULL;
@@ -119,22 +144,21 @@ static void enlarge(rf_reconstruction *fit) {
         a.fine_shape[i] = fine->shape[i];
         a.step[i] = fine->affine[5 * (2 - i)] / coarse->affine[5 * (2 - i)];
     }
-    rf_backend_copy(p->context, p->scratch, a.fine,
-                    rf_size_product(coarse->shape, 3) * (int64_t)sizeof(float));
-    rf_map_run(p->context, RF_MAP_enlarge, &a, fine->shape[0], fine->shape[1], fine->shape[2]);
+    const rf_share own = rf_stage_slices(p, &fit->state->stage);
+    const rf_share used =
+        rf_share_common(rf_share_between((int64_t)vd_max(rf_enlarged_from(&a, 0, own.first), 0),
+                                         (int64_t)rf_enlarged_from(&a, 0, rf_share_end(own) - 1) + 2),
+                        (rf_share){0, own.count ? coarse->shape[0] : 0});
+    a.coarse_first = used.first, a.fine_first = own.first;
+    rf_sharing_fetch(p->sharing, coarse->shape, a.fine, used, p->scratch);
+    rf_volume_map(p, &fit->state->stage, RF_MAP_enlarge, &a, false, NULL);
 }
 
-/* The mean attenuation, weighted by itself, so that air does not count. */
 static double typical_attenuation(const rf_reconstruction *fit) {
     const rf_volume_problem *p = &fit->problem;
-    const int64_t *n = rf_stage_scene(p, &fit->state->stage)->grid.shape;
-    double moments[3];
-    rf_volume_sum(p, RF_MAP_moments,
-                  &(rf_moment_arguments){rf_array_dense(fit->descent.at.voxels, RF_F32, 1,
-                                                        (const int64_t[]){rf_size_product(n, 3)})},
-                  n, moments);
-    const double rough = vd_max(fit->survey.attenuation, 1e-9) / rf_pixel_at_axis(&p->motion.nominal, 0);
-    return moments[0] > 0 ? vd_clamp(moments[1] / moments[0], 0.1 * rough, 100 * rough) : rough;
+    const double mean = rf_volume_typical(p, &fit->state->stage, fit->descent.at.voxels),
+                 rough = vd_max(fit->survey.attenuation, 1e-9) / rf_pixel_at_axis(&p->motion.nominal, 0);
+    return isnan(mean) ? rough : vd_clamp(mean, 0.1 * rough, 100 * rough);
 }
 
 static bool start_stage(rf_reconstruction *fit) {
@@ -208,9 +232,7 @@ double rf_reconstruction_conclude(rf_reconstruction *fit) {
     while (stage->level > 0)
         enlarge(fit);
     const rf_scene *scene = rf_stage_scene(p, stage);
-    const int64_t *n = scene->grid.shape;
-    rf_map_run(p->context, RF_MAP_rectify, &(rf_rectify_arguments){fit->descent.at.voxels, 0}, n[0], 1,
-               n[1] * n[2]);
+    rf_volume_map(p, stage, RF_MAP_rectify, &(rf_rectify_arguments){fit->descent.at.voxels, 0}, true, NULL);
     stage->moves = false;
     const double loss = rf_stage_value(p, stage, fit->descent.at, fit->descent.gradient).loss;
     stage->noise = vd_max(2 * loss / (double)rf_geometry_pixels(&scene->geometry), stage->noise);

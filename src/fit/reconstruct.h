@@ -14,7 +14,7 @@ typedef struct rf_reconstruction_state {
     double totals[RF_STOP_WINDOW], moves[RF_STOP_WINDOW]; /* of the last iterations, in a ring */
 } rf_reconstruction_state;
 
-/* The caller sets the first group. All of a fit's state is the two blocks of bytes after it. */
+/* The caller sets the first group. All of a fit's state is the block of bytes after it, and the volumes. */
 typedef struct rf_reconstruction {
     rf_volume_problem problem; /* as rf_volume_problem_lay_out takes it */
     rf_survey survey;
@@ -22,8 +22,11 @@ typedef struct rf_reconstruction {
     double smoothing;
     int64_t wanted_voxels;
 
-    void *host_state, *backend_state;
-    int64_t host_state_bytes, backend_state_bytes;
+    void *host_state;
+    int64_t host_state_bytes;
+    float *volumes[3 + 2 * RF_MOST_PAIRS];
+    int volume_count;
+    int64_t fetched_bytes; /* by this rank, in one evaluation */
 
     rf_reconstruction_state *state;
     rf_descent descent;
@@ -35,11 +38,14 @@ typedef struct rf_reconstruction {
 rf_status rf_reconstruction_survey(rf_reconstruction *fit, const rf_geometry *geometry,
                                    const rf_observations *observations, float **depth, rf_error *error);
 
-/* The memory that rf_reconstruction_create takes. Reads no pixel. */
-rf_footprint rf_reconstruction_bytes(rf_reconstruction fit);
+/* The memory that rf_reconstruction_create takes. Reads no pixel. Sets `fetched_bytes`. */
+rf_footprint rf_reconstruction_bytes(rf_reconstruction *fit);
 
-/* The observations are in the back end's memory. Destroy it even if this fails. */
+/* Destroy it even if this fails. */
 rf_status rf_reconstruction_create(rf_reconstruction *fit, rf_error *error);
+/* Then brings the observations to the back end, and bins them. A team's have been dealt in between:
+ * fit/deal.h. */
+rf_status rf_reconstruction_observe(rf_reconstruction *fit, rf_staging *staging, rf_error *error);
 void rf_reconstruction_destroy(rf_reconstruction *fit);
 
 /* After the state has been overwritten with one from this job. False if it cannot be one. */
@@ -56,7 +62,7 @@ double rf_reconstruction_conclude(rf_reconstruction *fit);
 
 /* reconstructed.c: what a concluded fit has found */
 
-/* Slices of the wanted volume, out of the padded one. */
+/* Slices of the wanted volume, out of the padded one. All ranks call it, and rank 0 gets them. */
 rf_status rf_reconstruction_crop(const rf_reconstruction *fit, const int64_t shape[3], int64_t first,
                                  int64_t count, float *to, rf_error *error);
 /* One of (view, RF_MOTIONS), in pixels, mm or radians. */

@@ -82,9 +82,8 @@ static rf_status iterate(call *c, rf_reconstruct_result *r, rf_error *error) {
         rf_padded_grid(&c->fbp.grid, &c->fbp.geometry, &fit->survey, fit->refine & ~RF_REFINE_AXIS),
         c->fbp.geometry};
     RF_TRY(rf_grid_check(&scene->grid, error));
-    rf_stage_observed(&c->staging, &fit->problem.pyramid.levels[0].observed, rf_stage_input);
-    RF_TRY(rf_staging_status(&c->staging, error));
     RF_TRY(rf_reconstruction_create(fit, error));
+    RF_TRY(rf_reconstruction_observe(fit, &c->staging, error));
     const rf_reconstruction_state *s = fit->state;
     while (!rf_reconstruction_finished(fit) && s->iterations < c->options->max_iterations) {
         RF_TRY(rf_reconstruction_iterate(fit, error));

@@ -1,7 +1,5 @@
-#include "base/error.h"
+#include "backend/split.h"
 #include "fit/reconstruct.h"
-
-#include <stdlib.h>
 
 /* In pixels: what the volume's own error adds. book/src/reconstruction.md has the evidence. */
 static const double VOLUME_ERROR = 0.01;
@@ -30,17 +28,20 @@ void rf_reconstruction_axis(const rf_reconstruction *fit, double axis[2], double
 rf_status rf_reconstruction_crop(const rf_reconstruction *fit, const int64_t shape[3], int64_t first,
                                  int64_t count, float *to, rf_error *error) {
     const int64_t *n = shape, *padded = fit->problem.pyramid.levels[0].scene.grid.shape;
-    const int64_t floats = (n[1] - 1) * padded[2] + n[2];
-    float *slice = rf_alloc(floats, sizeof *slice), *out = to;
-    if (!slice)
-        return RF_OUT_OF_MEMORY(error, "a slice");
-    for (int64_t z = first + (padded[0] - n[0]) / 2; count > 0; z++, count--) {
-        const int64_t corner = (z * padded[1] + (padded[1] - n[1]) / 2) * padded[2] + (padded[2] - n[2]) / 2;
-        rf_backend_copy(fit->problem.context, slice, fit->descent.at.voxels + corner,
-                        floats * (int64_t)sizeof *slice);
-        for (int64_t y = 0; y < n[1]; y++, out += n[2])
-            memcpy(out, slice + y * padded[2], (size_t)n[2] * sizeof *slice);
+    const rf_share own = rf_seat_part(fit->problem.pyramid.seat, padded[0]);
+    const bool leads = rf_team_leads(fit->problem.context->team);
+    for (int64_t i = 0, z = first + (padded[0] - n[0]) / 2; i < count; i++, z++) {
+        const bool has = z >= own.first && z < rf_share_end(own);
+        rf_backend_fetch(fit->problem.context,
+                         has ? (rf_piece){fit->descent.at.voxels + (z - own.first) * padded[1] * padded[2],
+                                          {0, padded[1]},
+                                          {0, padded[2]}}
+                             : (rf_piece){0},
+                         leads ? (rf_piece){to + i * n[1] * n[2],
+                                            {(padded[1] - n[1]) / 2, n[1]},
+                                            {(padded[2] - n[2]) / 2, n[2]}}
+                               : (rf_piece){0},
+                         sizeof *to);
     }
-    free(slice);
     return rf_context_finish(fit->problem.context, RF_OK, error);
 }

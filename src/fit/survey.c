@@ -14,7 +14,6 @@ typedef struct scan {
     int64_t views, rows, columns;
     rf_model model;
     const rf_observed *observed;
-    uint8_t *mask;
     const rf_store *depth;
     float *window;       /* room for three views */
     double *mean, *used; /* of each pixel, over the views */
@@ -53,11 +52,9 @@ static void measure_noise(const scan *s) {
     s->found->noise = s->model.loss == RF_POISSON ? 1 : vd_max(deviation * deviation, 0);
 }
 
-static void drop(const scan *s, int64_t index, float *depth, int64_t *count) {
+static void drop(float *depth, int64_t *count) {
     *count += !isnan(*depth);
     *depth = NAN;
-    if (s->mask)
-        s->mask[index] = 0;
 }
 
 /* A stray photon in the camera makes a pixel far brighter than its neighbours, across, up and down, and in
@@ -83,7 +80,7 @@ static void mask_bright_spots(const scan *s, int64_t view, const float *before, 
             const bool sharp =
                 t[column ? -1 : 1] > *t + 0.7 * dip || t[column + 1 < s->columns ? 1 : -1] > *t + 0.7 * dip;
             if (dip > least && ((sharp && !runs && !lasts && s->views > 1) || *t < lowest - 0.2 * typical))
-                drop(s, first + i, own + i, &s->found->bright);
+                drop(own + i, &s->found->bright);
         }
 }
 
@@ -181,7 +178,7 @@ static double second_pass(const scan *s, bool striped) {
         float *t = rf_store_read(s->depth, view * pixels, pixels, s->window);
         for (int64_t i = 0; striped && i < pixels; i++)
             if (s->used[i] < 0)
-                drop(s, view * pixels + i, t + i, &s->found->striped);
+                drop(t + i, &s->found->striped);
         if (striped)
             rf_store_write(s->depth, view * pixels, pixels, t);
         top = add_runs(top, t, 1, 0, s->columns);
@@ -243,7 +240,7 @@ int64_t rf_survey_bytes(const rf_geometry *g, bool stored) {
 
 bool rf_survey_scan(const rf_geometry *g, rf_model model, const rf_observed *observed, uint8_t *mask,
                     const rf_store *depth, rf_survey *survey) {
-    scan s = {g->views, g->rows, g->columns, model, observed, mask, depth, .found = survey};
+    scan s = {g->views, g->rows, g->columns, model, observed, depth, .found = survey};
     char *memory = rf_alloc_zero(rf_survey_bytes(g, !depth->values), 1);
     if (!memory)
         return false;
@@ -261,5 +258,7 @@ bool rf_survey_scan(const rf_geometry *g, rf_model model, const rf_observed *obs
     find_air(&s, most);
     weigh_object(&s, ends);
     free(memory);
+    for (int64_t i = 0; mask && i < rf_geometry_pixels(g); i++)
+        mask[i] = !isnan(depth->values[i]);
     return true;
 }

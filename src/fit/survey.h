@@ -19,8 +19,8 @@ static inline void rf_measure_depth(const rf_context *host, const int64_t shape[
                shape[1], shape[2]);
 }
 
-/* Bright spots and stripes become NaN in those line integrals, and 0 in an optional dense mask. Of
- * `observed`, only the noise model counts. False when out of memory. */
+/* Bright spots and stripes become NaN in those line integrals, and an optional dense mask becomes 0 wherever
+ * they are NaN. Of `observed`, only the noise model counts. False when out of memory. */
 bool rf_survey_scan(const rf_geometry *geometry, rf_model model, const rf_observed *observed, uint8_t *mask,
                     const rf_store *depth, rf_survey *survey);
 /* `stored`: the line integrals are not in memory. */

@@ -1,5 +1,6 @@
 /* A reconstruction, prepared: the objective over a volume and the views' motions, its gradient, and an
-   approximate inverse of its curvature. Once it is made, nothing allocates. */
+   approximate inverse of its curvature. Once it is made, a process on its own allocates nothing. Volumes and
+   images are a rank's shard of them. */
 #pragma once
 
 #include "backend/filter.h"
@@ -26,31 +27,40 @@ typedef struct rf_volume_problem {
     rf_pyramid pyramid;
     rf_motion motion;
     double air;
-    int64_t derivative_pixels; /* that the buffer holds */
+    int64_t derivative_pixels; /* of whole views, that are differentiated at a time */
     int across[2];             /* the volume's axes across the scan's */
     rf_filter ramps[2];
     /* On the host. */
     double *vectors, *sums;
-    /* In the back end's memory. `work` serves whichever operator runs. */
+    rf_sharing *sharing;
+    /* In the back end's memory. */
     float *images, *derivative, *scratch;
-    double *moved, *partials;
-    void *work;
+    double *moved;
     /* Set by the owner, whose state they are part of: each voxel's scale, and the motions' covariances. */
     float *scales;
     double *covariances;
 } rf_volume_problem;
 
-/* Takes a problem with its context, its air, and its pyramid's model and level 0. */
-void rf_volume_problem_lay_out(rf_volume_problem *problem, unsigned refine, double pixel, rf_arena *host,
-                               rf_arena *arena);
+/* Takes a problem with its context, its air, and its pyramid's model, seat and level 0. Returns
+rf_sharing's `fetched_bytes`. */
+int64_t rf_volume_problem_lay_out(rf_volume_problem *problem, unsigned refine, double pixel, rf_arena *host,
+                                  rf_arena *arena);
 
 static inline const rf_scene *rf_stage_scene(const rf_volume_problem *problem, const rf_stage *stage) {
     return &problem->pyramid.levels[stage->level].scene;
 }
 
-/* Runs a map kernel with terms, and adds the groups' sums by the tree. */
-void rf_volume_sum(const rf_volume_problem *problem, rf_map map, const void *arguments,
-                   const int64_t shape[3], double *totals);
+static inline rf_share rf_stage_slices(const rf_volume_problem *problem, const rf_stage *stage) {
+    return rf_seat_part(problem->pyramid.seat, rf_stage_scene(problem, stage)->grid.shape[0]);
+}
+
+/* Runs a map kernel on the rank's slices. With `totals`, all ranks get the sums over the whole volume. With
+   `flat`, a slice is one row. */
+void rf_volume_map(const rf_volume_problem *problem, const rf_stage *stage, rf_map map, const void *arguments,
+                   bool flat, double *totals);
+
+/* The mean of a volume, weighted by itself, so that air does not count. NaN unless its sum is above 0. */
+double rf_volume_typical(const rf_volume_problem *problem, const rf_stage *stage, float *voxels);
 
 /* Sets the stage's prior, the voxels' scales and, if the motions are free, their covariances. `noise` is the
    pixels' own, `attenuation` a typical voxel's, and `smoothing` the user's factor on the prior. */

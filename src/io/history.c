@@ -89,6 +89,7 @@ rf_status rf_history_add(rf_history *h, const void *const row[RF_COLUMNS], doubl
     const bool stop = rf_scope_progress(h->scope, progress) != RF_OK;
     if (stop || (progress < 1 && rf_scope_leads(h->scope) && rf_checkpoint_due(&h->checkpoints)))
         RF_TRY(rf_checkpoint_save(&h->checkpoints, fill_checkpoint, h, stop));
+    RF_TRY(rf_entry_serve(h->state[1].team, &h->state[1], h->scope->error));
     if (!stop)
         return RF_OK;
     return RF_FAIL(h->scope->error, RF_CANCELLED, "stopped after iteration %" PRId64 "%s", h->rows,

@@ -202,19 +202,25 @@ static rf_status screen(rf_plan *plan, int64_t first, int64_t views, const float
                      found.fractional == 1 ? "" : "s", plan->spill ? " in that view" : "");
 }
 
+rf_observations rf_images_of_views(const rf_plan *plan, int64_t first, int64_t views, float *values,
+                                   uint8_t *mask) {
+    rf_observations part = plan->observations;
+    const int64_t shape[3] = {views, part.values.shape[1], part.values.shape[2]};
+    part.values = rf_array_dense(values, RF_F32, 3, shape);
+    part.mask = rf_array_dense(mask, RF_U8, 3, shape);
+    if (part.weights.shape[0] > 1)
+        part.weights =
+            rf_array_dense((float *)part.weights.data + first * shape[1] * shape[2], RF_F32, 3, shape);
+    return part;
+}
+
 /* Screens and checks some views, which `part` then describes. */
 static rf_status take_views(rf_plan *plan, int64_t first, int64_t views, float *values, uint8_t *mask,
                             rf_observations *part) {
     RF_TRY(screen(plan, first, views, values, mask));
-    *part = plan->observations;
-    const int64_t shape[3] = {views, part->values.shape[1], part->values.shape[2]};
-    part->values = rf_array_dense(values, RF_F32, 3, shape);
-    part->mask = rf_array_dense(mask, RF_U8, 3, shape);
-    if (part->weights.shape[0] > 1)
-        part->weights =
-            rf_array_dense((float *)part->weights.data + first * shape[1] * shape[2], RF_F32, 3, shape);
+    *part = rf_images_of_views(plan, first, views, values, mask);
     /* The log domain predicts minus the line integral. */
-    for (int64_t i = 0, count = rf_size_product(shape, 3); part->domain == RF_LOG && i < count; i++)
+    for (int64_t i = 0, count = rf_array_count(&part->values); part->domain == RF_LOG && i < count; i++)
         values[i] = -values[i];
     rf_context host = rf_context_on_host(plan->context);
     const rf_status status = rf_observations_validate(&host, part, NULL, plan->scope->error);
@@ -236,6 +242,8 @@ static rf_status take_spilled_views(rf_plan *plan, uint8_t *mask) {
         RF_TRY(rf_spill_status(plan->scope, plan->spill));
         RF_TRY(take_views(plan, view, 1, values, mask, &part));
         RF_TRY(rf_observations_prepare(&part, RF_FORM_DEPTH, &model, &observed, plan->scope->error));
+        if (plan->keeps_values)
+            rf_store_write(&plan->spill->store, (shape[0] + view) * pixels, pixels, values);
         rf_measure_depth(&host, part.values.shape, model, &observed, values);
         rf_store_write(&plan->spill->store, view * pixels, pixels, values);
         RF_TRY(rf_scope_progress(plan->scope, 0));
@@ -249,7 +257,8 @@ static rf_status read_stacks(rf_plan *plan) {
     rf_sha sha = rf_sha_start(scope);
     rf_scope_clock(scope, RF_READING);
     if (plan->spills) {
-        RF_TRY(rf_spill_open(scope, plan->result, rf_stack_count(&stacks[RF_DATA]), &plan->spill));
+        RF_TRY(rf_spill_open(scope, plan->result, (1 + plan->keeps_values) * rf_stack_count(&stacks[RF_DATA]),
+                             &plan->spill));
         RF_TRY(rf_stack_stream(scope, &stacks[RF_DATA], rf_scan_stack_names[RF_DATA], &sha,
                                &plan->spill->store));
     }

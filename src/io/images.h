@@ -10,5 +10,9 @@ rf_status rf_images_plan(rf_plan *plan);
 void rf_images_plan_spill(rf_plan *plan);
 rf_status rf_images_load(rf_plan *plan);
 
+/* The loaded observations of some views, with these values and this mask. */
+rf_observations rf_images_of_views(const rf_plan *plan, int64_t first, int64_t views, float *values,
+                                   uint8_t *mask);
+
 /* Adds the counts of masked pixels to a summary, and returns their object. */
 cJSON *rf_summarise_masks(const rf_plan *plan, cJSON *summary);

@@ -103,8 +103,17 @@ static rf_status check_outputs(rf_scope *scope, const runner *r) {
     return rf_output_check(scope, r->checkpoint);
 }
 
+static rf_status agree_on_job(runner *r, bool comparable) {
+    rf_scope *scope = r->plan.scope;
+    RF_TRY(rf_job_print(&r->plan.job, &r->job));
+    if (scope->team && comparable)
+        rf_team_agree(scope->team, rf_checksum(RF_NUMERICS, r->job, strlen(r->job)));
+    return rf_team_status(scope->team, scope->error);
+}
+
 static rf_status load_job(runner *r, bool writes) {
     rf_scope *scope = r->plan.scope;
+    RF_TRY(scope->team ? agree_on_job(r, true) : RF_OK);
     /* Twice: to refuse before a long read, and because reading may follow links to more files. */
     if (writes)
         RF_TRY(check_outputs(scope, r));
@@ -112,10 +121,7 @@ static rf_status load_job(runner *r, bool writes) {
     if (writes)
         RF_TRY(check_outputs(scope, r));
     RF_TRY(plan_memory(r));
-    RF_TRY(rf_job_print(&r->plan.job, &r->job));
-    if (scope->team)
-        rf_team_agree(scope->team, rf_checksum(RF_NUMERICS, r->job, strlen(r->job)));
-    RF_TRY(rf_team_status(scope->team, scope->error));
+    RF_TRY(agree_on_job(r, !r->plan.dealt)); /* which now holds the digests of what this rank has read */
     return rf_scope_progress(scope, 0);
 }
 
@@ -181,22 +187,25 @@ static void draw_after_run(rf_scope *scope, runner *r) {
     scope->starved = false;
 }
 
-/* Once every rank has come this far, the rest is the first one's alone. */
+/* Some of a result is computed only as it is read, by all ranks. Once the first has come this far, the rest
+ is its own. */
 static rf_status disband(rf_scope *scope, runner *r) {
+    const rf_result *result = &r->outcome.result;
+    const rf_entry *shared = NULL;
+    for (int i = 0; i < result->count; i++)
+        shared = result->entries[i].team ? &result->entries[i] : shared;
+    RF_TRY(rf_entry_serve(scope->team, shared, scope->error));
     if (scope->team)
         rf_team_leave(scope->team, RF_OK, NULL);
     r->context.team = NULL;
     return rf_team_status(scope->team, scope->error);
 }
 
-/* What the other ranks do in a run or a verification. Some of a result is computed only as it is written. */
+/* What the other ranks do in a run or a verification. */
 static rf_status assist(rf_scope *scope, runner *r, bool resumes) {
-    rf_digest digest;
     RF_TRY(load_job(r, false));
-    if (r->plan.exchange_bytes) {
+    if (r->plan.exchange_bytes)
         RF_TRY(r->task->run(&r->plan, r->job, resumes ? r->checkpoint : NULL, &r->outcome));
-        RF_TRY(rf_result_walk(&r->outcome.result, NULL, NULL, &digest));
-    }
     return disband(scope, r);
 }
 
@@ -211,13 +220,13 @@ static rf_status run(rf_scope *scope, runner *r) {
     rf_digest digest;
     RF_TRY(rf_output_open(scope, r->result, &result));
     RF_TRY(rf_result_write(&r->outcome.result, result, &digest));
-    RF_TRY(disband(scope, r));
     rf_output_sync(result);
     RF_TRY(rf_output_status(scope, result));
     if (r->export) {
         RF_TRY(rf_output_open(scope, r->export, &export));
         RF_TRY(r->task->export(&r->plan, &r->outcome.result, export));
     }
+    RF_TRY(disband(scope, r));
     summarise(r, digest.hex);
     RF_TRY(rf_output_open(scope, r->record, &record));
     RF_TRY(write_record(r, record));
@@ -259,7 +268,7 @@ static rf_status check(rf_scope *scope, runner *r) {
                 rf_context_backend(plan->context), rf_context_threads(plan->context),
                 rf_bytes_label(r->peak_bytes).text, r->result);
     if (plan->ranks > 1)
-        rf_text_add(text, "  ranks         %s, each with that memory; they exchange %s\n",
+        rf_text_add(text, "  ranks         %s, each with at most that memory, and receiving %s\n",
                     rf_count_label(plan->ranks).text, rf_bytes_label(plan->exchange_bytes).text);
     if (plan->spill)
         rf_text_add(text, "  scratch file  %s in %s\n", rf_bytes_label(plan->spill->bytes).text,

@@ -172,12 +172,14 @@ rf_status rf_plan_read_volume(rf_plan *plan) {
 }
 
 rf_status rf_plan_load(rf_plan *plan) {
+    plan->loaded = true;
+    if (plan->dealt && !rf_scope_leads(plan->scope))
+        return RF_OK;
     if (has_volume(plan) && plan->spills) {
         RF_TRY(rf_voxels_spill(plan));
     } else if (has_volume(plan)) {
         RF_TRY(rf_plan_read_volume(plan));
         RF_TRY(plan->volume.path ? rf_voxels_convert(plan) : RF_OK);
     }
-    plan->loaded = true;
     return plan->scan.path ? rf_images_load(plan) : RF_OK;
 }

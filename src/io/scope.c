@@ -189,12 +189,12 @@ rf_status rf_scope_join(rf_scope *scope, bool computes) {
     if (!given || given->count == 1 || !computes)
         return RF_OK;
     if (given->rank < 0 || given->rank >= given->count || given->neighbours < 1 || !given->share ||
-        !given->add)
+        !given->trade)
         return RF_REFUSE(
             scope->error,
             "the ranks need both callbacks, a rank below their count, and at least 1 for the neighbours");
     RF_NEED(scope->team = rf_scope_alloc(scope, 1, sizeof *scope->team, "the ranks"));
-    *scope->team = (rf_team){*given};
+    scope->team->ranks = *given, scope->team->parted = false, scope->team->status = RF_OK;
     if (given->rank > 0)
         scope->options.on_note = NULL, scope->options.on_progress = NULL;
     return RF_OK;

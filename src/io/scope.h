@@ -46,7 +46,7 @@ rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report);
 rf_status rf_scope_join(rf_scope *scope, bool computes);
 /* Whether this rank is the one that writes. */
 static inline bool rf_scope_leads(const rf_scope *scope) {
-    return !scope->team || scope->team->ranks.rank == 0;
+    return rf_team_leads(scope->team);
 }
 
 /* These give NULL when they are out of memory, with the message written. */

@@ -1,85 +1,146 @@
-/* The task `project`. Its images are made as they are written or compared, a block of views at a time. */
+/* The task `project`. Its images are made as they are written or compared, a block of views at a time. Ranks
+   split a block by bands of rows where that spares them much of the volume, and otherwise by views. */
 #include "backend/objective.h"
 #include "backend/operator.h"
 #include "backend/projector.h"
+#include "backend/split.h"
 #include "base/alloc.h"
 #include "io/page/figures.h"
 #include "io/task.h"
 #include "io/volume_values.h"
-#include "rayfit/projector.h"
+#include "projector/reach.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum { LEAST_ROOM = 1 << 20 };
 
-/* Each block reads the whole volume, so a large volume gets large blocks. */
-static int64_t block_views(const rf_plan *plan) {
+typedef struct task {
+    rf_plan *plan;
+    rf_trial trial;
+    rf_scene scene;     /* all views of a rank's band, with the slices that it holds */
+    rf_context context; /* a spilled volume is projected by the CPU */
+    rf_staging staging;
+    rf_footprint bytes;
+    int64_t block; /* views */
+    float *slab;   /* of a plan that is dealt, in the back end's memory */
+} task;
+
+static void release(void *argument) {
+    task *t = argument;
+    rf_backend_free(t->plan->context, t->slab);
+    (void)rf_staging_finish(&t->staging, RF_OK, NULL);
+}
+
+static int64_t slab_voxels(const rf_scene *scene) {
+    return rf_size_mul(rf_scene_slab(scene).count, scene->grid.shape[1] * scene->grid.shape[2]);
+}
+
+/* Each block reads all that is held of the volume, so a large volume gets large blocks. */
+static int64_t block_views(const task *t) {
+    const rf_plan *plan = t->plan;
     const rf_geometry *g = &plan->views.geometry;
-    const int64_t pixels = plan->room ? plan->room / 8 : rf_max(4 << 20, rf_array_count(&plan->voxels) / 16);
+    const int64_t pixels =
+        plan->room ? plan->room / 8 : rf_max(4 << 20, slab_voxels(&t->scene) / 16 * rf_min(plan->ranks, 4));
     return rf_min(rf_max(pixels / (g->rows * g->columns), 1), g->views);
 }
 
-/* A spilled volume is projected by the CPU. */
-static rf_context projecting_context(const rf_plan *plan) {
-    rf_context context = plan->room ? rf_context_on_host(plan->context) : *plan->context;
-    context.team = plan->context->team;
-    return context;
+static rf_footprint plan_block(task *t) {
+    const rf_plan *plan = t->plan;
+    rf_scene scene = t->scene;
+    scene.geometry.views = t->block = block_views(t);
+    const int64_t all =
+        scene.geometry.views * plan->views.geometry.rows * scene.geometry.columns * (int64_t)sizeof(float);
+    scene.geometry.views =
+        plan->dealt ? scene.geometry.views : rf_ceil_div(scene.geometry.views, plan->ranks);
+    const int64_t own = rf_geometry_pixels(&scene.geometry) * (int64_t)sizeof(float),
+                  work = rf_operator_bytes(&t->context, &scene, RF_FORWARD),
+                  host = 2 * all + (plan->ranks > 1 ? own : 0);
+    return plan->room
+               ? (rf_footprint){host + work}
+               : (rf_footprint){host, work + (t->context.device ? 2 * own : 0) +
+                                          (plan->dealt ? slab_voxels(&scene) * (int64_t)sizeof(float) : 0)};
 }
 
-static rf_footprint block_bytes(const rf_plan *plan) {
-    const rf_context context = projecting_context(plan);
-    rf_scene scene = {plan->volume.grid, plan->views.geometry, .room = plan->room};
-    scene.geometry.views = block_views(plan);
-    const int64_t images = rf_geometry_pixels(&scene.geometry) * (int64_t)sizeof(float),
-                  work = rf_operator_bytes(&context, &scene, RF_FORWARD);
-    return plan->room ? (rf_footprint){2 * images + work}
-                      : (rf_footprint){images, work + (context.device ? 2 * images : 0)};
+/* A band has at least a row and a slice. */
+static rf_scene band_of(const task *t, const rf_scene *whole, rf_seat seat) {
+    rf_share rows = rf_seat_part(seat, whole->geometry.rows);
+    const rf_share slices = rf_slices_reached(&whole->grid, &whole->geometry, &t->trial, false, rows);
+    return rf_scene_band(*whole, rows, slices.count ? slices : (rf_share){0, 1});
+}
+
+static void plan_bands(task *t) {
+    rf_plan *plan = t->plan;
+    const rf_scene whole = t->scene;
+    if (plan->ranks < 2 || plan->ranks > whole.geometry.rows)
+        return;
+    for (int i = 0; i < RF_TYPICAL_SEATS; i++) {
+        const rf_scene band = band_of(t, &whole, rf_plan_typical_seat(plan, i));
+        t->scene = band.slab.count > t->scene.slab.count ? band : t->scene;
+    }
+    rf_plan dealt = *plan;
+    dealt.dealt = true;
+    (void)rf_voxels_plan_spill(&dealt);
+    task widest = {&dealt, .scene = t->scene, t->context};
+    if (4 * t->scene.slab.count > 3 * whole.grid.shape[0] || !rf_plan_fits(&dealt, plan_block(&widest))) {
+        t->scene = whole;
+        return;
+    }
+    *plan = dealt, t->bytes = plan_block(t);
+    if (plan->scope->team)
+        t->scene = band_of(t, &whole, rf_team_seat(plan->scope->team));
+}
+
+static rf_status start_task(rf_plan *plan) {
+    RF_TRY(rf_job_has(&plan->job, RF_KEY_SIMULATE) ? rf_job_fill(&plan->job, RF_KEY_SEED) : RF_OK);
+    rf_se3 placement;
+    RF_TRY(rf_placement_read(&plan->volume.grid, plan->pose, &placement, plan->scope->error));
+    task *t = plan->task_state = rf_scope_alloc(plan->scope, 1, sizeof *t, "the job's records");
+    RF_NEED(t);
+    *t = (task){plan,
+                {rf_stance_of(placement), rf_stance_of(placement)},
+                {plan->volume.grid, plan->views.geometry},
+                *plan->context,
+                {plan->context}};
+    t->scene.never_aligned = !rf_scene_is_aligned(&t->scene, &t->trial);
+    plan->exchange_bytes = rf_geometry_pixels(&plan->views.geometry) * (int64_t)sizeof(float);
+    plan_bands(t);
+    if (!plan->dealt && !rf_plan_fits(plan, t->bytes = plan_block(t)) && rf_voxels_plan_spill(plan)) {
+        t->context = rf_context_on_host(plan->context);
+        t->scene.room = plan->room = rf_max(plan->memory / 2, LEAST_ROOM);
+        while (!rf_plan_fits(plan, t->bytes = plan_block(t)) && plan->room > LEAST_ROOM)
+            t->scene.room = plan->room /= 2;
+    }
+    return rf_scope_hold(plan->scope, t, release);
 }
 
 static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
-    const bool counts = rf_job_has(&plan->job, RF_KEY_SIMULATE);
-    RF_TRY(counts ? rf_job_fill(&plan->job, RF_KEY_SEED) : RF_OK);
-    plan->exchange_bytes = (1 + counts) * rf_geometry_pixels(&plan->views.geometry) * (int64_t)sizeof(float);
-    if (!plan->loaded && !rf_plan_fits(plan, block_bytes(plan)) && rf_voxels_plan_spill(plan))
-        for (plan->room = rf_max(plan->memory / 2, LEAST_ROOM);
-             plan->room > LEAST_ROOM && !rf_plan_fits(plan, block_bytes(plan));)
-            plan->room /= 2;
-    *bytes = block_bytes(plan);
+    RF_TRY(plan->loaded ? RF_OK : start_task(plan));
+    *bytes = ((const task *)plan->task_state)->bytes;
     return RF_OK;
 }
 
-static rf_status project_in_memory(const rf_plan *plan, const rf_geometry *block, float *to) {
-    const rf_array images =
-        rf_array_dense(to, RF_F32, 3, (const int64_t[]){block->views, block->rows, block->columns});
-    rf_error *error = plan->scope->error;
-    rf_projector *projector;
-    RF_TRY(rf_projector_create(plan->context, &plan->volume.grid, block, &projector, error));
-    const rf_status status = rf_project(projector, &plan->voxels, plan->pose, &images, NULL, error);
-    rf_projector_destroy(projector);
-    return status;
-}
-
-static rf_status project_spill(const rf_plan *plan, const rf_geometry *block, float *to) {
-    const rf_context context = projecting_context(plan);
-    const rf_scene scene = {plan->volume.grid, *block, .room = plan->room, &plan->spill->store};
-    rf_error *error = plan->scope->error;
-    rf_se3 placement;
-    RF_TRY(rf_placement_read(&scene.grid, plan->pose, &placement, error));
-    void *work = rf_alloc(rf_operator_bytes(&context, &scene, RF_FORWARD), 1);
-    if (!work)
-        return RF_OUT_OF_MEMORY(error, "the projector");
-    const rf_stance stance = rf_stance_of(placement);
-    const rf_project_call call = {
-        &scene,
-        {stance, stance},
-        rf_array_dense(to, RF_F32, 1, (const int64_t[]){rf_geometry_pixels(block)})};
-    const rf_faults faults = rf_operator_forward(&context, work, &call);
-    free(work);
-    RF_TRY(rf_context_finish(&context, rf_spill_status(plan->scope, plan->spill), error));
-    return faults.count ? RF_FAIL(error, RF_BAD_RESULT,
-                                  "the line integrals are not finite: the volume holds huge values")
-                        : RF_OK;
+static rf_status project(const task *t, rf_share views, float *to) {
+    const rf_scene scene = rf_scene_part(t->scene, views);
+    const rf_geometry *g = &scene.geometry;
+    rf_error *error = t->plan->scope->error;
+    rf_project_call call = {&scene, t->trial,
+                            rf_array_dense(to, RF_F32, 1, (const int64_t[]){rf_geometry_pixels(g)})};
+    rf_staging staging = {&t->context};
+    rf_stage_output(&staging, &call.images);
+    void *work = rf_backend_alloc(&t->context, rf_operator_bytes(&t->context, &scene, RF_FORWARD));
+    const rf_faults faults =
+        work && staging.status == RF_OK ? rf_operator_forward(&t->context, work, &call) : (rf_faults){0};
+    rf_backend_free(&t->context, work);
+    RF_TRY(rf_staging_finish(&staging,
+                             work ? rf_spill_status(t->plan->scope, t->plan->spill)
+                                  : RF_OUT_OF_MEMORY(error, "the projector"),
+                             error));
+    return faults.count
+               ? RF_FAIL(error, RF_BAD_RESULT,
+                         "the line integrals of view %s are not finite: the volume holds huge values",
+                         rf_count_label(views.first + faults.first / (g->rows * g->columns)).text)
+               : RF_OK;
 }
 
 static rf_status draw_counts(const rf_plan *plan, int64_t first_pixel, int64_t pixels, void *images) {
@@ -100,30 +161,36 @@ static rf_status draw_counts(const rf_plan *plan, int64_t first_pixel, int64_t p
         rf_index_label((const int64_t[]){g->views, g->rows, g->columns}, 3, first_pixel + faults.first).text);
 }
 
-static rf_status share_counts(const rf_plan *plan, int64_t first_pixel, int64_t pixels, float *images) {
-    rf_team *team = plan->context->team;
-    const rf_share own = rf_team_part(team, pixels);
-    RF_TRY(own.count ? draw_counts(plan, first_pixel + own.first, own.count, images + own.first) : RF_OK);
-    if (team)
-        rf_team_share(team, images, pixels, sizeof *images);
-    return rf_team_status(team, plan->scope->error);
+static rf_status make_part(const task *t, bool counts, rf_piece part) {
+    const rf_geometry *g = &t->plan->views.geometry;
+    RF_TRY(project(t, part.lines, part.data));
+    const int64_t run = t->plan->dealt ? 1 : part.lines.count;
+    for (int64_t i = 0; counts && i < part.lines.count; i += run)
+        RF_TRY(draw_counts(t->plan, (part.lines.first + i) * g->rows * g->columns + part.items.first,
+                           run * part.items.count, (float *)part.data + i * part.items.count));
+    return RF_OK;
 }
 
 static rf_status make_images(const rf_entry *entry, int64_t first, int64_t count, void *to) {
-    const rf_plan *plan = entry->source;
-    rf_scope *scope = plan->scope;
-    rf_geometry block = plan->views.geometry;
-    RF_TRY(rf_scope_progress(scope, (double)first / (double)block.views));
-    block.vectors += 12 * first;
-    block.views = count;
+    const task *t = entry->source;
+    rf_scope *scope = t->plan->scope;
+    const rf_geometry *g = &t->plan->views.geometry;
+    RF_TRY(rf_scope_progress(scope, (double)first / (double)g->views));
+    const rf_share views = rf_team_part(t->plan->dealt ? NULL : entry->team, count);
+    rf_piece part = {to,
+                     {first + views.first, views.count},
+                     {t->scene.first_row * g->columns, t->scene.geometry.rows * g->columns}};
+    if (entry->team && !(part.data = rf_alloc(views.count * part.items.count, sizeof(float))))
+        return RF_OUT_OF_MEMORY(scope->error, "a rank's images");
     const rf_activity before = rf_scope_clock(scope, RF_COMPUTING);
-    rf_status status = (plan->spill ? project_spill : project_in_memory)(plan, &block, to);
-    if (status != RF_OK && first)
-        rf_error_prepend(scope->error, "counting from view %" PRId64 ", ", first);
-    if (status == RF_OK && entry->set.kind == 'u')
-        status = share_counts(plan, first * block.rows * block.columns, rf_geometry_pixels(&block), to);
+    const rf_status status = views.count ? make_part(t, entry->set.kind == 'u', part) : RF_OK;
+    if (entry->team && status == RF_OK)
+        rf_team_fetch(entry->team, part, (rf_piece){to, {first, to ? count : 0}, {0, g->rows * g->columns}},
+                      sizeof(float));
+    if (entry->team)
+        free(part.data);
     rf_scope_clock(scope, before);
-    return status;
+    return status != RF_OK ? status : rf_team_status(entry->team, scope->error);
 }
 
 static rf_status make_flat(const rf_entry *entry, int64_t first, int64_t count, void *to) {
@@ -135,24 +202,50 @@ static rf_status make_flat(const rf_entry *entry, int64_t first, int64_t count, 
     return RF_OK;
 }
 
-static void release_volume(void *staging) {
-    (void)rf_staging_finish(staging, RF_OK, NULL);
+static rf_status deal_volume(task *t) {
+    rf_plan *plan = t->plan;
+    rf_scope *scope = plan->scope;
+    const int64_t *n = plan->volume.grid.shape;
+    const rf_share slice = {0, n[1] * n[2]}, held = t->scene.slab;
+    const rf_store *store = plan->spill ? &plan->spill->store : &(rf_store){plan->voxels.data};
+    float *room = rf_scope_alloc(scope, slice.count, sizeof *room, "a slice");
+    RF_NEED(room);
+    if (!(t->slab = rf_backend_alloc(plan->context, slab_voxels(&t->scene) * (int64_t)sizeof(float))))
+        return rf_context_finish(plan->context, RF_OUT_OF_MEMORY(scope->error, "a rank's slices"),
+                                 scope->error);
+    for (int64_t z = 0; z < n[0]; z++)
+        rf_backend_fetch(
+            plan->context,
+            rf_scope_leads(scope)
+                ? (rf_piece){rf_store_read(store, z * slice.count, slice.count, room), {z, 1}, slice}
+                : (rf_piece){0},
+            z >= held.first && z < rf_share_end(held)
+                ? (rf_piece){t->slab + (z - held.first) * slice.count, {z, 1}, slice}
+                : (rf_piece){0},
+            sizeof *room);
+    t->scene.volume = rf_array_dense(t->slab, RF_F32, 3, (const int64_t[]){held.count, n[1], n[2]});
+    return rf_context_finish(plan->context, rf_spill_status(scope, plan->spill), scope->error);
 }
 
 /* The volume goes to a device once, and not once a block. */
-static rf_status stage_volume(rf_plan *plan) {
-    rf_staging *staging = rf_scope_alloc(plan->scope, 1, sizeof *staging, "the job's records");
-    RF_NEED(staging);
-    *staging = (rf_staging){plan->context};
-    RF_TRY(rf_scope_hold(plan->scope, staging, release_volume));
-    rf_stage_input(staging, &plan->voxels);
-    return rf_context_finish(plan->context, rf_staging_status(staging, plan->scope->error),
+static rf_status place_volume(task *t) {
+    const rf_plan *plan = t->plan;
+    if (plan->dealt)
+        return deal_volume(t);
+    if (plan->spill) {
+        t->scene.stored = &plan->spill->store;
+        return RF_OK;
+    }
+    t->scene.volume = plan->voxels;
+    rf_stage_input(&t->staging, &t->scene.volume);
+    return rf_context_finish(plan->context, rf_staging_status(&t->staging, plan->scope->error),
                              plan->scope->error);
 }
 
 static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint, rf_outcome *outcome) {
     (void)checkpoint;
-    RF_TRY(plan->spill ? RF_OK : stage_volume(plan));
+    task *t = plan->task_state;
+    RF_TRY(place_volume(t));
     const rf_geometry *g = &plan->views.geometry;
     const bool counts = rf_job_has(&plan->job, RF_KEY_SIMULATE);
     rf_result *result = &outcome->result;
@@ -162,7 +255,7 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     rf_result_add(result, (rf_entry){"/exchange/data", NULL,
                                      rf_set_of(counts ? 'u' : 'f', 4, 3,
                                                (const int64_t[]){g->views, g->rows, g->columns}),
-                                     .make = make_images, .source = plan, .block = block_views(plan)});
+                                     .make = make_images, .source = t, .block = t->block, plan->scope->team});
     rf_result_add_text(result, "/exchange/data", "kind",
                        rf_keys[RF_KEY_KIND].choices[counts ? RF_KIND_COUNTS : RF_KIND_LINE_INTEGRAL]);
     if (counts)

@@ -4,8 +4,10 @@
 #include "base/checksum.h"
 #include "fit/fbp.h"
 #include "fit/scan_shape.h"
+#include "io/bands.h"
 #include "io/export.h"
-#include "io/history.h"
+#include "io/fit_state.h"
+
 #include "io/images.h"
 #include "io/json.h"
 #include "io/page/figures.h"
@@ -23,15 +25,24 @@ typedef struct task {
     rf_staging staging;
     rf_history history;
     float *depth; /* on the host, while it is needed */
-    int64_t slab; /* of a plan that spills: the slices that are made at a time */
+    rf_heap band;
+    /* Of a plan that spills: the slices that a rank makes at a time, where all ranks' last ones start, and
+     * its own. */
+    int64_t slab, round;
+    float *slices;
 } task;
+
+static void release_fit(task *t) {
+    rf_reconstruction_destroy(&t->fit);
+    (void)rf_staging_finish(&t->staging, RF_OK, NULL);
+    rf_heap_free(&t->band);
+}
 
 static void release(void *argument) {
     task *t = argument;
-    rf_reconstruction_destroy(&t->fit);
-    (void)rf_staging_finish(&t->staging, RF_OK, NULL);
-    free(t->depth);
-    t->depth = NULL;
+    release_fit(t);
+    free(t->depth), free(t->slices);
+    t->depth = t->slices = NULL;
 }
 
 static rf_status start_task(rf_plan *plan) {
@@ -81,9 +92,13 @@ static rf_status survey(task *t) {
     rf_plan *plan = t->plan;
     rf_scope *scope = plan->scope;
     const rf_survey *found = &t->fit.survey;
-    RF_TRY(plan->spill ? survey_spill(t)
-                       : rf_reconstruction_survey(&t->fit, &plan->views.geometry, &plan->observations,
-                                                  &t->depth, scope->error));
+    if (rf_scope_leads(scope))
+        RF_TRY(plan->spill ? survey_spill(t)
+                           : rf_reconstruction_survey(&t->fit, &plan->views.geometry, &plan->observations,
+                                                      &t->depth, scope->error));
+    rf_team_tell(scope->team, &t->fit.survey, sizeof t->fit.survey);
+    rf_team_tell(scope->team, &plan->observations.loss, sizeof plan->observations.loss);
+    RF_TRY(rf_team_status(scope->team, scope->error));
     if (!t->fbp) {
         free(t->depth);
         t->depth = NULL;
@@ -115,108 +130,114 @@ static rf_fbp_call fbp_call(const task *t) {
                          plan->scope};
 }
 
-/* Two slabs, as `verify` holds the stored one too. */
+static int64_t slice_bytes(const rf_plan *plan) {
+    return plan->volume.grid.shape[1] * plan->volume.grid.shape[2] * (int64_t)sizeof(float);
+}
+
+static int64_t piece_slices(const rf_plan *plan) {
+    return rf_max(PIECE_BYTES / slice_bytes(plan), 1);
+}
+
+/* With two pieces, as `verify` holds the stored one too. */
 static rf_footprint slab_bytes(const task *t) {
     const rf_fbp_call call = fbp_call(t);
     rf_footprint bytes = rf_fbp_bytes(&call);
-    bytes.host =
-        rf_max(bytes.host + 2 * t->slab * call.grid.shape[1] * call.grid.shape[2] * (int64_t)sizeof(float),
-               rf_survey_bytes(&call.geometry, true));
+    bytes.host += (t->slab + 2 * rf_min(piece_slices(t->plan), t->slab)) * slice_bytes(t->plan);
     return bytes;
 }
 
 /* FBP that does not fit, or has several ranks, goes slab by slab. Thick slabs read and filter the least
  * twice. */
 static void plan_slabs(task *t) {
-    rf_plan *plan = t->plan;
-    const int64_t *n = plan->volume.grid.shape;
-    rf_images_plan_spill(plan);
-    t->slab = rf_min(rf_max(MOST_SLAB_BYTES / (n[1] * n[2] * (int64_t)sizeof(float)), 1), n[0]);
-    if (plan->ranks > 1)
-        t->slab = rf_min(t->slab, rf_ceil_div(n[0], 8 * plan->ranks) * plan->ranks);
+    const rf_plan *plan = t->plan;
+    const int64_t own = rf_ceil_div(plan->volume.grid.shape[0], plan->ranks);
+    t->slab = rf_min(rf_max(MOST_SLAB_BYTES / slice_bytes(plan), 1), own);
     while (t->slab > 1 && !rf_plan_fits(plan, slab_bytes(t)))
         t->slab = t->slab * 3 / 4;
+    t->slab = rf_ceil_div(own, rf_ceil_div(own, t->slab));
+}
+
+static rf_footprint larger(rf_footprint a, rf_footprint b) {
+    return (rf_footprint){rf_max(a.host, b.host), rf_max(a.backend, b.backend)};
+}
+
+static rf_footprint fit_bytes(task *t, rf_seat seat) {
+    rf_plan *plan = t->plan;
+    rf_pyramid *pyramid = &t->fit.problem.pyramid;
+    pyramid->seat = (rf_seat){seat.rank, seat.count, plan->views.geometry.vectors[11] < 0};
+    rf_footprint bytes = rf_reconstruction_bytes(&t->fit);
+    const int64_t band = plan->dealt ? rf_band_bytes(plan, pyramid) : 0;
+    plan->exchange_bytes = rf_max(plan->exchange_bytes, t->fit.fetched_bytes);
+    return (rf_footprint){bytes.host + band, bytes.backend + (plan->context->device ? band : 0)};
 }
 
 /* The padding depends on the images, so the second plan can be larger than the first. */
+static rf_status plan_fit(task *t, rf_footprint *bytes) {
+    rf_plan *plan = t->plan;
+    const rf_geometry *g = &plan->views.geometry;
+    rf_pyramid *pyramid = &t->fit.problem.pyramid;
+    rf_level *full = &pyramid->levels[0];
+    full->scene = (rf_scene){
+        rf_padded_grid(&plan->volume.grid, g, &t->fit.survey, t->fit.refine & ~RF_REFINE_AXIS), *g};
+    pyramid->model.loss = plan->observations.loss;
+    if (plan->dealt)
+        full->observed.dark = plan->observations.dark;
+    RF_TRY(rf_scope_blame(plan->scope, rf_grid_check(&full->scene.grid, plan->scope->error),
+                          "with the padding that the views need"));
+    for (int i = 0; plan->dealt && !plan->scope->team && i < RF_TYPICAL_SEATS; i++)
+        *bytes = larger(*bytes, fit_bytes(t, rf_plan_typical_seat(plan, i)));
+    if (!plan->dealt || plan->scope->team)
+        *bytes = fit_bytes(t, rf_team_seat(plan->scope->team));
+    return RF_OK;
+}
+
 static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     RF_TRY(plan->loaded ? survey(plan->task_state) : start_task(plan));
     task *t = plan->task_state;
     const rf_geometry *g = &plan->views.geometry;
-    rf_pyramid *pyramid = &t->fit.problem.pyramid;
-    rf_scene *scene = &pyramid->levels[0].scene;
-    *scene = (rf_scene){
-        rf_padded_grid(&plan->volume.grid, g, &t->fit.survey, t->fit.refine & ~RF_REFINE_AXIS), *g};
-    pyramid->model.loss = plan->observations.loss;
+    const int64_t depth_bytes = rf_geometry_pixels(g) * (int64_t)sizeof(float);
+    const bool fits = !t->fbp || t->fit.refine;
+    plan->dealt = plan->ranks > 1, plan->keeps_values = fits;
+    /* Without a fit, rank 0 receives the most: the volume. */
+    plan->exchange_bytes = fits ? 0 : t->fit.wanted_voxels * (int64_t)sizeof(float);
     *bytes = (rf_footprint){0};
-    if (!t->fbp || t->fit.refine) {
-        RF_TRY(rf_scope_blame(plan->scope, rf_grid_check(&scene->grid, plan->scope->error),
-                              "with the padding that the views need"));
-        *bytes = rf_reconstruction_bytes(t->fit);
-    }
+    RF_TRY(fits ? plan_fit(t, bytes) : RF_OK);
+    rf_footprint whole = *bytes;
     if (t->fbp) {
         const rf_fbp_call call = fbp_call(t);
-        const rf_footprint own = rf_fbp_bytes(&call);
-        bytes->host = rf_max(bytes->host, own.host) +
-                      (rf_geometry_pixels(g) + t->fit.wanted_voxels) * (int64_t)sizeof(float);
-        bytes->backend = rf_max(bytes->backend, own.backend);
-    } else if (plan->context->device) {
-        bytes->host += rf_geometry_pixels(g) * (int64_t)sizeof(float);
+        whole = larger(whole, rf_fbp_bytes(&call));
+        whole.host += t->fit.wanted_voxels * (int64_t)sizeof(float);
     }
-    if (t->fbp && !t->fit.refine && !plan->loaded && (plan->ranks > 1 || !rf_plan_fits(plan, *bytes)))
-        plan_slabs(t);
-    if (plan->spills)
-        *bytes = slab_bytes(t);
-    plan->exchange_bytes = plan->spills ? 4 * t->fit.wanted_voxels
-                                        : (t->fit.refine ? 28 : 4) * rf_geometry_pixels(g) +
-                                              8 * rf_size_product(scene->grid.shape, 3);
+    whole.host += t->fbp || plan->context->device ? depth_bytes : 0;
+    if (!plan->loaded && (plan->dealt || (!fits && !rf_plan_fits(plan, whole)))) {
+        rf_images_plan_spill(plan);
+        if (t->fbp)
+            plan_slabs(t);
+    }
+    *bytes = !plan->spills ? whole
+                           : larger(larger(*bytes, (rf_footprint){rf_survey_bytes(g, true)}),
+                                    t->fbp ? slab_bytes(t) : *bytes);
     return RF_OK;
 }
 
-static rf_status copy_state(const rf_entry *entry, int64_t first, int64_t count, void *to) {
-    const task *t = entry->source;
-    rf_backend_copy(t->plan->context, to, (const char *)t->fit.backend_state + first, count);
-    return rf_context_finish(t->plan->context, RF_OK, t->plan->scope->error);
-}
-
-static rf_status resume(task *t) {
-    rf_scope *scope = t->plan->scope;
-    rf_reconstruction *fit = &t->fit;
-    rf_result stored;
-    RF_TRY(rf_history_resume(&t->history, &stored));
-    if (!t->history.rows)
-        return RF_OK;
-    const rf_entry *host = rf_history_state(&stored, "/state"),
-                   *volumes = rf_history_state(&stored, "/volumes");
-    const bool fits = volumes && rf_entry_slices(host) == fit->host_state_bytes &&
-                      rf_entry_slices(volumes) == fit->backend_state_bytes;
-    char *piece = rf_scope_alloc(scope, PIECE_BYTES, 1, "the checkpoint");
-    RF_NEED(piece);
-    RF_TRY(fits ? rf_entry_fetch(host, 0, fit->host_state_bytes, fit->host_state) : RF_OK);
-    for (int64_t first = 0; fits && first < fit->backend_state_bytes; first += PIECE_BYTES) {
-        const int64_t count = rf_min(PIECE_BYTES, fit->backend_state_bytes - first);
-        RF_TRY(rf_entry_fetch(volumes, first, count, piece));
-        rf_backend_copy(t->plan->context, (char *)fit->backend_state + first, piece, count);
-    }
-    return fits && rf_reconstruction_resume(fit)
-               ? RF_OK
-               : RF_REFUSE(scope->error, "%s: its state does not come from this fit; run without --resume",
-                           stored.name);
+static rf_status start_fit(task *t) {
+    rf_plan *plan = t->plan;
+    rf_error *error = plan->scope->error;
+    rf_pyramid *pyramid = &t->fit.problem.pyramid;
+    rf_observations band;
+    RF_TRY(plan->dealt ? rf_band_take(plan, pyramid, &t->band, &band) : RF_OK);
+    RF_TRY(rf_reconstruction_create(&t->fit, error));
+    RF_TRY(plan->dealt ? rf_band_deal(plan, pyramid, &t->band, &band) : RF_OK);
+    return rf_reconstruction_observe(&t->fit, &t->staging, error);
 }
 
 static rf_status run_fit(task *t, rf_outcome *outcome) {
     rf_scope *scope = t->plan->scope;
     rf_reconstruction *fit = &t->fit;
-    rf_stage_observed(&t->staging, &fit->problem.pyramid.levels[0].observed, rf_stage_input);
-    RF_TRY(rf_staging_status(&t->staging, scope->error));
-    RF_TRY(rf_reconstruction_create(fit, scope->error));
-    t->history.state[0] =
-        (rf_entry){"/state", NULL, rf_set_of('u', 1, 1, &fit->host_state_bytes), .values = fit->host_state};
-    t->history.state[1] =
-        (rf_entry){"/volumes",         NULL,        rf_set_of('u', 1, 1, &fit->backend_state_bytes),
-                   .make = copy_state, .source = t, .block = PIECE_BYTES};
-    rf_checkpoints_expect(&t->history.checkpoints, fit->backend_state_bytes);
-    RF_TRY(resume(t));
+    RF_TRY(start_fit(t));
+    rf_checkpoints_expect(&t->history.checkpoints,
+                          fit->volume_count * fit->wanted_voxels * (int64_t)sizeof(float));
+    RF_TRY(rf_fit_state_resume(&t->history, fit));
     const rf_reconstruction_state *s = fit->state;
     while (!rf_reconstruction_finished(fit) &&
            (double)s->iterations < rf_job_number(&t->plan->job, RF_KEY_MAX_ITERATIONS)) {
@@ -224,6 +245,7 @@ static rf_status run_fit(task *t, rf_outcome *outcome) {
         const uint64_t checksum = rf_checksum(0, fit->host_state, (size_t)fit->host_state_bytes);
         const void *const row[RF_COLUMNS] = {&s->descent.value.loss, &s->stage.level,
                                              &checksum, [RF_HISTORY_OBJECTIVE] = &s->descent.value.total};
+        rf_fit_state_offer(&t->history, fit);
         RF_TRY(rf_history_add(&t->history, row, rf_reconstruction_progress(fit)));
     }
     outcome->converged = rf_reconstruction_finished(fit);
@@ -238,23 +260,45 @@ static rf_status crop(const rf_entry *entry, int64_t first, int64_t count, void 
     return rf_reconstruction_crop(&t->fit, entry->set.shape, first, count, to, t->plan->scope->error);
 }
 
-static rf_status make_slab(const rf_entry *entry, int64_t first, int64_t count, void *to) {
-    const task *t = entry->source;
+/* The slab that a rank makes in the round from `t->round` on. */
+static rf_share own_slab(const task *t) {
+    const int64_t all = t->plan->volume.grid.shape[0];
+    const rf_share own = rf_team_part(t->plan->scope->team, rf_min(t->slab * t->plan->ranks, all - t->round));
+    return (rf_share){t->round + own.first, own.count};
+}
+
+static rf_status make_round(task *t) {
     rf_scope *scope = t->plan->scope;
     const rf_activity before = rf_scope_clock(scope, RF_COMPUTING);
     rf_fbp_call call = fbp_call(t);
-    call.volume = to, call.first_slice = first, call.slices = count;
+    call.volume = t->slices, call.first_slice = own_slab(t).first, call.slices = own_slab(t).count;
     RF_TRY(rf_fbp(&call, scope->error));
     rf_scope_clock(scope, before);
     return rf_spill_status(scope, t->plan->spill);
 }
 
-static rf_status run_fbp(task *t, rf_entry *volume) {
-    if (t->plan->spill) {
-        volume->make = make_slab, volume->block = t->slab;
-        return RF_OK;
+static rf_status make_piece(const rf_entry *entry, int64_t first, int64_t count, void *to) {
+    task *t = entry->source;
+    const int64_t each = t->slab * t->plan->ranks;
+    const rf_share slice = {0, entry->set.shape[1] * entry->set.shape[2]};
+    for (int64_t round = first / each * each; round < first + count; round += each) {
+        if (round != t->round) {
+            t->round = round;
+            RF_TRY(make_round(t));
+        }
+        rf_team_fetch(entry->team, (rf_piece){t->slices, own_slab(t), slice},
+                      (rf_piece){to, {first, to ? count : 0}, slice}, sizeof(float));
     }
-    rf_reconstruction_destroy(&t->fit);
+    return rf_team_status(entry->team, t->plan->scope->error);
+}
+
+static rf_status run_fbp(task *t, rf_entry *volume) {
+    release_fit(t);
+    if (t->plan->spills) {
+        volume->make = make_piece, volume->block = rf_min(volume->block, t->slab), t->round = -1;
+        t->slices = rf_alloc(t->slab, (size_t)slice_bytes(t->plan));
+        return t->slices ? RF_OK : RF_OUT_OF_MEMORY(t->plan->scope->error, "a slab");
+    }
     rf_fbp_call call = fbp_call(t);
     RF_NEED(volume->values = call.volume =
                 rf_scope_alloc(t->plan->scope, t->fit.wanted_voxels, sizeof(float), "the volume"));
@@ -284,7 +328,8 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     rf_result_start(scope, "this run", job, outcome->stop_reason, result);
     RF_TRY(rf_refinement_store(plan, &t->fit, outcome, &text));
     rf_entry volume = {"/volume/data", NULL,        rf_set_of('f', 4, 3, n),
-                       .make = crop,   .source = t, .block = rf_max(PIECE_BYTES / (4 * n[1] * n[2]), 1)};
+                       .make = crop,   .source = t, .block = piece_slices(plan),
+                       scope->team};
     RF_TRY(t->fbp ? run_fbp(t, &volume) : RF_OK);
     rf_result_add(result, volume);
     rf_result_add_doubles(result, "/volume/data", "affine", plan->volume.grid.affine, 2,

@@ -92,7 +92,7 @@ rf_status rf_voxels_spill(rf_plan *plan) {
     float *values = rf_scope_alloc(scope, 2 * slice, sizeof *values, "a slice");
     RF_NEED(values);
     rf_scope_clock(scope, RF_READING);
-    RF_TRY(rf_spill_open(scope, plan->result, 2 * n[0] * slice, &plan->spill));
+    RF_TRY(rf_spill_open(scope, plan->result, (plan->room ? 2 : 1) * n[0] * slice, &plan->spill));
     const rf_store *store = &plan->spill->store;
     RF_TRY(rf_stack_stream(scope, &volume->voxels, "data", &sha, store));
     rf_scope_clock(scope, RF_COMPUTING);
@@ -101,9 +101,11 @@ rf_status rf_voxels_spill(rf_plan *plan) {
     range all = {0};
     for (int64_t z = 0; z < n[0]; z++) {
         RF_TRY(convert(plan, rf_store_read(store, z * slice, slice, values), z * slice, slice, &all));
-        transpose(values, n[1], n[2], values + slice);
         rf_store_write(store, z * slice, slice, values);
-        rf_store_write(store, (n[0] + z) * slice, slice, values + slice);
+        if (plan->room) {
+            transpose(values, n[1], n[2], values + slice);
+            rf_store_write(store, (n[0] + z) * slice, slice, values + slice);
+        }
         RF_TRY(rf_spill_status(scope, plan->spill));
         RF_TRY(rf_scope_progress(scope, 0));
     }

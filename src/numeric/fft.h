@@ -11,8 +11,9 @@ typedef struct rf_filter_arguments {
     const float *in, *scale; /* `scale` is optional: it multiplies what is read, and what is written */
     float *out;
     bool accumulate;
-    /* Sample i of line j is at (j / inner) outer_stride + (j % inner) inner_stride + i stride. */
-    int64_t lines, inner, outer_stride, inner_stride, stride;
+    /* Sample i of line (j, k) is at j outer_stride + k inner_stride + i stride. The rounding of a pair mixes,
+       so pairs keep to one j, and any range of j can be filtered apart. */
+    int64_t outer, inner, outer_stride, inner_stride, stride;
     int64_t first_pair;
     int32_t length, size; /* of a line, and of the transform: a power of two */
     const float *table; /* the response in bit-reversed order, then the cosine and sine of 2 pi i / size, i <
@@ -41,15 +42,19 @@ RF_KERNEL void rf_fft_stage(float *z, int32_t size, int32_t half, const float *c
 /* Moves the lines of a site into the scratch space, or back. */
 RF_KERNEL void rf_filter_move(const rf_filter_arguments *a, rf_site s, float *z, bool back) {
     int64_t start[2 * RF_F_LANES] = {0};
-    const int64_t first = 2 * (a->first_pair + s.column);
-    const int lines = (int)rf_min(2L * s.count, a->lines - first);
-    for (int j = 0; j < lines; j++)
-        start[j] = (first + j) / a->inner * a->outer_stride + (first + j) % a->inner * a->inner_stride;
+    int places[2 * RF_F_LANES] = {0}, lines = 0;
+    const int64_t pairs = (a->inner + 1) / 2;
+    for (int j = 0; j < 2 * s.count; j++) {
+        const int64_t pair = a->first_pair + s.column + j / 2, k = pair % pairs * 2 + j % 2;
+        start[lines] = pair / pairs * a->outer_stride + k * a->inner_stride;
+        places[lines] = j % 2 * RF_FFT_BLOCK + j / 2;
+        lines += k < a->inner;
+    }
     for (int64_t i = 0; i < a->length; i++, z += 2L * RF_FFT_BLOCK)
         for (int j = 0; j < lines; j++) {
             const int64_t at = start[j] + i * a->stride;
             const float scale = a->scale ? a->scale[at] : 1;
-            float *own = z + (j & 1) * (long)RF_FFT_BLOCK + (j >> 1);
+            float *own = z + places[j];
             if (back)
                 a->out[at] = a->accumulate ? a->out[at] + scale * *own : scale * *own;
             else

@@ -10,12 +10,14 @@ typedef struct rf_prior_arguments {
     float *weights, *gradient;
     int64_t shape[3];
     double per_length[3], strength, knee, stiffness;
+    int64_t
+        first_slice; /* at which the pointers are. The slices on both sides of the domain must be there too */
 } rf_prior_arguments;
 
 /* The next voxel along an axis (`side` 1) or the one before (-1), and 0 past the border. */
 RF_KERNEL vd rf_neighbour(const rf_prior_arguments *a, const float *base, rf_site s, int axis, int side,
                           md *inside) {
-    const int64_t place = (axis == 0 ? s.group : axis == 1 ? s.row : s.column) + side;
+    const int64_t place = (axis == 0 ? a->first_slice + s.group : axis == 1 ? s.row : s.column) + side;
     const int64_t index = s.index + side * (axis == 0   ? a->shape[1] * a->shape[2]
                                             : axis == 1 ? a->shape[2]
                                                         : 1);

@@ -26,8 +26,9 @@ typedef struct rf_aligned_arguments {
     float *stack, *slices;
     int64_t size[3], first_view, view_count, rows, columns, pitch; /* `size` is (x, y, z) */
     int32_t depth, chunks, sums;
-    int32_t first_y, first_chunk; /* of the voxels that are smeared, and of the stack that is summed */
-    bool even_blur;               /* see rf_scene */
+    int32_t first_chunk;            /* of the stack that is summed */
+    int32_t first_row, first_slice; /* of the whole scene; `rows` and `size` are of what is held */
+    bool even_blur;                 /* see rf_scene */
 } rf_aligned_arguments;
 
 RF_KERNEL float *rf_stack_at(const rf_aligned_arguments *a, int64_t chunk, int64_t y, int64_t x) {
@@ -134,14 +135,16 @@ RF_KERNEL double rf_slice_weight(bool even_blur, double distance, double *slope)
 RF_KERNEL void rf_map_slices_to_rows(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
     (void)width;
     const rf_aligned_view *view = &a->views[s.group];
-    const double place = view->z_first + (double)s.row * view->z_step;
+    const double place = view->z_first + (double)(a->first_row + s.row) * view->z_step;
     const int64_t index = a->first_view * a->rows * a->columns + s.index;
-    const int64_t first =
-        place > -2 && place < (double)a->size[2] + 1 ? (int64_t)(place + (a->even_blur ? 2.5 : 3)) - 3 : -3;
+    const int64_t first = (place > -2 && place < (double)(a->first_slice + a->size[2] + 1)
+                               ? (int64_t)(place + (a->even_blur ? 2.5 : 3)) - 3
+                               : -3) -
+                          a->first_slice;
     vd value[RF_SLICE_SUMS] = {vd_set(0)}, slope[RF_SLICE_SUMS] = {vd_set(0)};
     for (int64_t z = rf_max(first, 0); z < rf_min(first + 2 + a->even_blur, a->size[2]); z++) {
         double rate;
-        const double weight = rf_slice_weight(a->even_blur, place - (double)z, &rate);
+        const double weight = rf_slice_weight(a->even_blur, place - (double)(a->first_slice + z), &rate);
         RF_UNROLL
         for (int n = 0; n < RF_SLICE_SUMS; n++) {
             if (n >= a->sums)
@@ -172,15 +175,16 @@ RF_KERNEL void rf_map_slices_to_rows(const rf_aligned_arguments *a, rf_site s, i
 RF_KERNEL void rf_map_rows_to_slices(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
     (void)terms;
     const rf_aligned_view *view = &a->views[s.group];
-    const double nearest = ((double)s.row - view->z_first) / view->z_step, reach = 1.5 / fabs(view->z_step),
-                 rows = (double)a->rows;
+    const double slice = (double)(a->first_slice + s.row),
+                 nearest = (slice - view->z_first) / view->z_step - a->first_row,
+                 reach = 1.5 / fabs(view->z_step), rows = (double)a->rows;
     const double low = nearest - reach, high = nearest + reach + 1;
     vd sum = vd_set(0);
     for (int64_t row = low > 0 ? low < rows ? (int64_t)low : a->rows : 0; (double)row < high && row < a->rows;
          row++) {
         double slope;
-        const double weight =
-            rf_slice_weight(a->even_blur, view->z_first + (double)row * view->z_step - (double)s.row, &slope);
+        const double weight = rf_slice_weight(
+            a->even_blur, view->z_first + (double)(a->first_row + row) * view->z_step - slice, &slope);
         if (weight > 0)
             sum = vd_fma(vd_set(weight),
                          rf_flow_load(&a->images,
@@ -200,8 +204,8 @@ RF_KERNEL void rf_map_rows_to_slices(const rf_aligned_arguments *a, rf_site s, i
 /* Over (chunk, y and x, depth): adds the batch's views to `width` voxels of the stack. */
 RF_KERNEL void rf_map_smear(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
     (void)terms;
-    const int32_t y = a->first_y + (int32_t)s.row / (int32_t)a->size[0],
-                  x = (int32_t)s.row % (int32_t)a->size[0], columns = (int32_t)a->columns;
+    const int32_t y = (int32_t)s.row / (int32_t)a->size[0], x = (int32_t)s.row % (int32_t)a->size[0],
+                  columns = (int32_t)a->columns;
     const float k_along_x = rf_plane_coordinate(x, (int32_t)a->size[0]),
                 k_along_y = rf_plane_coordinate(y, (int32_t)a->size[1]);
     const float middle = 0.5F * (float)(columns - 1);

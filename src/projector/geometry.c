@@ -160,6 +160,8 @@ static rf_field map_field(m3 matrix, const rf_field *field) {
     return mapped;
 }
 
+const rf_trial RF_AT_REST = {{{1, 0, 0, 0, 1, 0, 0, 0, 1}}, {{1, 0, 0, 0, 1, 0, 0, 0, 1}}};
+
 void rf_frame_make(const rf_grid *grid, const rf_geometry *geometry, int64_t view, const rf_trial *trial,
                    rf_frame *frame) {
     const double *vectors = geometry->vectors + 12 * view;
@@ -167,6 +169,7 @@ void rf_frame_make(const rf_grid *grid, const rf_geometry *geometry, int64_t vie
     const bool cone = geometry->beam == RF_CONE;
     *frame = (rf_frame){.centre_column = 0.5 * (double)(geometry->columns - 1),
                         .centre_row = 0.5 * (double)(geometry->rows - 1),
+                        .slab = {0, (double)grid->shape[0]},
                         .cone = cone};
     v3_store(frame->world_origin.at[0], v3_sub(cone ? first : detector, v3_set(trial->pose.centre)));
     v3_store(frame->world_direction.at[0], cone ? v3_sub(detector, first) : first);

@@ -17,5 +17,7 @@ typedef struct rf_trial {
     rf_stance pose, anchor;
 } rf_trial;
 
+extern const rf_trial RF_AT_REST;
+
 void rf_frame_make(const rf_grid *grid, const rf_geometry *geometry, int64_t view, const rf_trial *trial,
                    rf_frame *frame);

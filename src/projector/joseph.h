@@ -36,15 +36,20 @@ RF_KERNEL void rf_ray_track(const rf_frame *frame, const rf_ray *ray, const doub
     track[RF_TRACK_CUT_OFFSET] = frame->cone ? 0.5 - ray->forward * ray->start : vd_set(2);
     track[RF_TRACK_AXIS] = vd_select(ray->along_x, vd_set(0), vd_select(ray->along_y, vd_set(1), vd_set(2)));
 
-    /* Samples reach (n + 1) / 2 from the centre; another quarter of a voxel covers FP32 rounding. */
-    const vd middle = 0.5 * (n.x - 1.0), tiny = vd_set(1e-30);
+    /* Samples reach (held + 1) / 2 from the slab's centre; another quarter of a voxel covers FP32 rounding.
+     */
+    const v3 held = rf_to_ray_axes(ray, (v3){vd_set(size[0]), vd_set(size[1]), vd_set(frame->slab[1])});
+    const vd skipped = vd_set(frame->slab[0]), zero = vd_set(0), tiny = vd_set(1e-30);
+    const md level = md_or(ray->along_x, ray->along_y);
+    const vd v0 = ray->v0 - vd_select(level, skipped + 0.5 * (held.z - n.z), zero),
+             least = vd_select(level, zero, skipped);
     const vd per_u = 1.0 / vd_copysign(vd_max(vd_abs(ray->du), tiny), ray->du);
     const vd per_v = 1.0 / vd_copysign(vd_max(vd_abs(ray->dv), tiny), ray->dv);
-    const vd reach_u = (0.5 * n.y + 0.75) * vd_abs(per_u), reach_v = (0.5 * n.z + 0.75) * vd_abs(per_v);
-    const vd low = vd_max(-ray->u0 * per_u - reach_u, -ray->v0 * per_v - reach_v);
-    const vd high = vd_min(-ray->u0 * per_u + reach_u, -ray->v0 * per_v + reach_v);
-    *first = vd_clamp(-vd_floor(-(low + middle)), vd_set(0), n.x);
-    *end = vd_clamp(vd_floor(high + middle) + 1.0, vd_set(0), n.x);
+    const vd reach_u = (0.5 * n.y + 0.75) * vd_abs(per_u), reach_v = (0.5 * held.z + 0.75) * vd_abs(per_v);
+    const vd low = vd_max(-ray->u0 * per_u - reach_u, -v0 * per_v - reach_v), middle = 0.5 * (n.x - 1.0);
+    const vd high = vd_min(-ray->u0 * per_u + reach_u, -v0 * per_v + reach_v);
+    *first = vd_clamp(-vd_floor(-(low + middle)), least, least + held.x);
+    *end = vd_clamp(vd_floor(high + middle) + 1.0, least, least + held.x);
 }
 
 /* k for a plane's number. It is a multiple of 1/2, so exact. */

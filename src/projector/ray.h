@@ -20,6 +20,7 @@ typedef struct rf_frame {
     rf_field anchor_direction;              /* in index space, at the pose that chooses the main axes */
     double to_world[9];                     /* carries a gradient from index space to world axes */
     double centre_column, centre_row;
+    double slab[2]; /* the first slice that is held, and their count */
     bool cone;
 } rf_frame;
 

@@ -10,6 +10,8 @@
 static rf_status fit_volume(rf_run *run, rf_reconstruction *fit) {
     const fenv_t mode = rf_fp_enter();
     rf_status status = rf_reconstruction_create(fit, run->error);
+    if (status == RF_OK)
+        status = rf_reconstruction_observe(fit, &run->staging, run->error);
     /* A few iterations of every stage. */
     while (status == RF_OK && !rf_reconstruction_finished(fit)) {
         status = rf_reconstruction_iterate(fit, run->error);
@@ -62,8 +64,7 @@ rf_status rf_case_reconstruct(rf_run *run) {
     }
     pyramid->levels[0].scene =
         (rf_scene){rf_padded_grid(&s.scene.grid, &s.scene.geometry, &fit.survey, true), s.scene.geometry};
-    rf_stage_observed(&run->staging, observed, rf_stage_input);
-    RF_TRY(rf_staging_status(&run->staging, run->error));
+
     RF_CALL(run, fit_volume(run, &fit));
     return run->status;
 }

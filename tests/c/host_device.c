@@ -57,6 +57,10 @@ rf_status rf_device_probe(rf_error *error) {
     return RF_OK;
 }
 
+void rf_device_choose(unsigned turn) {
+    (void)turn;
+}
+
 rf_status rf_device_open(rf_device **device, rf_error *error) {
     *device = calloc(1, sizeof **device);
     if (!*device)

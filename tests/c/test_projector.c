@@ -324,11 +324,9 @@ static void fewer_views_need_no_more_work_space(void **state) {
     (void)state;
     rf_scene scene = {{{64, 64, 64}}, {RF_CONE, 1, 200, 200}};
     for (const rf_backend *cpu = rf_backend_available(0); scene.geometry.views < 40;) {
-        const int64_t forward = cpu->work_bytes(&scene, 1),
-                      back = cpu->adjoint_bytes(&scene.grid, &scene.geometry);
+        const int64_t forward = cpu->work_bytes(&scene, 1), back = cpu->adjoint_bytes(&scene);
         scene.geometry.views++;
-        assert_true(cpu->work_bytes(&scene, 1) >= forward &&
-                    cpu->adjoint_bytes(&scene.grid, &scene.geometry) >= back);
+        assert_true(cpu->work_bytes(&scene, 1) >= forward && cpu->adjoint_bytes(&scene) >= back);
     }
 }
 

@@ -5,11 +5,12 @@ import os
 import shutil
 import subprocess
 
+import nibabel
 import numpy as np
 import pytest
 import scenes
 from command import ROOT
-from test_slabs import write_scan
+from test_slabs import tightest, write_scan
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.skipif(not shutil.which("mpirun"), reason="there is no mpirun")]
 LAUNCH = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--quiet"]
@@ -54,11 +55,77 @@ def test_equal_files(folder, task, beam):
         assert {path: path.read_bytes() for path in files} == files
 
 
-@pytest.mark.parametrize("task", ["register", "refine"])
+def assert_equal_on(folder, counts, *words):
+    """Whether or not a fit converges. Returns the last summary."""
+    alone = [folder.command, "run", "job.json", "--out", "whole.h5", "--no-report", "--quiet"]
+    status = min(subprocess.run(alone, cwd=folder.path, check=False).returncode, 1)
+    for ranks in counts:
+        done = on(folder, ranks, "run", "job.json", "--json", "--no-report", *words, status=status)
+        assert (folder / "result.h5").read_bytes() == (folder / "whole.h5").read_bytes()
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("beam", "axes", "refine", "loss"),
+    [
+        ("parallel", "xyz", [], "auto"),
+        ("parallel", "xyz", ["shift"], "gaussian"),
+        ("parallel", "xzy", ["axis"], "auto"),
+        ("cone", "xyz", ["rigid"], "auto"),
+        ("cone", "zyx", [], "gaussian"),
+        ("cone", "xyZ", ["shift"], "auto"),
+    ],
+)
+def test_fits_in_bands_and_slabs(folder, beam, axes, refine, loss):
+    """Tall enough for halos and three levels, odd in every way, and about each axis. Z is z turned over."""
+    rng, pixel = np.random.default_rng(1), 1.5 if beam == "cone" else 1
+    vectors = scenes.circle(np.arange(14) * 180 / 7 + 3, beam, pixel, 120, 180).reshape(-1, 4, 3)
+    vectors = (vectors[..., ["xyz".index(a) for a in axes.lower()]] * [1, 1, -1 if "Z" in axes else 1]).reshape(-1, 12)
+    moved = vectors.copy()
+    moved[::5, 3:6] += 9 * vectors[::5, 9:] * bool(refine)  # further than the planned halo
+    scenes.write_counts(folder, scenes.Blobs(2, 22, 9).integrals(moved, beam, 59, 53), vectors, beam, rng)
+    folder.put("views.h5", "exchange/weights", rng.choice([0, 0.5, 1, 1, 1, 2], (14 if refine else 1, 59, 53)))
+    if beam == "cone":
+        folder.put("views.h5", "exchange/data_dark", rng.poisson(5, (2, 59, 53)))
+    fit = {"refine": refine, "max_iterations": 200 if refine == ["shift"] else 40}
+    keys = {"observations": {"file": "views.h5"}, "volume": {"size": [49, 47, 51]}, "objective": {"loss": loss}}
+    folder.write_job("reconstruct", **keys, fit=fit)
+    assert_equal_on(folder, (2, 5))
+
+
+@pytest.mark.parametrize(("beam", "turn", "name"), [("parallel", 0, "h5"), ("cone", 0, "h5"), ("cone", 6, "nii")])
+def test_projections_in_bands(folder, beam, turn, name):
+    voxels = np.random.default_rng(0).random((90, 17, 21), "f4") / 50
+    folder.put("volume.h5", "volume/data", voxels, {"affine": scenes.centred(voxels.shape)})
+    nibabel.save(nibabel.Nifti1Image(voxels.T, scenes.centred(voxels.shape)), folder / "volume.nii")
+    geometry = {"beam": beam, "rows": 67, "columns": 30, "pixel": 1.3, "angles_deg": [0, 45, 100]}
+    geometry |= {"source_to_axis": 90, "source_to_detector": 110} if beam == "cone" else {}
+    keys = {"volume": {"file": f"volume.{name}", "units": "per_mm"}, "pose": {"rotation_deg": [turn, 0, 0]}}
+    folder.write_job("project", geometry=geometry, **keys, **({"simulate": {"photons": 1e4}} if turn else {}))
+    assert assert_equal_on(folder, (2, 5))["scratch_bytes"] == voxels.nbytes * (name == "h5")
+
+
+def test_slabs_in_several_rounds(folder):
+    write_scan(folder, "cone", 36)
+    assert_equal_on(folder, [3], *tightest(folder, "--ranks", "3")[:2])
+
+
+def test_more_ranks_are_planned_less_memory(folder):
+    vectors = scenes.circle(np.arange(8) * 22.5, "parallel", 1)
+    scenes.write_counts(folder, np.zeros((8, 256, 256)), vectors, "parallel", np.random.default_rng(0))
+    folder.write_job("reconstruct", observations={"file": "views.h5"})
+    one, eight = (folder.summary("check", "job.json", "--ranks", n) for n in (1, 8))
+    assert eight["peak_bytes"] < 0.2 * one["peak_bytes"]
+    assert 2 * 4 * 256**2 <= eight["exchange_bytes"] < 8 * 4 * 256**2
+
+
+@pytest.mark.parametrize("task", ["project", "register", "refine"])
 def test_the_cuda_drivers_share_through_the_host(folder, task):
     write(folder, task, "cone")
-    folder.edit_job(fit={"max_iterations": 2})
-    expected, folder.command = folder.run(status=1)["digest"], ROOT / "build/tests/rayfit_host_device"
+    status = int(task != "project")
+    if status:
+        folder.edit_job(fit={"max_iterations": 2})
+    expected, folder.command = folder.run(status=status)["digest"], ROOT / "build/tests/rayfit_host_device"
     done = on(
         folder,
         2,
@@ -67,7 +134,7 @@ def test_the_cuda_drivers_share_through_the_host(folder, task):
         "--json",
         "--backend",
         "cuda",
-        status=1,
+        status=status,
         env=os.environ | {"LD_LIBRARY_PATH": str(ROOT / "build")},
     )
     assert json.loads(done.stdout)["digest"] == expected
@@ -79,7 +146,7 @@ def test_other_commands_and_tasks_speak_once(folder):
     assert on(folder, 3, "verify", "job.json").stdout.count("equal, bit for bit") == 1
     assert on(folder, 2, "--version").stdout.count("rayfit") == 1
     planned = folder.summary("check", "job.json", "--ranks", 16)
-    assert (planned["ranks"], planned["exchange_bytes"]) == (16, 2 * 4 * 3 * 30 * 31)
+    assert (planned["ranks"], planned["exchange_bytes"]) == (16, 4 * 3 * 30 * 31)
     (folder / "result.h5").write_bytes(b"damaged")
     assert on(folder, 2, "verify", "job.json", status=1).stderr.count("MISMATCH") == 1
     folder.write_job("adjust", graph={"file": str(ROOT / "configs/square.g2o")})

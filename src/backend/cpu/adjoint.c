@@ -16,7 +16,7 @@ typedef struct job {
     /* The slab under way. Sizes and strides are the volume's, along k, u and v. */
     rf_slab slab;
     int64_t size[3], stride[3], crossing;
-    int32_t columns, rows, task_planes;
+    int32_t columns, rows, task_planes, planes; /* the last are the whole volume's */
 } job;
 
 static int64_t plane_sums(const int64_t size[3]) {
@@ -25,7 +25,8 @@ static int64_t plane_sums(const int64_t size[3]) {
 
 /* The slab may take as much memory as a volume of floats, if that is more than the cache holds. */
 static void lay_out(job *j, rf_arena *arena) {
-    const int64_t *shape = j->sweep.scene->grid.shape;
+    int64_t shape[3];
+    rf_scene_shape(j->sweep.scene, shape);
     rf_sweep_lay_out_rays(&j->sweep, 1, arena);
     const int64_t most = rf_max(SLAB_BYTES / sizeof(int64_t), rf_size_product(shape, 3) / 2);
     for (int axis = 0; axis < 3; axis++) {
@@ -37,9 +38,8 @@ static void lay_out(job *j, rf_arena *arena) {
     j->buffer = rf_arena_take(arena, j->buffer_sums, sizeof(int64_t));
 }
 
-int64_t rf_cpu_adjoint_bytes(const rf_grid *grid, const rf_geometry *geometry) {
-    const rf_scene scene = {.grid = *grid, .geometry = *geometry};
-    job j = {.sweep = {.scene = &scene, .trial_count = 1}};
+int64_t rf_cpu_adjoint_bytes(const rf_scene *scene) {
+    job j = {.sweep = {.scene = scene, .trial_count = 1}};
     rf_arena arena = {0};
     lay_out(&j, &arena);
     return arena.used;
@@ -63,7 +63,7 @@ RF_KERNEL void spread_run(const job *j, int64_t *sums, const vf *track, vf seed,
     _Alignas(64) int32_t offsets[TASK_PLANES][RF_F_LANES], shares[TASK_PLANES][4 * RF_F_LANES];
     const rf_slab *slab = &j->slab;
     const int64_t plane_pitch = slab->plane_pitch;
-    vf k = vf_set(rf_plane_coordinate(plane, (int32_t)j->size[0]));
+    vf k = vf_set(rf_plane_coordinate(plane, j->planes));
     for (int32_t n = 0; n < count; n++, k += 1.0F) {
         const vf u = rf_joseph_position(track[RF_TRACK_U0], track[RF_TRACK_DU], k, vf_set(slab->low[0]),
                                         vf_set(slab->high[0]));
@@ -116,7 +116,7 @@ static void spread_chunk(const job *j, const rf_chunk *chunk, int64_t *sums, int
  */
 static void add_to_volume(const job *j, const int64_t *sums, int32_t first_plane, int32_t planes) {
     const rf_slab *slab = &j->slab;
-    const int64_t u0 = slab->corner[0] - RF_BORDER, v0 = slab->corner[1] - RF_BORDER;
+    const int64_t u0 = slab->corner[0] - RF_BORDER, v0 = slab->corner[1] - RF_BORDER - slab->skipped[1];
     const int64_t first = rf_max(-u0, 0), count = rf_min(j->columns, j->size[1] - u0) - first,
                   step = j->stride[1];
     const int64_t pitch = slab->plane_pitch, per_plane = j->stride[0];
@@ -124,8 +124,8 @@ static void add_to_volume(const job *j, const int64_t *sums, int32_t first_plane
         const int64_t *restrict from = sums + row * slab->row_pitch + 2 * first;
         const int64_t *restrict above =
             row ? from - slab->row_pitch : sums + j->rows * (int64_t)slab->row_pitch;
-        int64_t *restrict to =
-            j->call->sums + first_plane * per_plane + (u0 + first) * step + (v0 + row) * j->stride[2];
+        int64_t *restrict to = j->call->sums + (first_plane - slab->skipped[0]) * per_plane +
+                               (u0 + first) * step + (v0 + row) * j->stride[2];
         for (int64_t n = 0; step == 1 && n < planes; n++)
             for (int64_t i = 0; i < count; i++)
                 to[n * per_plane + i] += from[n * pitch + 2 * i] + above[n * pitch + 2 * i + 1];
@@ -151,15 +151,14 @@ static void spread_planes(void *argument, int64_t task) {
 
 static void spread_along(job *j, int axis, int threads) {
     const int64_t *shape = j->sweep.scene->grid.shape;
-    rf_axis_sizes(shape, axis, j->size);
+    j->slab = rf_slab_start(j->sweep.scene, axis, j->size);
+    j->planes = (int32_t)shape[2 - axis];
     rf_axis_sizes((const int64_t[]){shape[1] * shape[2], shape[2], 1}, axis, j->stride);
     const int64_t room = j->buffer_sums / plane_sums(j->size);
     j->task_planes = (int32_t)rf_min(rf_max(room / threads, rf_min(room, 2)), TASK_PLANES);
     const int64_t planes = rf_min(room / j->task_planes, threads) * j->task_planes;
     rf_slab *slab = &j->slab;
-    for (*slab = (rf_slab){.axis = axis}; slab->end_plane < j->size[0];) {
-        slab->first_plane = slab->end_plane;
-        slab->end_plane = (int32_t)rf_min(slab->first_plane + planes, j->size[0]);
+    while (rf_slab_next(slab, j->size, planes)) {
         j->crossing = rf_sweep_plan_slab(&j->sweep, j->size, slab);
         if (j->crossing == 0)
             continue;

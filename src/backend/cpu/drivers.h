@@ -23,7 +23,7 @@ rf_faults rf_cpu_simulate(const rf_context *context, const rf_simulate_call *cal
 int64_t rf_cpu_work_bytes(const rf_scene *scene, int trial_count);
 rf_faults rf_cpu_project(const rf_context *context, void *work, const rf_project_call *call);
 void rf_cpu_pose_pass(const rf_context *context, void *work, const rf_pose_call *call);
-int64_t rf_cpu_adjoint_bytes(const rf_grid *grid, const rf_geometry *geometry);
+int64_t rf_cpu_adjoint_bytes(const rf_scene *scene);
 void rf_cpu_adjoint(const rf_context *context, void *work, const rf_adjoint_call *call);
 void rf_cpu_map(const rf_context *context, const rf_map_call *call);
 void rf_cpu_shrink(const rf_context *context, const rf_shrink_call *call);

@@ -5,12 +5,14 @@ void rf_cpu_map(const rf_context *context, const rf_map_call *call) {
     rf_task *task = NULL;
     for (int i = 0; i < RF_COUNT(families) && !task; i++)
         task = families[i][call->map];
-    rf_map_job j = {call, rf_ceil_div(call->shape[1] * call->shape[2], RF_TILE)};
+    rf_map_job j = {call, rf_ceil_div(rf_map_sites(call).count, RF_TILE)};
     j.tiles = call->shape[0] * j.group_tiles;
     j.task_tiles = rf_min(j.tiles / (16L * context->threads) + 1, 64);
     rf_pool_run(context->pool, rf_ceil_div(j.tiles, j.task_tiles), task, &j);
     const int terms = rf_map_terms(call->map);
-    for (int64_t group = 0; call->sums && group < call->shape[0]; group++)
+    if (call->sums && call->sites.count)
+        memcpy(call->sums, call->work, (size_t)(j.tiles * terms) * sizeof(double));
+    for (int64_t group = 0; call->sums && !call->sites.count && group < call->shape[0]; group++)
         for (int n = 0; n < terms; n++)
             call->sums[group * terms + n] =
                 rf_tree_sum(call->work + group * j.group_tiles * terms + n, j.group_tiles, terms);

@@ -63,7 +63,7 @@ static void pair_rows_across(const job *j, float *to, const float *row, const fl
 }
 
 static const float *volume_row(const job *j, int32_t plane, int32_t row) {
-    const int64_t v = j->slab->corner[1] + row - RF_BORDER;
+    const int64_t v = j->slab->corner[1] + row - RF_BORDER - j->slab->skipped[1];
     return v >= 0 && v < j->size[2] && j->inside ? j->volume + plane * j->stride[0] + v * j->stride[2] : NULL;
 }
 

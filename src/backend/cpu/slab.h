@@ -11,6 +11,7 @@
 typedef struct rf_slab {
     int axis; /* 0, 1, 2 for x, y, z */
     int32_t first_plane, end_plane;
+    int32_t skipped[2];    /* the planes, and the rows along v, that come before the volume's data */
     float low[2], high[2]; /* bounds on the positions along u and v that will be sampled */
 
     /* Set by rf_slab_fill. The corners at (u, v) are at plane + 2 (u - corner[0]) + row_pitch (v -
@@ -33,6 +34,22 @@ static inline int64_t rf_slab_row_floats(int64_t columns) {
 }
 static inline int64_t rf_slab_plane_floats(int64_t columns, int64_t rows) {
     return rf_slab_row_floats(columns) * (rows | 1);
+}
+
+/* Before the first slab of a scene's along an axis. Gives the sizes of what is held, along k, u and v. */
+static inline rf_slab rf_slab_start(const rf_scene *scene, int axis, int64_t size[3]) {
+    int64_t shape[3];
+    rf_scene_shape(scene, shape);
+    rf_axis_sizes(shape, axis, size);
+    const int32_t z = (int32_t)rf_scene_slab(scene).first, plane = axis == 2 ? z : 0;
+    return (rf_slab){axis, plane, plane, {plane, z - plane}};
+}
+
+/* Moves on to at most so many of the next planes; false when there are none. */
+static inline bool rf_slab_next(rf_slab *slab, const int64_t size[3], int64_t planes) {
+    slab->first_plane = slab->end_plane;
+    slab->end_plane = (int32_t)rf_min(slab->first_plane + planes, slab->skipped[0] + size[0]);
+    return slab->end_plane > slab->first_plane;
 }
 
 /* The data of `volume` start at the plane `skipped`. */

@@ -21,7 +21,9 @@ static int64_t packets_for_rows(int64_t rows, int64_t columns) {
 
 void rf_sweep_lay_out_rays(rf_sweep *s, int sums, rf_arena *arena) {
     const rf_geometry *g = &s->scene->geometry;
-    const int64_t *shape = s->scene->grid.shape, images = g->views * s->trial_count;
+    int64_t shape[3];
+    rf_scene_shape(s->scene, shape);
+    const int64_t images = g->views * s->trial_count;
     const int64_t rays =
         rf_min(rf_max(LEAST_RAYS, s->scene->room ? s->scene->room / RAY_BYTES
                                                  : rf_size_product(shape, 3) / VOXELS_PER_RAY),
@@ -49,11 +51,10 @@ void rf_sweep_lay_out_rays(rf_sweep *s, int sums, rf_arena *arena) {
 }
 
 void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
-    const int64_t *shape = s->scene->grid.shape;
     int64_t slab_floats = 0;
     for (int axis = 0; axis < 3; axis++) {
         int64_t size[3];
-        rf_axis_sizes(shape, axis, size);
+        (void)rf_slab_start(s->scene, axis, size);
         const int64_t plane = rf_slab_plane_floats(size[1] + 2L * RF_BORDER, size[2] + 2L * RF_BORDER);
         s->slab_planes[axis] = planes_per_slab(size, plane);
         slab_floats = rf_max(slab_floats, s->slab_planes[axis] * plane);
@@ -114,8 +115,7 @@ static void plan_batch(rf_sweep *s) {
                           .tiles = tiles,
                           .first_packet = packets,
                           .tiles_before = s->tile_count};
-        rf_frame_make(&s->scene->grid, g, span->image % g->views, &s->trials[span->image / g->views],
-                      &span->frame);
+        rf_scene_frame(s->scene, span->image % g->views, &s->trials[span->image / g->views], &span->frame);
         add_chunks(s, span);
         packets += rf_cover_packets(&span->cover);
         s->tile_count += tiles;
@@ -134,10 +134,10 @@ static void start_chunk(void *argument, int64_t index) {
 
 /* Bounds on the positions, along u (n = 0) or v, that some rays take between two planes. Rounding is
    monotonic, so bounds worked out in the rays' own arithmetic hold exactly. */
-static void bound_positions(const rf_reach *reach, int n, const float k[2], float last, float *low,
-                            float *high) {
+static void bound_positions(const rf_reach *reach, int n, const float k[2], float first, float last,
+                            float *low, float *high) {
     *low = last;
-    *high = 0;
+    *high = first;
     for (int corner = 0; corner < 4; corner++) {
         const float slope = corner & 1 ? reach->high[RF_TRACK_DU + n] : reach->low[RF_TRACK_DU + n];
         const float least = fmaf(k[corner / 2], slope, reach->low[n]),
@@ -145,7 +145,7 @@ static void bound_positions(const rf_reach *reach, int n, const float k[2], floa
         *low = least < *low ? least : *low;
         *high = most > *high ? most : *high;
     }
-    *low = *low < 0 ? 0 : *low;
+    *low = *low < first ? first : *low;
     *high = *high > last ? last : *high;
 }
 
@@ -153,14 +153,16 @@ static void bound_positions(const rf_reach *reach, int n, const float k[2], floa
    views then share voxels while these are in the cache, and on the core that wrote them.
  */
 int64_t rf_sweep_plan_slab(const rf_sweep *s, const int64_t size[3], rf_slab *slab) {
-    const float k[2] = {rf_plane_coordinate(slab->first_plane, (int32_t)size[0]),
-                        rf_plane_coordinate(slab->end_plane - 1, (int32_t)size[0])};
-    const float last[2] = {(float)(size[1] + RF_BORDER), (float)(size[2] + RF_BORDER)};
-    const float bands_per_voxel = (float)(BANDS - 1) / last[1];
+    const int32_t planes = (int32_t)s->scene->grid.shape[2 - slab->axis];
+    const float k[2] = {rf_plane_coordinate(slab->first_plane, planes),
+                        rf_plane_coordinate(slab->end_plane - 1, planes)};
+    const float first[2] = {0, (float)slab->skipped[1]},
+                last[2] = {(float)(size[1] + RF_BORDER), first[1] + (float)(size[2] + RF_BORDER)};
+    const float bands_per_voxel = (float)(BANDS - 1) / (last[1] - first[1]);
     int32_t starts[BANDS + 1] = {0};
     for (int n = 0; n < 2; n++) {
         slab->low[n] = last[n];
-        slab->high[n] = 0;
+        slab->high[n] = first[n];
     }
     for (int64_t i = 0; i < s->chunk_count; i++) {
         const rf_reach *reach = &s->chunks[i].reach[slab->axis];
@@ -169,11 +171,11 @@ int64_t rf_sweep_plan_slab(const rf_sweep *s, const int64_t size[3], rf_slab *sl
             continue;
         float low, high;
         for (int n = 0; n < 2; n++) {
-            bound_positions(reach, n, k, last[n], &low, &high);
+            bound_positions(reach, n, k, first[n], last[n], &low, &high);
             slab->low[n] = low < slab->low[n] ? low : slab->low[n];
             slab->high[n] = high > slab->high[n] ? high : slab->high[n];
         }
-        s->bands[i] = (int32_t)(0.5F * (low + high) * bands_per_voxel);
+        s->bands[i] = (int32_t)((0.5F * (low + high) - first[1]) * bands_per_voxel);
         starts[s->bands[i] + 1]++;
     }
     for (int band = 0; band < BANDS; band++)
@@ -225,17 +227,14 @@ bool rf_sweep_next(rf_sweep *s) {
         return false;
     for (int axis = 0; axis < 3; axis++) {
         int64_t size[3];
-        rf_axis_sizes(s->scene->grid.shape, axis, size);
-        march m = {s, {.axis = axis}, (int32_t)size[0]};
-        while (m.slab.end_plane < m.planes) {
-            m.slab.first_plane = m.slab.end_plane;
-            m.slab.end_plane = (int32_t)rf_min(m.slab.first_plane + s->slab_planes[axis], m.planes);
+        march m = {s, rf_slab_start(s->scene, axis, size), (int32_t)s->scene->grid.shape[2 - axis]};
+        while (rf_slab_next(&m.slab, size, s->slab_planes[axis])) {
             const int64_t crossing = rf_sweep_plan_slab(s, size, &m.slab);
             if (crossing == 0)
                 continue;
             const rf_array volume = s->scene->stored ? read_planes(s, &m.slab) : s->scene->volume;
-            rf_slab_fill(s->pool, &volume, s->scene->stored ? m.slab.first_plane : 0, s->slab_buffer,
-                         &m.slab);
+            rf_slab_fill(s->pool, &volume, s->scene->stored ? m.slab.first_plane : m.slab.skipped[0],
+                         s->slab_buffer, &m.slab);
             rf_pool_run(s->pool, crossing, march_chunk, &m);
         }
     }

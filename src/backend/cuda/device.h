@@ -18,6 +18,8 @@ typedef struct rf_device rf_device;
 /* RF_UNAVAILABLE, with the reason, if there is no GPU that the kernels can run on. */
 rf_status rf_device_probe(rf_error *error);
 
+void rf_device_choose(unsigned turn);
+
 /* Takes the calling thread's current device. */
 rf_status rf_device_open(rf_device **device, rf_error *error);
 void rf_device_close(rf_device *device);

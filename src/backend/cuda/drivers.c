@@ -65,10 +65,13 @@ typedef struct ray_work {
     double *by_tile;
 } ray_work;
 
-static ray_work lay_out(rf_arena *arena, const rf_grid *grid, const rf_geometry *g, int trials) {
+static ray_work lay_out(rf_arena *arena, const rf_scene *scene, int trials) {
+    const rf_geometry *g = &scene->geometry;
+    int64_t shape[3];
+    rf_scene_shape(scene, shape);
     ray_work w = {.tiles = rf_ceil_div(g->rows * g->columns, RF_TILE)};
     w.faults = rf_arena_take(arena, 1, sizeof *w.faults);
-    w.exchanged = rf_arena_take(arena, rf_size_product(grid->shape, 3), sizeof(float));
+    w.exchanged = rf_arena_take(arena, rf_size_product(shape, 3), sizeof(float));
     w.frames = rf_arena_take(arena, trials * g->views, sizeof(rf_frame));
     w.by_tile = rf_arena_take(arena,
                               rf_tree_doubles(trials * g->views, w.tiles, RF_POSE_TERMS) +
@@ -79,7 +82,7 @@ static ray_work lay_out(rf_arena *arena, const rf_grid *grid, const rf_geometry 
 
 static int64_t work_bytes(const rf_scene *scene, int trial_count) {
     rf_arena arena = {0};
-    lay_out(&arena, &scene->grid, &scene->geometry, trial_count);
+    lay_out(&arena, scene, trial_count);
     return arena.used;
 }
 
@@ -91,15 +94,16 @@ static rf_rays start_rays(rf_device *device, const ray_work *w, const rf_scene *
     for (int64_t first = 0, images = trial_count * g->views; first < images; first += RF_COUNT(frames)) {
         const int64_t count = rf_min(RF_COUNT(frames), images - first);
         for (int64_t i = first; i < first + count; i++)
-            rf_frame_make(&scene->grid, g, i % g->views, &trials[i / g->views], &frames[i - first]);
+            rf_scene_frame(scene, i % g->views, &trials[i / g->views], &frames[i - first]);
         rf_device_copy(device, w->frames + first, frames, count * (int64_t)sizeof *frames);
     }
     const int64_t *n = scene->grid.shape, *bytes = scene->volume.strides;
     const int64_t x = bytes[2] / 4, y = bytes[1] / 4, z = bytes[0] / 4;
     const int32_t nx = (int32_t)n[2], ny = (int32_t)n[1], nz = (int32_t)n[0];
-    return (rf_rays){{{w->exchanged, {n[1], 1, n[1] * n[2]}, {nx, ny, nz}},
-                      {scene->volume.data, {y, x, z}, {ny, nx, nz}},
-                      {scene->volume.data, {z, x, y}, {nz, nx, ny}}},
+    const int32_t first = (int32_t)rf_scene_slab(scene).first, held = (int32_t)rf_scene_slab(scene).count;
+    return (rf_rays){{{w->exchanged, {n[1], 1, n[1] * n[2]}, {nx, ny, nz}, 0, first, held},
+                      {scene->volume.data, {y, x, z}, {ny, nx, nz}, 0, first, held},
+                      {scene->volume.data, {z, x, y}, {nz, nx, ny}, first, 0, ny}},
                      {nx, ny, nz},
                      (float)rf_max(nx, rf_max(ny, nz)),
                      w->frames,
@@ -119,7 +123,7 @@ static void exchange_axes(rf_device *device, const ray_work *w, const rf_array *
 static rf_faults project(const rf_context *context, void *work, const rf_project_call *call) {
     rf_device *device = context->device;
     const rf_scene *scene = call->scene;
-    const ray_work w = lay_out(&(rf_arena){work, 0}, &scene->grid, &scene->geometry, 1);
+    const ray_work w = lay_out(&(rf_arena){work, 0}, scene, 1);
     rf_project_arguments a = {start_rays(device, &w, scene, &call->trial, 1), call->images,
                               .faults = w.faults};
     memcpy(a.derivative, call->derivative, sizeof a.derivative);
@@ -134,7 +138,7 @@ static void pose_pass(const rf_context *context, void *work, const rf_pose_call 
     rf_device *device = context->device;
     const rf_scene *scene = call->scene;
     const int64_t views = scene->geometry.views, trials = call->trial_count;
-    const ray_work w = lay_out(&(rf_arena){work, 0}, &scene->grid, &scene->geometry, call->trial_count);
+    const ray_work w = lay_out(&(rf_arena){work, 0}, scene, call->trial_count);
     const rf_pose_arguments a = {start_rays(device, &w, scene, call->trials, call->trial_count), call->model,
                                  *call->observed, w.by_tile};
     exchange_axes(device, &w, &scene->volume);
@@ -146,9 +150,8 @@ static void pose_pass(const rf_context *context, void *work, const rf_pose_call 
                    call->by_view ? by_view : sum_trees(device, by_view, trials, views, RF_POSE_TERMS), bytes);
 }
 
-static int64_t adjoint_bytes(const rf_grid *grid, const rf_geometry *geometry) {
-    (void)grid;
-    return geometry->views * (int64_t)sizeof(rf_frame);
+static int64_t adjoint_bytes(const rf_scene *scene) {
+    return scene->geometry.views * (int64_t)sizeof(rf_frame);
 }
 
 static void adjoint(const rf_context *context, void *work, const rf_adjoint_call *call) {
@@ -167,13 +170,18 @@ static void map(const rf_context *context, const rf_map_call *call) {
     static const size_t bytes[] = {RF_MAPS(BYTES)};
     const int64_t groups = call->shape[0], size = call->shape[1] * call->shape[2],
                   terms = rf_map_terms(call->map);
+    const rf_share sites = rf_map_sites(call);
     struct {
         rf_map_domain domain;
         uint64_t own[480];
-    } launch = {{size, call->shape[2], rf_ceil_div(size, RF_TILE), call->sums ? call->work : NULL}};
+    } launch = {{size, call->shape[2], rf_ceil_div(sites.count, RF_TILE), sites.first, rf_share_end(sites),
+                 call->sums ? call->work : NULL}};
     memcpy(launch.own, call->arguments, bytes[call->map]);
     rf_device_launch(context->device, (int)call->map, groups * launch.domain.tiles, &launch);
-    if (call->sums)
+    if (call->sums && call->sites.count)
+        rf_device_copy(context->device, call->sums, call->work,
+                       groups * launch.domain.tiles * terms * (int64_t)sizeof(double));
+    else if (call->sums && groups)
         rf_device_copy(context->device, call->sums,
                        sum_trees(context->device, call->work, groups, launch.domain.tiles, terms),
                        groups * terms * (int64_t)sizeof(double));

@@ -11,8 +11,8 @@
 #include "pose/lie.h"
 
 typedef struct rf_map_domain {
-    int64_t size, columns, tiles; /* of a group */
-    double *partials;             /* NULL if the sums are not wanted */
+    int64_t size, columns, tiles, first, end; /* of a group */
+    double *partials;                         /* NULL if the sums are not wanted */
 } rf_map_domain;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type
@@ -25,11 +25,11 @@ typedef struct rf_map_domain {
         const rf_map_domain *d = &a->domain;                                                                 \
         double values[RF_OWN_COPIES][(terms) + 1];                                                           \
         RF_EACH_THREAD(t) {                                                                                  \
-            const int64_t group = block / d->tiles, i = block % d->tiles * RF_TILE + t;                      \
+            const int64_t group = block / d->tiles, i = d->first + block % d->tiles * RF_TILE + t;           \
             RF_UNROLL                                                                                        \
             for (int n = 0; n <= (terms); n++)                                                               \
                 values[RF_OWN(t)][n] = 0;                                                                    \
-            if (i < d->size)                                                                                 \
+            if (i < d->end)                                                                                  \
                 rf_map_##function(&a->own,                                                                   \
                                   (rf_site){group, i / d->columns, i % d->columns, group * d->size + i, 1},  \
                                   1, values[RF_OWN(t)]);                                                     \

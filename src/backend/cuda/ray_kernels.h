@@ -38,6 +38,7 @@ typedef struct rf_axis_view {
     const float *data;
     int64_t stride[3];
     int32_t size[3];
+    int32_t first_plane, first_row, rows; /* of those that are held, along k and v */
 } rf_axis_view;
 
 typedef struct rf_rays {
@@ -86,14 +87,15 @@ RF_KERNEL rf_crossing rf_walk_crossing(const rf_walk *walk, const rf_axis_view *
         rf_joseph_position(track[RF_TRACK_U0], track[RF_TRACK_DU], k, 0, (float)(view->size[1] + RF_BORDER));
     const float v =
         rf_joseph_position(track[RF_TRACK_V0], track[RF_TRACK_DV], k, 0, (float)(view->size[2] + RF_BORDER));
-    const int32_t column = vf_truncate(u) - RF_BORDER, row = vf_truncate(v) - RF_BORDER;
-    const int64_t first = walk->plane * view->stride[0] + column * view->stride[1] + row * view->stride[2];
+    const int32_t column = vf_truncate(u) - RF_BORDER, row = vf_truncate(v) - RF_BORDER - view->first_row;
+    const int64_t first = (walk->plane - view->first_plane) * view->stride[0] + column * view->stride[1] +
+                          row * view->stride[2];
     rf_crossing at = {k, vf_fraction(u), vf_fraction(v)};
     RF_UNROLL
     for (int n = 0; n < 4; n++) {
         at.offset[n] = first + n / 2 * view->stride[1] + n % 2 * view->stride[2];
         at.inside[n] = (uint32_t)(column + n / 2) < (uint32_t)view->size[1] &&
-                       (uint32_t)(row + n % 2) < (uint32_t)view->size[2];
+                       (uint32_t)(row + n % 2) < (uint32_t)view->rows;
     }
     return at;
 }

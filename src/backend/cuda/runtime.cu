@@ -62,6 +62,13 @@ rf_status rf_device_probe(rf_error *error) {
     return RF_OK;
 }
 
+/* What fails here fails again, with a message, when the device is opened. */
+void rf_device_choose(unsigned turn) {
+    int count = 0;
+    if (cudaGetDeviceCount(&count) == cudaSuccess && count > 1)
+        (void)cudaSetDevice((int)(turn % (unsigned)count));
+}
+
 rf_status rf_device_open(rf_device **device, rf_error *error) {
     RF_TRY(rf_device_probe(error));
     rf_device *d = (rf_device *)rf_alloc_zero(1, sizeof *d);

@@ -1,0 +1,12 @@
+/* Which slices of a volume and which rows of a detector have to do with each other, in any view. Both answers
+   may be too wide, but never too narrow. They take whole scenes. */
+#pragma once
+
+#include "base/share.h"
+#include "projector/geometry.h"
+
+/* `even_blur` is rf_scene's. */
+rf_share rf_rows_reaching(const rf_grid *grid, const rf_geometry *geometry, const rf_trial *trial,
+                          bool even_blur, rf_share slices);
+rf_share rf_slices_reached(const rf_grid *grid, const rf_geometry *geometry, const rf_trial *trial,
+                           bool even_blur, rf_share rows);
