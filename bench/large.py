@@ -12,7 +12,8 @@ from command import RAYFIT, Folder
 from timing import best
 
 LAUNCH = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(-1).ru_maxrss)"
+PEAK = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+PEAK += "sys.stdout.write(f'{r.getrusage(-1).ru_maxrss} ')"
 
 
 def simulate(folder: Folder, beam: str, side: int, views: int, **keys: Any) -> None:

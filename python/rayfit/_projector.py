@@ -62,6 +62,17 @@ class Projector:
         self._handle(volume).call(library.rf_project, view(volume), _pose(pose), view(images), None)
         return images
 
+    def derivative(self, volume: Arraylike, pose: Arraylike = None, *, dtype: DTypeLike = "float32") -> tuple[Array, Array]:
+        """Returns `forward`, and from the same pass each pixel's derivative (view, row, column, 6) by the pose.
+
+        That is by (tx, ty, tz, rx, ry, rz) in mm and radians, in world axes, about the posed volume's centre.
+        """
+        volume = take("the volume", volume, SINGLE)
+        images: Array = empty(volume, self._images, _result_type(dtype))
+        slopes: Array = empty(volume, (*self._images, 6), dtype)
+        self._handle(volume).call(library.rf_project, view(volume), _pose(pose), view(images), view(slopes))
+        return images, slopes
+
     def adjoint(self, images: Arraylike, pose: Arraylike = None, *, dtype: DTypeLike = "float32") -> Array:
         """Returns the volume that the exact transpose of `forward` gives."""
         images = take("the array of images", images, REAL)

@@ -10,7 +10,8 @@
 #include "objectives/match.h"
 #include "objectives/prior.h"
 #include "projector/aligned.h"
-#include "projector/resample.h"
+#include "projector/backproject.h"
+#include "projector/enlarge.h"
 #include "projector/scan_terms.h"
 #include "projector/view_terms.h"
 

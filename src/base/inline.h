@@ -7,6 +7,7 @@
 #define RF_KERNEL static __device__ __forceinline__
 #define RF_ROUTINE RF_KERNEL
 #define RF_PREFETCH(address) ((void)0)
+#define RF_IN_MEMORY(array) ((void)0)
 #define RF_POPCOUNT __popc
 #define RF_UNROLL _Pragma("unroll")
 #else
@@ -24,5 +25,7 @@
 #define RF_ROUTINE static __attribute__((noinline, unused))
 /* The address need not be valid. */
 #define RF_PREFETCH(address) __builtin_prefetch((const void *)(address)) // NOLINT(performance-no-int-to-ptr)
+/* Lanes are then read back by loads, which cost less than the extractions that a compiler would choose. */
+#define RF_IN_MEMORY(array) __asm__("" : "+m"(array))
 #define RF_POPCOUNT __builtin_popcount
 #endif

@@ -78,6 +78,7 @@ static void lay_out(fbp *f, rf_arena *host, rf_arena *arena) {
     f->matrices = rf_arena_take(host, 12 * g->views, sizeof(float));
     f->band = rf_arena_take(host, f->call->depth.values ? 0 : 2 * g->rows * g->columns, sizeof(float));
     f->on = (rf_backproject_arguments){.columns = (int32_t)f->width,
+                                       {(int32_t)f->shape[2], (int32_t)f->shape[1], (int32_t)f->shape[0]},
                                        .first_slice = (int32_t)f->call->first_slice};
     f->on.filtered = rf_arena_take(arena, floats, sizeof(float));
     f->on.pairs = rf_arena_take(arena, 2 * floats, sizeof(float));
@@ -325,7 +326,8 @@ static rf_status run(fbp *f, rf_error *error) {
                                               1, .length = (int32_t)f->width, .scratch = f->scratch});
         f->on.views = (int32_t)count;
         rf_map_run(context, RF_MAP_pair_rows, &f->on, count, rows, f->width);
-        rf_map_run(context, RF_MAP_backproject, &f->on, n[0], n[1], n[2]);
+        rf_map_run(context, RF_MAP_backproject, &f->on, rf_ceil_div(n[0], RF_BACKPROJECTED_SLICES), n[1],
+                   n[2]);
         const double slices = (double)f->call->first_slice +
                               (double)(n[0] * rf_team_seat(context->team).count * first) / (double)g->views;
         RF_TRY(

@@ -34,7 +34,21 @@ RF_KERNEL void rf_site_store(float *base, rf_site s, vd x) {
         base[s.index + i] = lanes[i];
 }
 
-/* The same for a flow of any type, at a run that lies within one row of its array. */
+RF_KERNEL vf vf_load_first(const float *from, int count) {
+    float lanes[RF_F_LANES] = {0};
+    for (int i = 0; count < RF_F_LANES && i < count; i++)
+        lanes[i] = from[i];
+    return vf_load(count < RF_F_LANES ? lanes : from);
+}
+
+RF_KERNEL void vf_store_first(float *to, int count, vf x) {
+    float lanes[RF_F_LANES];
+    vf_store(count < RF_F_LANES ? lanes : to, x);
+    for (int i = 0; count < RF_F_LANES && i < count; i++)
+        to[i] = lanes[i];
+}
+
+/* For a flow of any type, at a run that lies within one row of its array. */
 RF_KERNEL vd rf_flow_load(const rf_array *flow, int64_t index, int count, double otherwise) {
     if (!rf_array_given(flow))
         return vd_set(otherwise);

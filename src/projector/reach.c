@@ -37,7 +37,7 @@ static rf_share shadow(const sight *s, rf_share slices) {
             return (rf_share){0, s->rows};
         low = vd_min(low, row), high = vd_max(high, row);
     }
-    return rf_share_between((int64_t)ceil(vd_max(low, 0)), (int64_t)floor(vd_min(high, rows - 1)) + 1);
+    return rf_share_between(-(int64_t)floor(-vd_max(low, 0)), (int64_t)floor(vd_min(high, rows - 1)) + 1);
 }
 
 rf_share rf_rows_reaching(const rf_grid *grid, const rf_geometry *g, const rf_trial *trial, bool even_blur,

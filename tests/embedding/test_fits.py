@@ -131,7 +131,15 @@ def test_a_callback_stops_a_fit_and_may_call_the_library(fit):
     assert seen == [0.5, 2, 4.5]
 
 
-def test_ctrl_c_leaves_a_checkpoint(fit):
+@pytest.fixture
+def ctrl_c():
+    """A shell starts background jobs with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_leaves_a_checkpoint(fit, ctrl_c):
     expected, before, shares = fit.run()["digest"], signal.getsignal(signal.SIGINT), []
     (fit / "result.h5").unlink()
 
@@ -147,7 +155,7 @@ def test_ctrl_c_leaves_a_checkpoint(fit):
     assert rayfit.run(fit / "job.json", resume=True).summary["digest"] == expected
 
 
-def test_ctrl_c_from_another_thread_stops_a_fit():
+def test_ctrl_c_from_another_thread_stops_a_fit(ctrl_c):
     """That thread can run only if the fit releases the GIL."""
     vectors, seen, started = scenes.circle(np.arange(90) * 2, "parallel", 1), [], threading.Event()
     images = scenes.Blobs(5, 30, 6).integrals(vectors, "parallel", 48, 64)

@@ -205,6 +205,17 @@ def test_the_projectors_gradients_against_differences(beam):
         )
 
 
+def test_each_pixels_derivative_by_the_pose():
+    projector = rayfit.Projector(scenes.circle([10, 80], "cone", 2, 60, 90), "cone", (20, 22), SHAPE, 1)
+    pose = scenes.pose([10, -20, 5], [1, 2, -1])
+    images, slopes = projector.derivative(VOLUME, pose)
+    assert (images == projector.forward(VOLUME, pose)).all()
+    for step, slope in zip(1e-3 * np.eye(6), np.moveaxis(slopes, 3, 0), strict=True):
+        moves = (scenes.pose(np.degrees(s[3:]), s[:3], pose[:3, 3]) for s in (step, -step))
+        ahead, behind = (projector.forward(VOLUME, move @ pose, dtype="f8") for move in moves)
+        assert np.linalg.norm((ahead - behind) / 2e-3 - slope) < 0.05 * np.linalg.norm(slope)
+
+
 @pytest.mark.parametrize(("name", "kept"), [("SO3", "345"), ("SE3", "012345"), ("RxSO3", "3456"), ("Sim3", "0123456")])
 def test_groups_against_matrices(name, kept):
     group, axes = getattr(lie, name), list(map(int, kept))
