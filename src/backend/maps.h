@@ -24,8 +24,8 @@
     DO(filter, filter, rf_filter_arguments, RF_F_LANES, 0)                                   \
     DO(prior, prior, rf_prior_arguments, RF_D_LANES, 1)                                      \
     DO(prior_gradient, prior_gradient, rf_prior_arguments, RF_D_LANES, 0)                    \
-    DO(stack, stack, rf_aligned_arguments, RF_D_LANES, 0)                                    \
-    DO(unstack, unstack, rf_aligned_arguments, RF_D_LANES, 0)                                \
+    DO(stack, stack, rf_aligned_arguments, RF_RESTACKED, 0)                                  \
+    DO(unstack, unstack, rf_aligned_arguments, RF_RESTACKED, 0)                              \
     DO(thin_slice_sums, slice_sums, rf_aligned_arguments, 16, 0)                             \
     DO(slice_sums, slice_sums, rf_aligned_arguments, RF_MOST_DEPTH, 0)                       \
     DO(slices_to_rows, slices_to_rows, rf_aligned_arguments, RF_D_LANES, 1)                  \

@@ -104,6 +104,11 @@ static bool next_batch(const rf_context *context, aligned_work *w, const rf_scen
     return true;
 }
 
+static void restack(const rf_context *context, rf_map map, const rf_aligned_arguments *a) {
+    rf_map_run(context, map, a, rf_ceil_div(a->size[2], RF_RESTACKED),
+               a->size[1] * rf_ceil_div(a->size[0], RF_RESTACKED), rf_min(a->size[2], RF_RESTACKED));
+}
+
 /* The stack holds one chunk at a time. */
 static void sum_stored_slices(const rf_context *context, const aligned_work *w, const rf_store *stored) {
     rf_aligned_arguments a = w->a;
@@ -111,7 +116,9 @@ static void sum_stored_slices(const rf_context *context, const aligned_work *w, 
     for (int64_t z = 0; z < a.size[2]; z++) {
         a.volume = rf_array_dense(rf_store_read(stored, z * voxels, voxels, w->slice), RF_F32, 1, &voxels);
         a.stack = w->a.stack + z % a.depth;
-        rf_map_run(context, RF_MAP_stack, &a, a.size[1], 1, a.size[0]);
+        a.size[2] = 1;
+        restack(context, RF_MAP_stack, &a);
+        a.size[2] = w->a.size[2];
         a.stack = w->a.stack, a.first_chunk = (int32_t)(z / a.depth);
         if ((z + 1) % a.depth == 0 || z + 1 == a.size[2])
             rf_map_run(context, RF_MAP_thin_slice_sums, &a, 1, a.view_count * a.columns, a.depth);
@@ -128,7 +135,7 @@ static rf_faults forward_aligned(const rf_context *context, void *work, const rf
     rf_backend_zero(context, a->stack, w.stack_bytes);
     if (!scene->stored) {
         a->volume = rf_array_flow(&scene->volume, &scene->volume);
-        rf_map_run(context, RF_MAP_stack, a, a->size[1], a->size[2], a->size[0]);
+        restack(context, RF_MAP_stack, a);
     }
     rf_faults faults = {0, -1};
     while (next_batch(context, &w, scene, &call->trial)) {
@@ -165,7 +172,7 @@ static void adjoint_aligned(const rf_context *context, void *work, const rf_scen
                    a->size[0] * a->size[1], a->depth);
     }
 
-    rf_map_run(context, RF_MAP_unstack, a, a->size[1], a->size[2], a->size[0]);
+    restack(context, RF_MAP_unstack, a);
 }
 
 static int64_t sums_bytes(const rf_scene *scene) {

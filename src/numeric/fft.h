@@ -39,6 +39,55 @@ RF_KERNEL void rf_fft_stage(float *z, int32_t size, int32_t half, const float *c
         }
 }
 
+RF_KERNEL vf rf_filter_read(const rf_filter_arguments *a, int64_t at) {
+    return a->scale ? vf_load(a->scale + at) * vf_load(a->in + at) : vf_load(a->in + at);
+}
+
+RF_KERNEL void rf_filter_write(const rf_filter_arguments *a, int64_t at, vf x) {
+    x = a->scale ? vf_load(a->scale + at) * x : x;
+    vf_store(a->out + at, a->accumulate ? vf_load(a->out + at) + x : x);
+}
+
+/* For a full site whose lines are neighbours in memory. */
+RF_KERNEL void rf_filter_move_across(const rf_filter_arguments *a, int64_t at, float *z, bool back) {
+    for (int64_t i = 0; i < a->length; i++, at += a->stride, z += 2L * RF_FFT_BLOCK) {
+        float both[2 * RF_F_LANES];
+        vf real, imaginary;
+        if (back)
+            vf_store_pairs(both, vf_load(z), vf_load(z + RF_FFT_BLOCK));
+        for (int j = 0; j < 2 * RF_F_LANES; j += RF_F_LANES)
+            back ? rf_filter_write(a, at + j, vf_load(both + j))
+                 : vf_store(both + j, rf_filter_read(a, at + j));
+        if (back)
+            continue;
+        vf_load_pairs(both, &real, &imaginary);
+        vf_store(z, real), vf_store(z + RF_FFT_BLOCK, imaginary);
+    }
+}
+
+/* For a full site whose samples are neighbours, in squares. Returns the samples that it has moved. */
+RF_KERNEL int64_t rf_filter_move_along(const rf_filter_arguments *a, const int64_t *start, float *z,
+                                       bool back) {
+    const int64_t pitch = 2L * RF_FFT_BLOCK, whole = (int64_t)a->length / RF_F_LANES * RF_F_LANES;
+    int32_t offsets[RF_F_LANES];
+    for (int lane = 0; lane < RF_F_LANES; lane++)
+        offsets[lane] = lane * (back ? (int32_t)pitch : RF_F_LANES);
+    for (int64_t part = 0; part < 2; part++)
+        for (int64_t i = 0; i < whole; i += RF_F_LANES) {
+            float square[RF_F_LANES * RF_F_LANES], *own = z + i * pitch + part * RF_FFT_BLOCK;
+            for (int64_t j = 0; !back && j < RF_F_LANES; j++)
+                vf_store(square + j * RF_F_LANES, rf_filter_read(a, start[2 * j + part] + i));
+            for (int64_t j = 0; j + 4 <= RF_F_LANES; j += 4) {
+                vf turned[4];
+                vf_load_quads((back ? own : square) + j, offsets, turned);
+                for (int64_t n = 0; n < 4; n++)
+                    back ? rf_filter_write(a, start[2 * (j + n) + part] + i, turned[n])
+                         : vf_store(own + (j + n) * pitch, turned[n]);
+            }
+        }
+    return whole;
+}
+
 /* Moves the lines of a site into the scratch space, or back. */
 RF_KERNEL void rf_filter_move(const rf_filter_arguments *a, rf_site s, float *z, bool back) {
     int64_t start[2 * RF_F_LANES] = {0};
@@ -50,11 +99,16 @@ RF_KERNEL void rf_filter_move(const rf_filter_arguments *a, rf_site s, float *z,
         places[lines] = j % 2 * RF_FFT_BLOCK + j / 2;
         lines += k < a->inner;
     }
-    for (int64_t i = 0; i < a->length; i++, z += 2L * RF_FFT_BLOCK)
+    const bool full = RF_F_LANES >= 4 && lines == 2 * RF_F_LANES;
+    if (full && a->inner_stride == 1 && start[lines - 1] == start[0] + lines - 1) {
+        rf_filter_move_across(a, start[0], z, back);
+        return;
+    }
+    for (int64_t i = full && a->stride == 1 ? rf_filter_move_along(a, start, z, back) : 0; i < a->length; i++)
         for (int j = 0; j < lines; j++) {
             const int64_t at = start[j] + i * a->stride;
             const float scale = a->scale ? a->scale[at] : 1;
-            float *own = z + places[j];
+            float *own = z + i * 2 * RF_FFT_BLOCK + places[j];
             if (back)
                 a->out[at] = a->accumulate ? a->out[at] + scale * *own : scale * *own;
             else

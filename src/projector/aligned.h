@@ -17,6 +17,7 @@ typedef struct rf_aligned_view {
 } rf_aligned_view;
 
 enum { RF_SLICE_VALUE, RF_SLICE_U, RF_SLICE_KU, RF_SLICE_K_VALUE, RF_SLICE_SUMS, RF_MOST_DEPTH = 64 };
+enum { RF_RESTACKED = 16, RF_FANNED_VIEWS = 4 };
 
 typedef struct rf_aligned_arguments {
     rf_array volume, images, derivative[6]; /* flows */
@@ -38,17 +39,24 @@ RF_KERNEL float *rf_stack_at(const rf_aligned_arguments *a, int64_t chunk, int64
                a->depth;
 }
 
-/* Over (y, z, x): from the volume to a zeroed stack, or back. */
+/* Over (run of slices, y and run of x, slice): from the volume to a zeroed stack, or back. A run is a cache
+ * line. */
 RF_KERNEL void rf_restack(const rf_aligned_arguments *a, rf_site s, bool back) {
-    const int64_t index = (s.row * a->size[1] + s.group) * a->size[0] + s.column;
-    const int32_t z = (int32_t)s.row;
-    float *at = rf_stack_at(a, z / a->depth, s.group, s.column) + z % a->depth, lanes[RF_D_LANES] = {0};
-    if (!back)
-        vd_store_floats(lanes, rf_flow_load(&a->volume, index, s.count, 0));
-    for (long i = 0; i < s.count && i < RF_D_LANES; i++)
-        *(back ? &lanes[i] : &at[i * a->depth]) = back ? at[i * a->depth] : lanes[i];
-    if (back)
-        rf_flow_store(&a->volume, index, s.count, vd_load_floats(lanes));
+    const int32_t runs = (int32_t)rf_ceil_div(a->size[0], RF_RESTACKED), y = (int32_t)s.row / runs,
+                  x = (int32_t)s.row % runs * RF_RESTACKED, z = (int32_t)(s.group * RF_RESTACKED + s.column);
+    const int64_t count = rf_min(RF_RESTACKED, a->size[0] - x), depth = a->depth,
+                  stride = a->volume.strides[a->volume.rank - 1];
+    float *at = rf_stack_at(a, z / a->depth, y, x) + z % a->depth;
+    for (int64_t n = 0; n < s.count && z + n < a->size[2]; n++, at++) {
+        char *row = rf_array_at(&a->volume, ((z + n) * a->size[1] + y) * a->size[0] + x);
+        if (back && a->volume.type != RF_F32)
+            for (int64_t i = 0; i < count; i++)
+                rf_store_value(row + i * stride, a->volume.type, at[i * depth]);
+        else
+            for (int64_t i = 0; i < count; i++)
+                memcpy(back ? (void *)(row + i * stride) : &at[i * depth],
+                       back ? (void *)&at[i * depth] : row + i * stride, sizeof(float));
+    }
 }
 
 RF_KERNEL void rf_map_stack(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
@@ -67,8 +75,11 @@ RF_KERNEL float rf_aligned_start(const rf_aligned_arguments *a, const rf_aligned
 
 /* Over (chunk, view and column, depth): one ray through `width` slices. */
 RF_KERNEL void rf_slice_sums(const rf_aligned_arguments *a, rf_site s, int width, int sums) {
-    const int32_t number = (int32_t)s.row / (int32_t)a->columns,
-                  column = (int32_t)s.row % (int32_t)a->columns;
+    /* One column of a few views in turn, as those rays lie close together. */
+    const int32_t fan = RF_FANNED_VIEWS * (int32_t)a->columns,
+                  first_view = (int32_t)s.row / fan * RF_FANNED_VIEWS,
+                  views = (int32_t)rf_min(RF_FANNED_VIEWS, a->view_count - first_view),
+                  number = first_view + (int32_t)s.row % fan % views, column = (int32_t)s.row % fan / views;
     const rf_aligned_view view = a->views[number];
     const int64_t down = (a->size[0] + 2L * RF_BORDER) * a->depth;
     const int64_t per_plane = view.along_y ? down : a->depth, per_u = view.along_y ? a->depth : down;

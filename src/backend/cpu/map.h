@@ -26,13 +26,6 @@ static inline tile_sites start_tile(const rf_map_job *j, int64_t tile) {
                         rf_tile_length(first, rf_share_end(sites))};
 }
 
-RF_KERNEL void advance(rf_site *s, int64_t columns) {
-    s->index += s->count;
-    s->column += s->count;
-    if (s->column == columns)
-        s->column = 0, s->row++;
-}
-
 static inline void fold_tile(term_row *rows, int terms, int length, double *partials) {
     for (int n = 0; n < terms; n++) {
         memset(rows[n] + length, 0, (size_t)(RF_TILE - length) * sizeof(double));
@@ -40,8 +33,22 @@ static inline void fold_tile(term_row *rows, int terms, int length, double *part
     }
 }
 
+/* A family of short kernels may have each compiled a second time, for full sites. */
+#ifndef RF_MAP_FULL_SITES
+#define RF_MAP_FULL_SITES false
+#endif
+
 // NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type
 #define RF_MAP_TASK(name, function, type, width, terms)                                                \
+    RF_KERNEL int site_of_##name(const type *a, rf_site *s, int count, term_row *rows, int at) {       \
+        vd values[(terms) + 1];                                                                        \
+        s->count = count;                                                                              \
+        rf_map_##function(a, *s, width, values);                                                       \
+        for (int n = 0; n < (terms); n++)                                                              \
+            vd_store(rows[n] + at, values[n]);                                                         \
+        s->index += count, s->column += count;                                                         \
+        return at + count;                                                                             \
+    }                                                                                                  \
     static void run_##name(void *argument, int64_t task) {                                             \
         const rf_map_job *j = argument;                                                                \
         const type a = *(const type *)j->call->arguments;                                              \
@@ -49,12 +56,12 @@ static inline void fold_tile(term_row *rows, int terms, int length, double *part
         RF_ALIGNED term_row rows[(terms) + 1];                                                         \
         for (int64_t tile = task * j->task_tiles; tile < end; tile++) {                                \
             tile_sites t = start_tile(j, tile);                                                        \
-            for (int at = 0; at < t.length; at += t.site.count, advance(&t.site, columns)) {           \
-                vd values[(terms) + 1];                                                                \
-                t.site.count = (int)rf_min(rf_min(width, t.length - at), columns - t.site.column);     \
-                rf_map_##function(&a, t.site, width, values);                                          \
-                for (int n = 0; n < (terms); n++)                                                      \
-                    vd_store(rows[n] + at, values[n]);                                                 \
+            for (int at = 0; at < t.length; t.site.column = 0, t.site.row++) {                         \
+                const int stop = (int)rf_min(t.length, at + columns - t.site.column);                  \
+                while (RF_MAP_FULL_SITES && (width) > 1 && at + (width) <= stop)                       \
+                    at = site_of_##name(&a, &t.site, width, rows, at);                                 \
+                while (at < stop)                                                                      \
+                    at = site_of_##name(&a, &t.site, (int)rf_min(width, stop - at), rows, at);         \
             }                                                                                          \
             if ((terms) > 0 && j->call->sums)                                                          \
                 fold_tile(rows, terms, t.length, j->call->work + tile * (terms));                      \

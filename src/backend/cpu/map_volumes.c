@@ -1,3 +1,4 @@
+#define RF_MAP_FULL_SITES true
 #include "backend/cpu/map.h"
 
 RF_VOLUME_MAPS(RF_MAP_TASK)
