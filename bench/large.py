@@ -57,11 +57,15 @@ def main() -> None:
         simulate(folder, "parallel", 128, 128)
         folder.write_job("reconstruct", observations=views)
         compare(folder, "statistical, 128³ from 128 parallel views")
+        simulate(folder, "cone", 128, 128)
+        folder.write_job("reconstruct", observations=views)
+        compare(folder, "the same from cone views")
 
         simulate(folder, "parallel", 384, 192)
-        folder.write_job("reconstruct", observations=views, fit={"method": "fbp"})
-        one, four = (max(map(int, run(folder, n, sys.executable, "-c", PEAK).split())) / 977 for n in (1, 4))
-        print(f"\nFBP of 384³: {one:.0f} MB alone, and {four:.0f} MB for each of four ranks")
+        for method in ("statistical", "fbp"):
+            folder.write_job("reconstruct", observations=views, fit={"method": method, "prior": 10})
+            one, four = (max(map(int, run(folder, n, sys.executable, "-c", PEAK).split())) / 977 for n in (1, 4))
+            print(f"\n{method}, 384³: {one:.0f} MB alone, and at most {four:.0f} MB on each of four ranks")
         report, whole = best(partial(folder.call, "report", "job.json"), folder.run, rounds=1)
         print(f"`rayfit report` takes {report:.2f} s, with its reading and its survey, and the run {whole:.1f} s")
 

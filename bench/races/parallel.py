@@ -55,7 +55,7 @@ def sparse() -> Iterator[Race]:
 
     views = 24
     truth, counts = phantom.voxels(SIDE), phantom.counts(SIDE, circle(views), "parallel", PHOTONS)
-    depth, angles = -np.log(counts / PHOTONS), np.pi / 2 - np.arange(views) * np.pi / views
+    depth, angles = -np.log(counts / PHOTONS), np.arange(views) * np.pi / views
 
     def ours(limit: int) -> Array:
         return rayfit.reconstruct(counts, circle(views), "parallel", SHAPE, 1, photons=PHOTONS, max_iterations=limit).volume
@@ -64,7 +64,7 @@ def sparse() -> Iterator[Race]:
 
         def theirs(sharpness: float, p: float, limit: int) -> Array:
             keys = {"weight_type": "transmission", "sharpness": sharpness, "p": p, "max_iterations": limit}
-            return np.asarray(svmbir.recon(depth, angles, **keys, svmbir_lib_path=cache, verbose=0)).swapaxes(1, 2)
+            return np.asarray(svmbir.recon(depth, angles, **keys, svmbir_lib_path=cache, verbose=0)).swapaxes(1, 2)[:, ::-1]
 
         # The peer gets the prior that suits this object best, and its system matrix is made off the clock.
         errors = {(s, p): gap(theirs(s, p, 100), truth) for s in (-1, 0, 1) for p in (1.0, 1.2)}

@@ -264,33 +264,39 @@ static const float *read_band(const fbp *f, const view *w) {
     return own;
 }
 
-/* The weighted rows of one view's band. */
-static void weigh_view(const fbp *f, const view *w, const float *depth, float *rows) {
-    const rf_geometry *g = &f->call->geometry;
-    const double *v = g->vectors + 12 * w->number;
-    const bool cone = g->beam == RF_CONE;
-    const v3 u = v3_set(v + 6), central = central_ray(v);
-    const int64_t top = f->on.first_row, count = f->on.last_row + 1 - top;
+typedef struct weighing {
+    const fbp *f;
+    const view *w;
+    const float *depth;
+    float *rows;
+} weighing;
 
-    share_rays(f, w);
-    memset(rows, 0, (size_t)(f->on.rows * f->width) * sizeof *rows);
-    for (int64_t r = 0; r < count; r++) {
-        float *row = rows + r * f->width + f->margin;
-        bridge(depth + r * g->columns, g->columns, (float)f->call->survey.air, row);
-        const v3 first =
-            ray_to(g, v, -0.5 * (double)(g->columns - 1), (double)(top + r) - 0.5 * (double)(g->rows - 1));
-        for (int64_t c = 0; c < g->columns; c++) {
-            const v3 d = {first.x + (double)c * u.x, first.y + (double)c * u.y, first.z + (double)c * u.z};
-            const double cosine = cone ? -(d.x * central.x + d.y * central.y + d.z * central.z) /
-                                             sqrt(d.x * d.x + d.y * d.y + d.z * d.z)
-                                       : 1;
-            row[c] = (float)(row[c] * f->shares[c] * cosine * w->per_length);
-        }
-        /* An object that runs past the detector is taken to fade out. */
-        for (int64_t i = 1, length = g->columns / 4; f->call->survey.wide && i < length; i++) {
-            row[-i] = row[0] * (float)fade((double)(length - i), (double)length);
-            row[g->columns - 1 + i] = row[g->columns - 1] * (float)fade((double)(length - i), (double)length);
-        }
+/* A row of one view's band. */
+static void weigh_row(void *argument, int64_t r) {
+    const weighing *job = argument;
+    const fbp *f = job->f;
+    const rf_geometry *g = &f->call->geometry;
+    const double *v = g->vectors + 12 * job->w->number, *shares = f->shares, per_length = job->w->per_length;
+    const v3 u = v3_set(v + 6), central = central_ray(v),
+             first = ray_to(g, v, -0.5 * (double)(g->columns - 1),
+                            (double)(f->on.first_row + r) - 0.5 * (double)(g->rows - 1));
+    float *row = (float *)memset(job->rows + r * f->width, 0, (size_t)f->width * sizeof *row) + f->margin;
+    if (f->on.first_row + r > f->on.last_row)
+        return;
+    bridge(job->depth + r * g->columns, g->columns, (float)f->call->survey.air, row);
+    const int32_t columns = (int32_t)g->columns;
+    for (int32_t c = 0; g->beam != RF_CONE && c < columns; c++)
+        row[c] = (float)(row[c] * shares[c] * per_length);
+    for (int32_t c = 0; g->beam == RF_CONE && c < columns; c++) {
+        const v3 d = {first.x + c * u.x, first.y + c * u.y, first.z + c * u.z};
+        const double cosine =
+            -(d.x * central.x + d.y * central.y + d.z * central.z) / sqrt(d.x * d.x + d.y * d.y + d.z * d.z);
+        row[c] = (float)(row[c] * shares[c] * cosine * per_length);
+    }
+    /* An object that runs past the detector is taken to fade out. */
+    for (int64_t i = 1, length = columns / 4; f->call->survey.wide && i < length; i++) {
+        row[-i] = row[0] * (float)fade((double)(length - i), (double)length);
+        row[columns - 1 + i] = row[columns - 1] * (float)fade((double)(length - i), (double)length);
     }
 }
 
@@ -314,8 +320,9 @@ static rf_status run(fbp *f, rf_error *error) {
         for (int64_t i = 0; i < count; i++) {
             const float *depth = read_band(f, &f->views[first + i]);
             RF_TRY(rf_team_status(context->team, error));
-            if (n[0])
-                weigh_view(f, &f->views[first + i], depth, f->rows + i * floats);
+            share_rays(f, &f->views[first + i]);
+            rf_pool_run(context->pool, n[0] ? rows : 0, weigh_row,
+                        &(weighing){f, &f->views[first + i], depth, f->rows + i * floats});
         }
         if (!n[0])
             continue;

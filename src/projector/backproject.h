@@ -33,12 +33,12 @@ typedef struct rf_shadow {
     vi offset;
 } rf_shadow;
 
-RF_KERNEL vf rf_matrix_row(const float *m, vf x, float y, float z) {
-    return vf_fma(x, vf_set(m[0]), vf_set(fmaf(y, m[1], fmaf(z, m[2], m[3]))));
+RF_KERNEL vf rf_matrix_row(const float *m, vf x, float y, vf z) {
+    return vf_fma(z, vf_set(m[2]), vf_fma(x, vf_set(m[0]), vf_set(fmaf(y, m[1], m[3]))));
 }
 
 RF_KERNEL rf_shadow rf_shadow_of(const rf_backproject_arguments *a, const float *matrix, vf x, float y,
-                                 float z) {
+                                 vf z) {
     const vf depth = rf_matrix_row(matrix + 8, x, y, z), zero = vf_set(0),
              nearness = vf_select(vf_lt(vf_set(1e-3F), depth), 1.0F / depth, zero),
              column =
@@ -47,23 +47,28 @@ RF_KERNEL rf_shadow rf_shadow_of(const rf_backproject_arguments *a, const float 
                        2 * (vf_truncate(column) - a->first_row * a->columns)};
 }
 
-/* One view, for a few slices from `z` on. All places come first, so that the loads overlap. */
-RF_KERNEL void rf_backproject_view(const rf_backproject_arguments *a, int64_t view, vf x, float y, float z,
-                                   bool upright, vf *sums) {
-    const float *matrix = a->matrices + 12 * view, *pairs = a->pairs + 2 * view * a->rows * a->columns;
+/* One view, for a few slices. All places come first, so that the loads overlap. */
+RF_KERNEL void rf_backproject_view(const rf_backproject_arguments *a, int64_t view, vf x, float y,
+                                   const vf *z, bool upright, vf *sums) {
+    float matrix[12];
+    RF_UNROLL
+    for (int i = 0; i < 12; i++)
+        matrix[i] = a->matrices[12 * view + i];
+    const float *pairs = a->pairs + 2 * view * a->rows * a->columns;
     const vf first_row = vf_set((float)a->first_row), last_row = vf_set((float)a->last_row);
     int32_t offsets[RF_BACKPROJECTED_SLICES][RF_F_LANES];
     vf down[RF_BACKPROJECTED_SLICES];
     rf_shadow seen[RF_BACKPROJECTED_SLICES];
     RF_UNROLL
     for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++) {
-        seen[n] = upright && n ? seen[0] : rf_shadow_of(a, matrix, x, y, z + (float)n);
+        seen[n] = upright && n ? seen[0] : rf_shadow_of(a, matrix, x, y, z[n]);
         const vf row =
-            vf_clamp(rf_matrix_row(matrix + 4, x, y, z + (float)n) * seen[n].nearness, first_row, last_row);
+            vf_clamp(rf_matrix_row(matrix + 4, x, y, z[n]) * seen[n].nearness, first_row, last_row);
         vi_store(offsets[n], vf_truncate(row) * (2 * a->columns) + seen[n].offset);
         down[n] = vf_fraction(row);
     }
     RF_IN_MEMORY(offsets);
+    RF_IN_MEMORY(pairs);
     RF_UNROLL
     for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++) {
         vf corner[4];
@@ -82,15 +87,17 @@ RF_KERNEL void rf_map_backproject(const rf_backproject_arguments *a, rf_site s, 
     for (int i = 0; i < RF_F_LANES; i++)
         lanes[i] = (float)(s.column + i);
     const vf x = vf_load(lanes);
-    vf sums[RF_BACKPROJECTED_SLICES];
+    vf sums[RF_BACKPROJECTED_SLICES], heights[RF_BACKPROJECTED_SLICES];
     RF_UNROLL
-    for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++)
+    for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++) {
         sums[n] = z + n < a->size[2] ? vf_load_first(voxels + n * slice, s.count) : vf_set(0);
+        heights[n] = vf_set((float)(a->first_slice + z + n));
+    }
     for (int64_t view = 0; view < a->views; view++) {
         if (a->matrices[12 * view + 2] == 0 && a->matrices[12 * view + 10] == 0)
-            rf_backproject_view(a, view, x, (float)s.row, (float)(a->first_slice + z), true, sums);
+            rf_backproject_view(a, view, x, (float)s.row, heights, true, sums);
         else
-            rf_backproject_view(a, view, x, (float)s.row, (float)(a->first_slice + z), false, sums);
+            rf_backproject_view(a, view, x, (float)s.row, heights, false, sums);
     }
     RF_UNROLL
     for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++)

@@ -36,7 +36,7 @@ const rf_case rf_cases[] = {
     {"register_nuisance", rf_case_register, RF_POISSON | RF_CASE_NUISANCE, NULL, 0x331e9f776ed93192U},
     {"register_slopes", rf_case_register, RF_GRADIENT_NCC, NULL, 0x310c76f8cc5dcd85U},
     {"fdk", rf_case_reconstruct, RF_QUASI_POISSON | RF_CASE_DARK | RF_CASE_FILTERED, "volume",
-     0xb8264ba072489cd4U},
+     0x5b9c000e8853f8d1U},
     {"reconstruct_rigid", rf_case_reconstruct, RF_QUASI_POISSON | RF_CASE_DARK, NULL, 0xd60c3da372870357U},
     {"reconstruct_shift", rf_case_reconstruct, RF_GAUSSIAN | RF_CASE_DARK | RF_CASE_PARALLEL, NULL,
      0x3dc46069667c6a9cU},

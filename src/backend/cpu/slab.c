@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { TASK_VOXELS = 1 << 16 };
+enum { TASK_VOXELS = 1 << 14 };
 
 typedef struct job {
     const rf_slab *slab;

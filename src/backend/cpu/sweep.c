@@ -1,17 +1,21 @@
 #include "backend/cpu/sweep.h"
 
-/* None of these can change a result. A batch takes 52 bytes a ray, so at most 0.65 of a large volume's
- * memory. */
-enum { RAY_BYTES = 52, LEAST_RAYS = 1 << 18, VOXELS_PER_RAY = 20, MOST_RAYS = 1 << 26, MOST_SPANS = 1024 };
-enum { SLAB_BYTES = 5 << 20, LINE_FLOATS = 16, TASK_TILES = 4, BANDS = 64 };
+/* None of these can change a result. A batch takes at most 0.65 of a large volume's memory. */
+enum {
+    RAY_BYTES = sizeof(float[RF_TRACK_FIELDS + RF_RAY_SUMS]),
+    LEAST_RAYS = 1 << 18,
+    VOXELS_PER_RAY = 20,
+    MOST_RAYS = 1 << 26,
+    MOST_SPANS = 1024
+};
+enum { SLAB_BYTES = 5 << 20, LINE_FLOATS = 16, TASK_TILES = 4, BANDS = 64, BAND_ROWS = 32, PLACES = 32 };
 
-/* As many planes as the last-level cache is likely to hold, in whole cache lines for the x axis. A large
-   volume gets more, or its rays would spend their time stopping and starting. */
-static int32_t planes_per_slab(const int64_t size[3], int64_t plane_floats) {
-    const int64_t fit = SLAB_BYTES / (plane_floats * (int64_t)sizeof(float));
-    if (fit >= LINE_FLOATS)
-        return (int32_t)rf_min(LINE_FLOATS, size[0]);
-    return (int32_t)rf_min(rf_max(rf_max(fit / 4 * 4, rf_min(LINE_FLOATS / 2, size[0] / 32)), 1), size[0]);
+/* A cache line's worth for the x axis, which also spares rays from stopping and starting. Fewer where the
+   slab would be large beside the volume, or memory is short. */
+static int32_t planes_per_slab(const rf_scene *scene, const int64_t size[3], int64_t plane_floats) {
+    const int64_t fit = SLAB_BYTES / (plane_floats * (int64_t)sizeof(float)),
+                  share = scene->room ? rf_min(LINE_FLOATS / 2, size[0] / 32) : size[0] / 16;
+    return (int32_t)rf_min(rf_max(rf_max(fit / 4 * 4, share), 1), rf_min(LINE_FLOATS, size[0]));
 }
 
 /* No span of this many whole rows, or of as many pixels from any start, needs more packets. */
@@ -24,10 +28,12 @@ void rf_sweep_lay_out_rays(rf_sweep *s, int sums, rf_arena *arena) {
     int64_t shape[3];
     rf_scene_shape(s->scene, shape);
     const int64_t images = g->views * s->trial_count;
-    const int64_t rays =
-        rf_min(rf_max(LEAST_RAYS, s->scene->room ? s->scene->room / RAY_BYTES
-                                                 : rf_size_product(shape, 3) / VOXELS_PER_RAY),
-               MOST_RAYS);
+    const int64_t bytes =
+                      RAY_BYTES *
+                      rf_min(rf_max(LEAST_RAYS, s->scene->room ? s->scene->room / RAY_BYTES
+                                                               : rf_size_product(shape, 3) / VOXELS_PER_RAY),
+                             MOST_RAYS),
+                  rays = bytes / ((RF_TRACK_FIELDS + sums) * (int64_t)sizeof(float));
     const rf_cover whole = rf_cover_rows(0, g->rows, g->columns);
     const int64_t all_packets = rf_size_mul(images, rf_cover_packets(&whole));
     s->image_tiles = rf_ceil_div(g->rows * g->columns, RF_TILE);
@@ -56,12 +62,16 @@ void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
         int64_t size[3];
         (void)rf_slab_start(s->scene, axis, size);
         const int64_t plane = rf_slab_plane_floats(size[1] + 2L * RF_BORDER, size[2] + 2L * RF_BORDER);
-        s->slab_planes[axis] = planes_per_slab(size, plane);
+        s->slab_planes[axis] = planes_per_slab(s->scene, size, plane);
         slab_floats = rf_max(slab_floats, s->slab_planes[axis] * plane);
     }
     s->slab_buffer = rf_arena_take(arena, slab_floats, sizeof(float));
     s->box = rf_arena_take(arena, s->scene->room ? slab_floats / 2 : 0, sizeof(float));
-    rf_sweep_lay_out_rays(s, RF_RAY_SUMS, arena);
+    /* Rays with one sum come in larger batches. Whatever the caller lays out next must lie past both. */
+    rf_arena other = *arena;
+    rf_sweep_lay_out_rays(s, s->derivative ? 1 : RF_RAY_SUMS, &other);
+    rf_sweep_lay_out_rays(s, s->derivative ? RF_RAY_SUMS : 1, arena);
+    arena->used = rf_max(arena->used, other.used);
 }
 
 static int sum_count(const rf_sweep *s) {
@@ -149,17 +159,18 @@ static void bound_positions(const rf_reach *reach, int n, const float k[2], floa
     *high = *high > last ? last : *high;
 }
 
-/* The chunks come in order of v, as its rows are filled. Rays of several
-   views then share voxels while these are in the cache, and on the core that wrote them.
- */
+/* The chunks come in bands along v, as the rows are filled, and to and fro along u. Rays of several views
+ then share voxels while these are in the cache, and on the core that wrote them. */
 int64_t rf_sweep_plan_slab(const rf_sweep *s, const int64_t size[3], rf_slab *slab) {
     const int32_t planes = (int32_t)s->scene->grid.shape[2 - slab->axis];
     const float k[2] = {rf_plane_coordinate(slab->first_plane, planes),
                         rf_plane_coordinate(slab->end_plane - 1, planes)};
     const float first[2] = {0, (float)slab->skipped[1]},
                 last[2] = {(float)(size[1] + RF_BORDER), first[1] + (float)(size[2] + RF_BORDER)};
-    const float bands_per_voxel = (float)(BANDS - 1) / (last[1] - first[1]);
-    int32_t starts[BANDS + 1] = {0};
+    const int32_t bands = (int32_t)rf_min(rf_ceil_div(size[2], BAND_ROWS), BANDS),
+                  counts[2] = {PLACES, bands};
+    int32_t starts[BANDS * PLACES + 1];
+    memset(starts, 0, (size_t)(bands * PLACES + 1) * sizeof *starts);
     for (int n = 0; n < 2; n++) {
         slab->low[n] = last[n];
         slab->high[n] = first[n];
@@ -169,21 +180,24 @@ int64_t rf_sweep_plan_slab(const rf_sweep *s, const int64_t size[3], rf_slab *sl
         s->bands[i] = -1;
         if (reach->first_plane >= slab->end_plane || reach->end_plane <= slab->first_plane)
             continue;
-        float low, high;
+        int32_t place[2];
         for (int n = 0; n < 2; n++) {
+            float low, high;
             bound_positions(reach, n, k, first[n], last[n], &low, &high);
             slab->low[n] = low < slab->low[n] ? low : slab->low[n];
             slab->high[n] = high > slab->high[n] ? high : slab->high[n];
+            place[n] = (int32_t)((0.5F * (low + high) - first[n]) * ((float)counts[n] - 0.01F) /
+                                 (last[n] - first[n]));
         }
-        s->bands[i] = (int32_t)((0.5F * (low + high) - first[1]) * bands_per_voxel);
+        s->bands[i] = place[1] * PLACES + (place[1] % 2 ? PLACES - 1 - place[0] : place[0]);
         starts[s->bands[i] + 1]++;
     }
-    for (int band = 0; band < BANDS; band++)
+    for (int band = 0; band < bands * PLACES; band++)
         starts[band + 1] += starts[band];
     for (int32_t i = 0; i < s->chunk_count; i++)
         if (s->bands[i] >= 0)
             s->order[starts[s->bands[i]]++] = i;
-    return starts[BANDS];
+    return starts[(int64_t)bands * PLACES];
 }
 
 typedef struct march {
@@ -192,9 +206,34 @@ typedef struct march {
     int32_t planes;
 } march;
 
+/* The processor cannot foresee which lines a chunk wants, but its bounds do, unless its rays lie far apart.
+ */
+static void prefetch_chunk(const rf_chunk *chunk, const rf_slab *slab, int32_t planes) {
+    const rf_reach *reach = &chunk->reach[slab->axis];
+    for (int32_t plane = (int32_t)rf_max(slab->first_plane, reach->first_plane);
+         plane < rf_min(slab->end_plane, reach->end_plane); plane++) {
+        const float k = rf_plane_coordinate(plane, planes);
+        float low[2], high[2];
+        for (int n = 0; n < 2; n++)
+            bound_positions(reach, n, (const float[]){k, k}, slab->low[n], slab->high[n], low + n, high + n);
+        if ((high[0] - low[0]) * (high[1] - low[1]) > (float)(4 * RF_PACKET * chunk->count))
+            return;
+        const int64_t first = (int64_t)low[0] - slab->corner[0], last = (int64_t)high[0] - slab->corner[0];
+        for (int64_t v = (int64_t)low[1]; v <= (int64_t)high[1]; v++) {
+            const float *row = slab->data + (plane - slab->first_plane) * slab->plane_pitch +
+                               (v - slab->corner[1]) * slab->row_pitch;
+            for (int64_t i = 2 * first; i < 2 * last + LINE_FLOATS; i += LINE_FLOATS)
+                __builtin_prefetch(row + i, 0, 2);
+        }
+    }
+}
+
 static void march_chunk(void *argument, int64_t index) {
     const march *m = argument;
-    rf_chunk_march(&m->sweep->chunks[m->sweep->order[index]], &m->slab, m->planes);
+    const rf_chunk *chunk = &m->sweep->chunks[m->sweep->order[index]];
+    if (m->slab.plane_pitch * LINE_FLOATS * (int64_t)sizeof(float) > SLAB_BYTES)
+        prefetch_chunk(chunk, &m->slab, m->planes);
+    rf_chunk_march(chunk, &m->slab, m->planes);
 }
 
 /* A slab's planes of a stored volume, with the whole volume's shape. */
