@@ -32,7 +32,9 @@ def main(folder: Folder) -> None:
             seconds.append(sum(json.loads((folder / "result.run.json").read_text())["seconds"].values()))
     relative = np.array(rows) / np.array(seconds)[:, None]
     costs = nnls(1e-9 * relative, np.ones(len(rows)))[0]
-    print(f"a, b, c = {costs.round(2)} ns; the runs are within {np.abs(1e-9 * relative @ costs - 1).max():.0%} of that.")
+    print(
+        f"a, b, c = {costs.round(2)} ns; the runs are within {np.abs(1e-9 * relative @ costs - 1).max():.0%} of that."
+    )
     print(f"They took {min(iterations):.0f} to {max(iterations):.0f} iterations' worth.\n")
 
     with h5py.File(folder / "views.h5", "w") as file:

@@ -3,6 +3,7 @@
 import ctypes
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -56,18 +57,21 @@ def main() -> None:
     (projector, volume), pose, side = oblique(256), rayfit.compose_pose((30, 20, 10)), 256
     images, count = projector.forward(volume, pose), samples(projector, volume, pose)
     cone = rayfit.circle_vectors(np.arange(64) * 360 / 64, "cone", 1.6, 800, 1200)
-    flat = rayfit.Projector(rayfit.circle_vectors(np.arange(64) * 180 / 64, "parallel", 1), "parallel", (side, side), volume.shape, 1)
+    flat = rayfit.Projector(
+        rayfit.circle_vectors(np.arange(64) * 180 / 64, "parallel", 1), "parallel", (side, side), volume.shape, 1
+    )
     scan = flat.forward(volume)
     fdk = partial(rayfit.reconstruct, scan, cone, "cone", volume.shape, 1, kind="line_integral", method="fbp")
     print("\n| kernel, 256³ | billion samples a second | bound by | share of that |\n| --- | --- | --- | --- |")
-    for name, call, items, bound, each in [
+    kernels: list[tuple[str, Callable[[], object], float, str, int]] = [
         ("projection", partial(projector.forward, volume, pose), count, "gathers from 256 kB", 1),
         ("with derivatives", partial(projector.derivative, volume, pose), count, "gathers from 256 kB", 1),
         ("adjoint", partial(projector.adjoint, images, pose), count, "gathers from 256 kB", 4),
         ("FDK, all of it", fdk, 64 * volume.size, "gathers from 16 kB", 1),
         ("aligned projection", partial(flat.forward, volume), 0.9 * 64 * volume.size, "floats loaded from 256 kB", 2),
         ("aligned adjoint", partial(flat.adjoint, scan), 64 * volume.size, "floats loaded from 256 kB", 2),
-    ]:
+    ]
+    for name, call, items, bound, each in kernels:
         rate = items / best(call)[0]
         print(f"| {name} | {rate / 1e9:.2f} | {bound}, {each} a sample | {each * rate / rates[bound]:.0%} |")
 
@@ -75,7 +79,8 @@ def main() -> None:
     for views in (16, 1):
         projector, volume = oblique(256, views)
         times = best(*(partial(projector.forward, volume, rayfit.compose_pose(turn)) for turn in turns))
-        print(f"\nWith {views} views, the slowest of {len(turns)} orientations takes {max(times) / np.median(times):.2f} medians.")
+        worst = max(times) / np.median(times)
+        print(f"\nWith {views} views, the slowest of {len(turns)} orientations takes {worst:.2f} medians.")
     scenes = oblique(128), oblique(512)
     times = best(*(partial(projector.forward, volume, pose) for projector, volume in scenes))
     small, large = (1e9 * time / samples(*scene, pose) for time, scene in zip(times, scenes, strict=True))

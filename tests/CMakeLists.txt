@@ -12,7 +12,7 @@ foreach(lane IN LISTS RAYFIT_LANES)
   rayfit_test(elementary_${lane} elementary)
   rayfit_use_lane(test_elementary_${lane} ${lane})
 endforeach()
-foreach(name IN ITEMS numeric objective correlation flags pose lie graph neighbours prepare projector register
+foreach(name IN ITEMS numeric objective correlation flags pose lie graph neighbours prepare projector reach register
                       threads device)
   rayfit_test(${name} ${name})
 endforeach()

@@ -40,10 +40,10 @@ def operators() -> Iterator[Race]:
     yield Race(work, "ASTRA `linear`", 10, partial(astra_pair, volume), ours, alike(0.01, "images", "volumes"), 3)
 
 
-def fewest(side: Callable[[int], Array], enough: Callable[[Array], bool]) -> Callable[[], Array]:
-    """With the fewest iterations that are enough, to a tenth."""
-    low, high = 0, 256
-    while high - low > max(1, high // 10):
+def fewest(side: Callable[[int], Array], enough: Callable[[Array], bool], high: int) -> Callable[[], Array]:
+    """With the fewest iterations that are enough, to a twentieth."""
+    low = 0
+    while high - low > max(1, high // 20):
         middle = (low + high) // 2
         low, high = (low, middle) if enough(side(middle)) else (middle, high)
     return partial(side, high)
@@ -58,18 +58,21 @@ def sparse() -> Iterator[Race]:
     depth, angles = -np.log(counts / PHOTONS), np.arange(views) * np.pi / views
 
     def ours(limit: int) -> Array:
-        return rayfit.reconstruct(counts, circle(views), "parallel", SHAPE, 1, photons=PHOTONS, max_iterations=limit).volume
+        return rayfit.reconstruct(
+            counts, circle(views), "parallel", SHAPE, 1, photons=PHOTONS, max_iterations=limit
+        ).volume
 
     with tempfile.TemporaryDirectory() as cache:
 
-        def theirs(sharpness: float, p: float, limit: int) -> Array:
-            keys = {"weight_type": "transmission", "sharpness": sharpness, "p": p, "max_iterations": limit}
-            return np.asarray(svmbir.recon(depth, angles, **keys, svmbir_lib_path=cache, verbose=0)).swapaxes(1, 2)[:, ::-1]
+        def theirs(limit: int) -> Array:
+            keys = {"weight_type": "transmission", "p": 1.0, "max_iterations": limit}
+            return np.asarray(svmbir.recon(depth, angles, **keys, svmbir_lib_path=cache, verbose=0)).swapaxes(1, 2)[
+                :, ::-1
+            ]
 
-        # The peer gets the prior that suits this object best, and its system matrix is made off the clock.
-        errors = {(s, p): gap(theirs(s, p, 100), truth) for s in (-1, 0, 1) for p in (1.0, 1.2)}
-        prior = min(errors, key=errors.__getitem__)
-        ends = errors[prior], gap(ours(2000), truth)
+        # Of the priors tried (p 1 and 1.2, sharpness -1 to 1), this suits the object best. The first call also makes
+        # the system matrix, which is then kept.
+        ends = gap(theirs(100), truth), gap(ours(2000), truth)
 
         def enough(volume: Array) -> bool:
             return gap(volume, truth) <= 1.05 * max(ends)
@@ -78,8 +81,8 @@ def sparse() -> Iterator[Race]:
             verdict = f"to an error of {1.05 * max(ends):.1%}; it ends at {ends[0]:.1%}, and ours at {ends[1]:.1%}"
             return require(all(map(enough, volumes)) and max(ends) < 0.2, verdict)
 
-        sides = fewest(partial(theirs, *prior), enough), fewest(ours, enough)
-        yield Race(f"128³ from {views} noisy views", "svmbir", 2, *sides, compare, 3)
+        sides = fewest(theirs, enough, 32), fewest(ours, enough, 256)
+        yield Race(f"128³ from {views} noisy views", "svmbir", 2, *sides, compare)
 
 
 def alignment() -> Iterator[Race]:

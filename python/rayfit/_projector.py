@@ -62,7 +62,9 @@ class Projector:
         self._handle(volume).call(library.rf_project, view(volume), _pose(pose), view(images), None)
         return images
 
-    def derivative(self, volume: Arraylike, pose: Arraylike = None, *, dtype: DTypeLike = "float32") -> tuple[Array, Array]:
+    def derivative(
+        self, volume: Arraylike, pose: Arraylike = None, *, dtype: DTypeLike = "float32"
+    ) -> tuple[Array, Array]:
         """Returns `forward`, and from the same pass each pixel's derivative (view, row, column, 6) by the pose.
 
         That is by (tx, ty, tz, rx, ry, rz) in mm and radians, in world axes, about the posed volume's centre.

@@ -53,8 +53,7 @@ static aligned_work lay_out_aligned(rf_arena *arena, const rf_scene *scene, int 
     int64_t n[3];
     rf_scene_shape(scene, n);
     const rf_geometry *g = &scene->geometry;
-    const bool deep = !scene->room && 2 * rf_ceil_div(n[0], RF_MOST_DEPTH) * RF_MOST_DEPTH <=
-                                          3 * rf_ceil_div(n[0], THIN_DEPTH) * THIN_DEPTH;
+    const bool deep = !scene->room && n[0] > 2L * THIN_DEPTH;
     aligned_work w = {{.size = {n[2], n[1], n[0]},
                        .rows = g->rows,
                        .columns = g->columns,
@@ -104,6 +103,18 @@ static bool next_batch(const rf_context *context, aligned_work *w, const rf_scen
     return true;
 }
 
+/* Runs slice_sums or smear on every chunk. A last one that is mostly padding takes the thin kernel. */
+static void run_chunks(const rf_context *context, bool smears, rf_aligned_arguments a, int64_t rows) {
+    const int64_t rest = a.size[2] % a.depth,
+                  deep = a.depth == THIN_DEPTH ? 0 : a.chunks - (rest && rest <= 2L * THIN_DEPTH);
+    rf_map_run(context, smears ? RF_MAP_smear : RF_MAP_slice_sums, &a, deep, rows, a.depth);
+    a.stack += deep * a.depth * (a.size[1] + 2L * RF_BORDER) * (a.size[0] + 2L * RF_BORDER);
+    a.slices += smears * deep * a.depth * a.columns;
+    a.first_chunk = (int32_t)deep;
+    rf_map_run(context, smears ? RF_MAP_thin_smear : RF_MAP_thin_slice_sums, &a, a.chunks - deep, rows,
+               deep && rest > THIN_DEPTH ? 2 * THIN_DEPTH : THIN_DEPTH);
+}
+
 static void restack(const rf_context *context, rf_map map, const rf_aligned_arguments *a) {
     rf_map_run(context, map, a, rf_ceil_div(a->size[2], RF_RESTACKED),
                a->size[1] * rf_ceil_div(a->size[0], RF_RESTACKED), rf_min(a->size[2], RF_RESTACKED));
@@ -143,8 +154,7 @@ static rf_faults forward_aligned(const rf_context *context, void *work, const rf
         if (scene->stored)
             sum_stored_slices(context, &w, scene->stored);
         else
-            rf_map_run(context, a->depth == THIN_DEPTH ? RF_MAP_thin_slice_sums : RF_MAP_slice_sums, a,
-                       a->chunks, a->view_count * a->columns, a->depth);
+            run_chunks(context, false, *a, a->view_count * a->columns);
         context->backend->map(
             context, &(rf_map_call){
                          RF_MAP_slices_to_rows, a, {a->view_count, a->rows, a->columns}, w.partials, counts});
@@ -168,8 +178,7 @@ static void adjoint_aligned(const rf_context *context, void *work, const rf_scen
     while (next_batch(context, &w, scene, trial)) {
         rf_map_run(context, RF_MAP_rows_to_slices, a, a->view_count, (int64_t)a->chunks * a->depth,
                    a->columns);
-        rf_map_run(context, a->depth == THIN_DEPTH ? RF_MAP_thin_smear : RF_MAP_smear, a, a->chunks,
-                   a->size[0] * a->size[1], a->depth);
+        run_chunks(context, true, *a, a->size[0] * a->size[1]);
     }
 
     restack(context, RF_MAP_unstack, a);

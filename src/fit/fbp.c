@@ -2,46 +2,28 @@
 
 #include "backend/filter.h"
 #include "base/error.h"
+#include "fit/arc.h"
 #include "numeric/trig.h"
 
 #include <stdlib.h>
 
 enum { BATCH_FLOATS = 1 << 20 };
-static const double TURN = 2 * RF_PI;
-
-typedef struct view {
-    double angle, step; /* of the ray through the axis; and the arc that the view stands for */
-    int64_t number;
-    double per_length;
-} view;
 
 typedef struct fbp {
     const rf_fbp_call *call;
     int64_t shape[3];             /* of the slab */
     int64_t margin, width, lines; /* columns added on each side, a row with them, and rows at a time */
-    double arc_start, arc;        /* that the views cover */
-    rf_share read;                /* the rows that any rank needs */
+    rf_arc arc;
+    rf_share read; /* the rows that any rank needs */
     rf_filter filter;
-    view *views;
     double *shares;
     float *rows, *matrices, *band; /* on the host */
     rf_backproject_arguments on;
     void *scratch;
 } fbp;
 
-static v3 ray_to(const rf_geometry *g, const double *v, double column, double row) {
-    const v3 pixel = v3_fma(column, v3_set(v + 6), v3_fma(row, v3_set(v + 9), v3_set(v + 3)));
-    return g->beam == RF_CONE ? v3_sub(pixel, v3_set(v)) : v3_set(v);
-}
-
 static v3 central_ray(const double *v) {
     return v3_scale(1 / v3_norm(v3_set(v)), v3_set(v));
-}
-
-/* The column, from the middle one, of the ray that meets the axis. */
-static double axis_offset(const double *v) {
-    const v3 across = {-v[1], v[0], 0};
-    return -v3_dot(across, v3_set(v + 3)) / v3_dot(across, v3_set(v + 6));
 }
 
 rf_status rf_fbp_check(const rf_geometry *g, rf_error *error) {
@@ -50,7 +32,7 @@ rf_status rf_fbp_check(const rf_geometry *g, rf_error *error) {
         const double rise = g->beam == RF_CONE ? fabs(v[2] - g->vectors[2]) : 0;
         if (fabs(v[2]) > 0.2 * v3_norm(v3_set(v)) || fabs(v[8]) > 0.2 * v3_norm(v3_set(v + 6)) ||
             rise > vd_max(0.25 * (double)g->rows * v3_norm(v3_set(v + 9)), 0.02 * v3_norm(v3_set(v))) ||
-            !(fabs(axis_offset(v)) < 0.5 * (double)g->columns + 1))
+            !(fabs(rf_axis_offset(v)) < 0.5 * (double)g->columns + 1))
             return RF_REFUSE(error,
                              "fbp needs views on a circle about z, with rows across z and the axis on the "
                              "detector, but view %lld is not such; "
@@ -63,7 +45,8 @@ rf_status rf_fbp_check(const rf_geometry *g, rf_error *error) {
 /* Filtered rows go on past the detector, to the volume's corners and to the far side of an offset axis. */
 static void lay_out(fbp *f, rf_arena *host, rf_arena *arena) {
     const rf_geometry *g = &f->call->geometry;
-    f->margin = g->columns / 4 + 2 + (int64_t)(2 * vd_min(fabs(axis_offset(g->vectors)), (double)g->columns));
+    f->margin =
+        g->columns / 4 + 2 + (int64_t)(2 * vd_min(fabs(rf_axis_offset(g->vectors)), (double)g->columns));
     f->width = g->columns + 2 * f->margin;
     memcpy(f->shape, f->call->grid.shape, sizeof f->shape);
     f->shape[0] = f->call->slices || f->call->first_slice ? f->call->slices : f->shape[0];
@@ -72,7 +55,7 @@ static void lay_out(fbp *f, rf_arena *host, rf_arena *arena) {
                       g->views * even);
     const int64_t floats = f->lines * f->width;
     rf_filter_lay_out(&f->filter, f->width + g->columns, host, arena);
-    f->views = rf_arena_take(host, g->views, sizeof *f->views);
+    f->arc = (rf_arc){g, rf_arena_take(host, g->views, sizeof(rf_arc_view))};
     f->shares = rf_arena_take(host, g->columns + f->filter.size, sizeof(double));
     f->rows = rf_arena_take(host, floats, sizeof(float));
     f->matrices = rf_arena_take(host, 12 * g->views, sizeof(float));
@@ -112,75 +95,6 @@ static void make_filter(const fbp *f) {
     rf_filter_send(f->call->context, &f->filter);
 }
 
-static double wrap(double angle) {
-    return angle - TURN * floor(angle / TURN);
-}
-
-static int by_angle(const void *first, const void *second) {
-    const view *a = first, *b = second;
-    return a->angle != b->angle ? (a->angle > b->angle ? 1 : -1)
-                                : (a->number > b->number) - (a->number < b->number);
-}
-
-/* Each view stands for half of the gap on each side. A gap far wider than all others is where a short scan
- * ends. */
-static void order_views(fbp *f) {
-    const rf_geometry *g = &f->call->geometry;
-    const int64_t count = g->views;
-    for (int64_t i = 0; i < count; i++) {
-        const double *v = g->vectors + 12 * i, sign = g->beam == RF_CONE ? -1 : 1;
-        f->views[i] = (view){wrap(rf_atan2(sign * v[1], sign * v[0])), 0, i};
-    }
-    qsort(f->views, (size_t)count, sizeof *f->views, by_angle);
-    int64_t last = count - 1;
-    double widest = 0, second = 0;
-    for (int64_t i = 0; i < count; i++) {
-        const double gap = f->views[i].step = i + 1 < count ? f->views[i + 1].angle - f->views[i].angle
-                                                            : f->views[0].angle + TURN - f->views[i].angle;
-        second = vd_max(second, vd_min(gap, widest));
-        last = gap > widest ? i : last;
-        widest = vd_max(widest, gap);
-    }
-    const double mean = count > 1 ? (TURN - widest) / (double)(count - 1) : RF_PI;
-    const bool full = widest < vd_max(1.5 * second, 0.1);
-    f->arc = full ? TURN : TURN - widest + mean;
-    f->arc_start = f->views[(last + 1) % count].angle - 0.5 * mean;
-    f->views[last].step = full ? widest : mean;
-    double before = f->views[count - 1].step;
-    for (int64_t i = 0; i < count; i++) {
-        const double after = f->views[i].step;
-        f->views[i].step = 0.5 * (before + after);
-        before = after;
-    }
-}
-
-/* Rises smoothly from 0 at a distance of 0 from an edge to 1 at `width`. */
-static double fade(double distance, double width) {
-    const double t = vd_clamp(distance / width, 0, 1);
-    return t * t * (3 - 2 * t);
-}
-
-static double trust(const fbp *f, double angle, double column, double axis) {
-    const double along = wrap(angle - f->arc_start), half = 0.5 * (double)f->call->geometry.columns;
-    return (f->arc < TURN ? fade(vd_min(along, f->arc - along), 0.35) : 1) *
-           fade(half - fabs(column), vd_max(0.1 * half, 2 * vd_min(fabs(axis), half - fabs(axis))));
-}
-
-/* A line that the scan crosses twice, once from each side, is shared between the two rays by how far each is
-   from the ends of the arc and of the detector. That covers full and short scans, and an offset axis. */
-static void share_rays(const fbp *f, const view *w) {
-    const rf_geometry *g = &f->call->geometry;
-    const double *v = g->vectors + 12 * w->number, axis = axis_offset(v);
-    for (int64_t c = 0; c < g->columns; c++) {
-        const double column = (double)c - 0.5 * (double)(g->columns - 1);
-        const v3 ray = ray_to(g, v, column, 0);
-        const double opposite =
-            g->beam == RF_CONE ? 2 * rf_atan2(ray.y, ray.x) - w->angle + RF_PI : w->angle + RF_PI;
-        const double own = vd_max(trust(f, w->angle, column, axis), 1e-9);
-        f->shares[c] = w->step * own / (own + trust(f, opposite, 2 * axis - column, axis));
-    }
-}
-
 /* Fills a row's gaps along straight lines. */
 static void bridge(const float *depth, int64_t columns, float air, float *row) {
     for (int64_t c = 0, known = -1; c <= columns; c++) {
@@ -199,11 +113,11 @@ static void bridge(const float *depth, int64_t columns, float air, float *row) {
 }
 
 /* A view's matrix, whose depth is 1 at the axis, and its weight. */
-static void place_view(const fbp *f, view *w, float *matrix) {
+static void place_view(const fbp *f, rf_arc_view *w, float *matrix) {
     const rf_geometry *g = &f->call->geometry;
     const double *v = g->vectors + 12 * w->number, *affine = f->call->grid.affine;
     const bool cone = g->beam == RF_CONE;
-    const v3 u = v3_set(v + 6), ray = ray_to(g, v, 0, 0), from = v3_set(cone ? v : v + 3);
+    const v3 u = v3_set(v + 6), ray = rf_ray_to(g, v, 0, 0), from = v3_set(cone ? v : v + 3);
     const m3 inverse = m3_inverse(m3_transpose((m3){{u, v3_set(v + 9), ray}}));
     const double shrink = cone ? -v3_dot(inverse.row[2], from) : 1,
                  middle[2] = {0.5 * (double)(f->width - 1), 0.5 * (double)(g->rows - 1)};
@@ -247,7 +161,7 @@ static void choose_band(fbp *f) {
     f->read = rf_share_between(first, -rf_team_least(team, f->shape[0] ? -f->on.last_row - 1 : 0));
 }
 
-static const float *read_band(const fbp *f, const view *w) {
+static const float *read_band(const fbp *f, const rf_arc_view *w) {
     const rf_geometry *g = &f->call->geometry;
     rf_team *team = f->call->context->team;
     const rf_share columns = {0, g->columns}, read = rf_team_leads(team) ? f->read : (rf_share){0};
@@ -266,7 +180,7 @@ static const float *read_band(const fbp *f, const view *w) {
 
 typedef struct weighing {
     const fbp *f;
-    const view *w;
+    const rf_arc_view *w;
     const float *depth;
     float *rows;
 } weighing;
@@ -278,8 +192,8 @@ static void weigh_row(void *argument, int64_t r) {
     const rf_geometry *g = &f->call->geometry;
     const double *v = g->vectors + 12 * job->w->number, *shares = f->shares, per_length = job->w->per_length;
     const v3 u = v3_set(v + 6), central = central_ray(v),
-             first = ray_to(g, v, -0.5 * (double)(g->columns - 1),
-                            (double)(f->on.first_row + r) - 0.5 * (double)(g->rows - 1));
+             first = rf_ray_to(g, v, -0.5 * (double)(g->columns - 1),
+                               (double)(f->on.first_row + r) - 0.5 * (double)(g->rows - 1));
     float *row = (float *)memset(job->rows + r * f->width, 0, (size_t)f->width * sizeof *row) + f->margin;
     if (f->on.first_row + r > f->on.last_row)
         return;
@@ -295,8 +209,8 @@ static void weigh_row(void *argument, int64_t r) {
     }
     /* An object that runs past the detector is taken to fade out. */
     for (int64_t i = 1, length = columns / 4; f->call->survey.wide && i < length; i++) {
-        row[-i] = row[0] * (float)fade((double)(length - i), (double)length);
-        row[columns - 1 + i] = row[columns - 1] * (float)fade((double)(length - i), (double)length);
+        row[-i] = row[0] * (float)rf_fade((double)(length - i), (double)length);
+        row[columns - 1 + i] = row[columns - 1] * (float)rf_fade((double)(length - i), (double)length);
     }
 }
 
@@ -307,9 +221,9 @@ static rf_status run(fbp *f, rf_error *error) {
     float *filtered = (float *)f->on.filtered;
     const float *matrices = f->on.matrices;
     make_filter(f);
-    order_views(f);
+    rf_arc_order(&f->arc);
     for (int64_t i = 0; i < g->views; i++)
-        place_view(f, &f->views[i], f->matrices + 12 * i);
+        place_view(f, &f->arc.views[i], f->matrices + 12 * i);
     rf_backend_copy(context, (float *)matrices, f->matrices, g->views * (int64_t)sizeof(float[12]));
     choose_band(f);
     const int64_t rows = f->on.rows, floats = rows * f->width,
@@ -318,11 +232,11 @@ static rf_status run(fbp *f, rf_error *error) {
     for (int64_t first = 0; first < g->views; first += batch) {
         const int64_t count = rf_min(batch, g->views - first);
         for (int64_t i = 0; i < count; i++) {
-            const float *depth = read_band(f, &f->views[first + i]);
+            const float *depth = read_band(f, &f->arc.views[first + i]);
             RF_TRY(rf_team_status(context->team, error));
-            share_rays(f, &f->views[first + i]);
+            rf_arc_share(&f->arc, &f->arc.views[first + i], f->shares);
             rf_pool_run(context->pool, n[0] ? rows : 0, weigh_row,
-                        &(weighing){f, &f->views[first + i], depth, f->rows + i * floats});
+                        &(weighing){f, &f->arc.views[first + i], depth, f->rows + i * floats});
         }
         if (!n[0])
             continue;

@@ -1,64 +1,14 @@
 /* The job runner: run, check, verify and draw. */
 #include "base/checksum.h"
 #include "io/compare.h"
-
 #include "io/memory.h"
 #include "io/report.h"
+#include "io/runner.h"
 
-#include <math.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
-/* The program, its libraries and HDF5's caches; and each thread's stack. */
-enum { PROCESS_BYTES = 20 << 20, THREAD_BYTES = 256 << 10 };
-
-typedef struct runner {
-    rf_plan plan;
-    rf_context context; /* the caller's, with the team */
-    const rf_task_kind *task;
-    const char *result, *record, *checkpoint, *page, *export; /* the files; the last two may be NULL */
-    const char *job;                                          /* the text for /job */
-    int64_t peak_bytes, device_bytes;
-    rf_outcome outcome;
-} runner;
-
-static rf_status check_memory(const runner *r, const char *kind, int64_t needed, int64_t peak,
-                              int64_t available) {
-    if (needed <= available)
-        return RF_OK;
-    return RF_FAIL(
-        r->plan.scope->error, RF_NO_MEMORY,
-        "%s: this job needs %s of %s, but only %s is available; use a smaller volume or smaller images%s",
-        r->plan.job.path, rf_bytes_label(peak).text, kind, rf_bytes_label(available).text,
-        *kind == 'G' ? ", or a CPU back end" : "");
-}
-
-static int64_t process_bytes(const rf_context *context) {
-    return PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads;
-}
-
-static rf_status plan_memory(runner *r) {
-    const rf_context *context = r->plan.context;
-    rf_footprint work;
-    RF_TRY(r->task->plan(&r->plan, &work));
-    const int64_t needed = rf_plan_bytes(&r->plan, work), stated = r->plan.scope->options.memory;
-    /* By then, at least half of the work's memory is free again. */
-    const int64_t drawing =
-        r->page ? rf_max(rf_report_bytes(&r->plan) - (needed - r->plan.input_bytes) / 2, 0) : 0;
-    r->peak_bytes = rf_size_add(needed, drawing + r->plan.held_bytes + process_bytes(context));
-    RF_TRY(stated ? check_memory(r, "memory", r->peak_bytes, r->peak_bytes, stated) : RF_OK);
-    RF_TRY(check_memory(r, "memory", needed - (r->plan.loaded ? r->plan.input_bytes : 0), r->peak_bytes,
-                        rf_memory_available()));
-    if (!context->device)
-        return RF_OK;
-    r->device_bytes = rf_size_add(r->plan.input_bytes, work.backend);
-    const rf_status status = check_memory(r, "GPU memory", r->device_bytes, r->device_bytes,
-                                          rf_device_free_bytes(context->device));
-    return rf_context_finish(context, status, r->plan.scope->error);
-}
-
-static rf_status open_job(rf_scope *scope, rf_context *context, const char *path, runner *r) {
+static rf_status open_job(rf_scope *scope, rf_context *context, const char *path, rf_runner *r) {
     static const rf_task_kind *const tasks[] = {
         [RF_TASK_PROJECT] = &rf_project_task,         [RF_TASK_REGISTER] = &rf_register_task,
         [RF_TASK_RECONSTRUCT] = &rf_reconstruct_task, [RF_TASK_CALIBRATE] = &rf_calibrate_task,
@@ -85,17 +35,11 @@ static rf_status open_job(rf_scope *scope, rf_context *context, const char *path
     RF_NEED(r->outcome.summary = rf_json_root(scope));
     r->plan.result = r->result;
     r->plan.ranks = scope->options.ranks ? scope->options.ranks->count : 1;
-    r->plan.memory = rf_min(rf_memory_available() / (scope->team ? scope->team->ranks.neighbours : 1),
-                            scope->options.memory ? scope->options.memory : INT64_MAX) -
-                     process_bytes(context) - (r->page ? rf_report_bytes(&r->plan) : 0);
-    if (scope->team)
-        r->plan.memory = rf_team_least(scope->team, r->plan.memory);
-    RF_TRY(rf_team_status(scope->team, scope->error));
-
-    return plan_memory(r);
+    RF_TRY(rf_budget_set(r));
+    return rf_budget_check(r);
 }
 
-static rf_status check_outputs(rf_scope *scope, const runner *r) {
+static rf_status check_outputs(rf_scope *scope, const rf_runner *r) {
     RF_TRY(rf_output_check(scope, r->result));
     RF_TRY(rf_output_check(scope, r->record));
     RF_TRY(r->export ? rf_output_check(scope, r->export) : RF_OK);
@@ -103,7 +47,7 @@ static rf_status check_outputs(rf_scope *scope, const runner *r) {
     return rf_output_check(scope, r->checkpoint);
 }
 
-static rf_status agree_on_job(runner *r, bool comparable) {
+static rf_status agree_on_job(rf_runner *r, bool comparable) {
     rf_scope *scope = r->plan.scope;
     RF_TRY(rf_job_print(&r->plan.job, &r->job));
     if (scope->team && comparable)
@@ -111,7 +55,7 @@ static rf_status agree_on_job(runner *r, bool comparable) {
     return rf_team_status(scope->team, scope->error);
 }
 
-static rf_status load_job(runner *r, bool writes) {
+static rf_status load_job(rf_runner *r, bool writes) {
     rf_scope *scope = r->plan.scope;
     RF_TRY(scope->team ? agree_on_job(r, true) : RF_OK);
     /* Twice: to refuse before a long read, and because reading may follow links to more files. */
@@ -120,60 +64,13 @@ static rf_status load_job(runner *r, bool writes) {
     RF_TRY(r->task->load ? r->task->load(&r->plan) : RF_OK);
     if (writes)
         RF_TRY(check_outputs(scope, r));
-    RF_TRY(plan_memory(r));
+    RF_TRY(rf_budget_check(r));
     RF_TRY(agree_on_job(r, !r->plan.dealt)); /* which now holds the digests of what this rank has read */
     return rf_scope_progress(scope, 0);
 }
 
-/* `digest` is NULL where nothing was run. */
-static void summarise(const runner *r, const char *digest) {
-    static const char *const activities[RF_ACTIVITIES] = {"read", "compute", "write"};
-    rf_scope *scope = r->plan.scope;
-    const rf_outcome *outcome = &r->outcome;
-    cJSON *summary = outcome->summary;
-    rf_json_put_text(scope, summary, "job", r->plan.job.path);
-    rf_json_put_text(scope, summary, "task", rf_job_text(&r->plan.job, RF_KEY_TASK));
-    rf_json_put_text(scope, summary, "result", r->result);
-    rf_json_put_text(scope, summary, "export", r->export);
-    rf_json_put_text(scope, summary, "report", r->page);
-    rf_json_put(scope, summary, "converged",
-                digest ? cJSON_CreateBool(outcome->converged) : cJSON_CreateNull());
-    rf_json_put_text(scope, summary, "stop_reason", outcome->stop_reason);
-    rf_json_put_number(scope, summary, "loss", digest ? outcome->loss : NAN);
-    rf_json_put_number(scope, summary, "iterations", (double)outcome->iterations);
-    rf_json_put_text(scope, summary, "digest", digest);
-    rf_json_put_text(scope, summary, "version", RF_VERSION);
-    rf_json_put_number(scope, summary, "numerics", RF_NUMERICS);
-    rf_json_put_text(scope, summary, "backend", rf_context_backend(r->plan.context));
-    rf_json_put_number(scope, summary, "threads", rf_context_threads(r->plan.context));
-    rf_json_put_number(scope, summary, "ranks", (double)r->plan.ranks);
-    rf_json_put_number(scope, summary, "exchange_bytes",
-                       r->plan.ranks > 1 ? (double)r->plan.exchange_bytes : 0);
-    rf_json_put_number(scope, summary, "peak_bytes", (double)r->peak_bytes);
-    rf_json_put_number(scope, summary, "scratch_bytes", r->plan.spill ? (double)r->plan.spill->bytes : 0);
-    rf_json_put_number(scope, summary, "device_bytes", (double)r->device_bytes);
-    rf_scope_clock(scope, scope->activity);
-    cJSON *seconds = rf_json_put(scope, summary, "seconds", cJSON_CreateObject());
-    for (int i = 0; i < RF_ACTIVITIES; i++)
-        rf_json_put_number(scope, seconds, activities[i], (double)(int64_t)(1e6 * scope->seconds[i]) / 1e6);
-}
-
-/* The facts that a result must not hold. */
-static rf_status write_record(const runner *r, rf_output *output) {
-    rf_scope *scope = r->plan.scope;
-    char host[256] = "", finished[32] = "";
-    const time_t now = time(NULL);
-    (void)gethostname(host, sizeof host - 1);
-    (void)strftime(finished, sizeof finished, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &(struct tm){0}));
-    rf_json_put_text(scope, r->outcome.summary, "host", host);
-    rf_json_put_text(scope, r->outcome.summary, "finished", finished);
-    rf_json_put_text(scope, r->outcome.summary, "account", r->outcome.text);
-    rf_json_put_text(scope, r->outcome.summary, "notes", scope->notes.data ? scope->notes.data : "");
-    return rf_json_write(scope, r->outcome.summary, output);
-}
-
 /* The result is safe by now, so a failure only costs the page. An earlier one would mislead. */
-static void draw_after_run(rf_scope *scope, runner *r) {
+static void draw_after_run(rf_scope *scope, rf_runner *r) {
     rf_error *callers = scope->error, own = {""};
     rf_result stored;
     scope->error = &own;
@@ -189,7 +86,7 @@ static void draw_after_run(rf_scope *scope, runner *r) {
 
 /* Some of a result is computed only as it is read, by all ranks. Once the first has come this far, the rest
  is its own. */
-static rf_status disband(rf_scope *scope, runner *r) {
+static rf_status disband(rf_scope *scope, rf_runner *r) {
     const rf_result *result = &r->outcome.result;
     const rf_entry *shared = NULL;
     for (int i = 0; i < result->count; i++)
@@ -202,14 +99,14 @@ static rf_status disband(rf_scope *scope, runner *r) {
 }
 
 /* What the other ranks do in a run or a verification. */
-static rf_status assist(rf_scope *scope, runner *r, bool resumes) {
+static rf_status assist(rf_scope *scope, rf_runner *r, bool resumes) {
     RF_TRY(load_job(r, false));
     if (r->plan.exchange_bytes)
         RF_TRY(r->task->run(&r->plan, r->job, resumes ? r->checkpoint : NULL, &r->outcome));
     return disband(scope, r);
 }
 
-static rf_status run(rf_scope *scope, runner *r) {
+static rf_status run(rf_scope *scope, rf_runner *r) {
     if (!rf_scope_leads(scope))
         return assist(scope, r, true);
     RF_TRY(load_job(r, true));
@@ -227,9 +124,9 @@ static rf_status run(rf_scope *scope, runner *r) {
         RF_TRY(r->task->export(&r->plan, &r->outcome.result, export));
     }
     RF_TRY(disband(scope, r));
-    summarise(r, digest.hex);
+    rf_summarise(r, digest.hex);
     RF_TRY(rf_output_open(scope, r->record, &record));
-    RF_TRY(write_record(r, record));
+    RF_TRY(rf_record_write(r, record));
 
     /* All that can fail comes before the result is replaced. */
     rf_report *report = &scope->report;
@@ -257,7 +154,7 @@ static rf_status run(rf_scope *scope, runner *r) {
     return RF_OK;
 }
 
-static rf_status check(rf_scope *scope, runner *r) {
+static rf_status check(rf_scope *scope, rf_runner *r) {
     RF_TRY(load_job(r, true));
     const rf_plan *plan = &r->plan;
 
@@ -275,14 +172,14 @@ static rf_status check(rf_scope *scope, runner *r) {
                     plan->spill->folder);
     if (plan->context->device)
         rf_text_add(text, "  GPU memory    %s\n", rf_bytes_label(r->device_bytes).text);
-    summarise(r, NULL);
+    rf_summarise(r, NULL);
     rf_json_put(scope, r->outcome.summary, "settings", cJSON_Parse(r->job));
     rf_json_print(r->outcome.summary, false, &scope->report.json);
     scope->report.passed = true;
     return RF_OK;
 }
 
-static rf_status verify(rf_scope *scope, runner *r) {
+static rf_status verify(rf_scope *scope, rf_runner *r) {
     if (!rf_scope_leads(scope))
         return assist(scope, r, false);
     rf_comparison c;
@@ -303,13 +200,13 @@ static rf_status verify(rf_scope *scope, runner *r) {
         RF_TRY(rf_compare_results(&c, &stored, &r->outcome.result, &digest));
         RF_TRY(disband(scope, r));
     }
-    summarise(r, status == RF_OK ? digest.hex : NULL);
+    rf_summarise(r, status == RF_OK ? digest.hex : NULL);
     rf_comparison_report(&c, r->plan.job.path, r->outcome.summary);
     return RF_OK;
 }
 
 /* The pictures set the result against the job's inputs, so those must be the ones that it was made from. */
-static rf_status draw(rf_scope *scope, runner *r) {
+static rf_status draw(rf_scope *scope, rf_runner *r) {
     rf_comparison c;
     rf_result stored;
     const char *account;
@@ -337,11 +234,11 @@ static rf_status draw(rf_scope *scope, runner *r) {
     return RF_OK;
 }
 
-static rf_status within_scope(rf_status (*command)(rf_scope *, runner *), rf_context *context,
+static rf_status within_scope(rf_status (*command)(rf_scope *, rf_runner *), rf_context *context,
                               const char *job, const rf_job_options *options, rf_report **report,
                               rf_error *error) {
     rf_scope scope;
-    runner r = {0};
+    rf_runner r = {0};
     rf_status status = rf_scope_enter(&scope, options, error);
     if (status == RF_OK)
         status = rf_scope_join(&scope, command == run || command == verify);

@@ -2,21 +2,18 @@
    and the second for the volume. */
 #include "backend/objective.h"
 #include "base/checksum.h"
-#include "fit/fbp.h"
 #include "fit/scan_shape.h"
 #include "io/bands.h"
 #include "io/export.h"
 #include "io/fit_state.h"
-
 #include "io/images.h"
 #include "io/json.h"
 #include "io/page/figures.h"
 #include "io/refinement.h"
+#include "io/slabs.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-enum { PIECE_BYTES = 4 << 20, MOST_SLAB_BYTES = 256 << 20 };
 
 typedef struct task {
     rf_plan *plan;
@@ -26,10 +23,7 @@ typedef struct task {
     rf_history history;
     float *depth; /* on the host, while it is needed */
     rf_heap band;
-    /* Of a plan that spills: the slices that a rank makes at a time, where all ranks' last ones start, and
-     * its own. */
-    int64_t slab, round;
-    float *slices;
+    rf_slabs slabs; /* of a plan that spills */
 } task;
 
 static void release_fit(task *t) {
@@ -41,8 +35,8 @@ static void release_fit(task *t) {
 static void release(void *argument) {
     task *t = argument;
     release_fit(t);
-    free(t->depth), free(t->slices);
-    t->depth = t->slices = NULL;
+    free(t->depth), free(t->slabs.voxels);
+    t->depth = t->slabs.voxels = NULL;
 }
 
 static rf_status start_task(rf_plan *plan) {
@@ -123,38 +117,10 @@ static rf_status report_fbp(void *scope, double share, rf_error *error) {
 
 static rf_fbp_call fbp_call(const task *t) {
     const rf_plan *plan = t->plan;
-    return (rf_fbp_call){plan->context,        plan->volume.grid,
-                         plan->views.geometry, (rf_fbp_filter)rf_job_choice(&plan->job, RF_KEY_FILTER),
-                         t->fit.survey,        plan->spill ? plan->spill->store : (rf_store){t->depth},
-                         .slices = t->slab,    report_fbp,
-                         plan->scope};
-}
-
-static int64_t slice_bytes(const rf_plan *plan) {
-    return plan->volume.grid.shape[1] * plan->volume.grid.shape[2] * (int64_t)sizeof(float);
-}
-
-static int64_t piece_slices(const rf_plan *plan) {
-    return rf_max(PIECE_BYTES / slice_bytes(plan), 1);
-}
-
-/* With two pieces, as `verify` holds the stored one too. */
-static rf_footprint slab_bytes(const task *t) {
-    const rf_fbp_call call = fbp_call(t);
-    rf_footprint bytes = rf_fbp_bytes(&call);
-    bytes.host += (t->slab + 2 * rf_min(piece_slices(t->plan), t->slab)) * slice_bytes(t->plan);
-    return bytes;
-}
-
-/* FBP that does not fit, or has several ranks, goes slab by slab. Thick slabs read and filter the least
- * twice. */
-static void plan_slabs(task *t) {
-    const rf_plan *plan = t->plan;
-    const int64_t own = rf_ceil_div(plan->volume.grid.shape[0], plan->ranks);
-    t->slab = rf_min(rf_max(MOST_SLAB_BYTES / slice_bytes(plan), 1), own);
-    while (t->slab > 1 && !rf_plan_fits(plan, slab_bytes(t)))
-        t->slab = t->slab * 3 / 4;
-    t->slab = rf_ceil_div(own, rf_ceil_div(own, t->slab));
+    return (rf_fbp_call){plan->context,          plan->volume.grid,
+                         plan->views.geometry,   (rf_fbp_filter)rf_job_choice(&plan->job, RF_KEY_FILTER),
+                         t->fit.survey,          plan->spill ? plan->spill->store : (rf_store){t->depth},
+                         .progress = report_fbp, plan->scope};
 }
 
 static rf_footprint larger(rf_footprint a, rf_footprint b) {
@@ -212,11 +178,11 @@ static rf_status plan_task(rf_plan *plan, rf_footprint *bytes) {
     if (!plan->loaded && (plan->dealt || (!fits && !rf_plan_fits(plan, whole)))) {
         rf_images_plan_spill(plan);
         if (t->fbp)
-            plan_slabs(t);
+            rf_slabs_plan(&t->slabs, plan, fbp_call(t));
     }
     *bytes = !plan->spills ? whole
                            : larger(larger(*bytes, (rf_footprint){rf_survey_bytes(g, true)}),
-                                    t->fbp ? slab_bytes(t) : *bytes);
+                                    t->fbp ? rf_slabs_bytes(&t->slabs) : *bytes);
     return RF_OK;
 }
 
@@ -260,45 +226,10 @@ static rf_status crop(const rf_entry *entry, int64_t first, int64_t count, void 
     return rf_reconstruction_crop(&t->fit, entry->set.shape, first, count, to, t->plan->scope->error);
 }
 
-/* The slab that a rank makes in the round from `t->round` on. */
-static rf_share own_slab(const task *t) {
-    const int64_t all = t->plan->volume.grid.shape[0];
-    const rf_share own = rf_team_part(t->plan->scope->team, rf_min(t->slab * t->plan->ranks, all - t->round));
-    return (rf_share){t->round + own.first, own.count};
-}
-
-static rf_status make_round(task *t) {
-    rf_scope *scope = t->plan->scope;
-    const rf_activity before = rf_scope_clock(scope, RF_COMPUTING);
-    rf_fbp_call call = fbp_call(t);
-    call.volume = t->slices, call.first_slice = own_slab(t).first, call.slices = own_slab(t).count;
-    RF_TRY(rf_fbp(&call, scope->error));
-    rf_scope_clock(scope, before);
-    return rf_spill_status(scope, t->plan->spill);
-}
-
-static rf_status make_piece(const rf_entry *entry, int64_t first, int64_t count, void *to) {
-    task *t = entry->source;
-    const int64_t each = t->slab * t->plan->ranks;
-    const rf_share slice = {0, entry->set.shape[1] * entry->set.shape[2]};
-    for (int64_t round = first / each * each; round < first + count; round += each) {
-        if (round != t->round) {
-            t->round = round;
-            RF_TRY(make_round(t));
-        }
-        rf_team_fetch(entry->team, (rf_piece){t->slices, own_slab(t), slice},
-                      (rf_piece){to, {first, to ? count : 0}, slice}, sizeof(float));
-    }
-    return rf_team_status(entry->team, t->plan->scope->error);
-}
-
 static rf_status run_fbp(task *t, rf_entry *volume) {
     release_fit(t);
-    if (t->plan->spills) {
-        volume->make = make_piece, volume->block = rf_min(volume->block, t->slab), t->round = -1;
-        t->slices = rf_alloc(t->slab, (size_t)slice_bytes(t->plan));
-        return t->slices ? RF_OK : RF_OUT_OF_MEMORY(t->plan->scope->error, "a slab");
-    }
+    if (t->plan->spills)
+        return rf_slabs_start(&t->slabs, fbp_call(t), volume);
     rf_fbp_call call = fbp_call(t);
     RF_NEED(volume->values = call.volume =
                 rf_scope_alloc(t->plan->scope, t->fit.wanted_voxels, sizeof(float), "the volume"));
@@ -328,7 +259,7 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     rf_result_start(scope, "this run", job, outcome->stop_reason, result);
     RF_TRY(rf_refinement_store(plan, &t->fit, outcome, &text));
     rf_entry volume = {"/volume/data", NULL,        rf_set_of('f', 4, 3, n),
-                       .make = crop,   .source = t, .block = piece_slices(plan),
+                       .make = crop,   .source = t, .block = rf_piece_slices(plan),
                        scope->team};
     RF_TRY(t->fbp ? run_fbp(t, &volume) : RF_OK);
     rf_result_add(result, volume);

@@ -56,6 +56,12 @@ RF_KERNEL vd rf_flow_load(const rf_array *flow, int64_t index, int count, double
     const int64_t stride = flow->strides[flow->rank - 1];
     if (flow->type == RF_F32 && stride == sizeof(float))
         return vd_load_lanes((const float *)at, 0, 0, count);
+    /* As a mask mostly is. */
+    bool ones = flow->type == RF_U8 && stride == 1 && count == RF_D_LANES;
+    for (int i = 0; ones && i < RF_D_LANES; i++)
+        ones = at[i] == 1;
+    if (ones)
+        return vd_set(1);
     if (stride == 0)
         return vd_set(rf_load_value(at, flow->type));
     double lanes[RF_D_LANES] = {0};

@@ -47,7 +47,7 @@ rf_share rf_rows_reaching(const rf_grid *grid, const rf_geometry *g, const rf_tr
         const sight s = sight_of(grid, g, view, trial, even_blur);
         rows = rf_share_hull(rows, shadow(&s, slices));
     }
-    return rows;
+    return rows.count ? rows : (rf_share){0};
 }
 
 /* The slices before `first`, and those from `end` on, cast no shadow on the rows. */

@@ -1,0 +1,52 @@
+/* A job's memory: what it may take, and what its plan comes to. */
+#include "io/memory.h"
+#include "io/report.h"
+#include "io/runner.h"
+
+/* The program, its libraries and HDF5's caches; and each thread's stack. */
+enum { PROCESS_BYTES = 20 << 20, THREAD_BYTES = 256 << 10 };
+
+static rf_status check_memory(const rf_runner *r, const char *kind, int64_t needed, int64_t peak,
+                              int64_t available) {
+    if (needed <= available)
+        return RF_OK;
+    return RF_FAIL(
+        r->plan.scope->error, RF_NO_MEMORY,
+        "%s: this job needs %s of %s, but only %s is available; use a smaller volume or smaller images%s",
+        r->plan.job.path, rf_bytes_label(peak).text, kind, rf_bytes_label(available).text,
+        *kind == 'G' ? ", or a CPU back end" : "");
+}
+
+static int64_t process_bytes(const rf_context *context) {
+    return PROCESS_BYTES + (int64_t)THREAD_BYTES * context->threads;
+}
+
+rf_status rf_budget_set(rf_runner *r) {
+    rf_scope *scope = r->plan.scope;
+    const rf_context *context = r->plan.context;
+    r->plan.memory = rf_min(rf_memory_available() / (scope->team ? scope->team->ranks.neighbours : 1),
+                            scope->options.memory ? scope->options.memory : INT64_MAX) -
+                     process_bytes(context) - (r->page ? rf_report_bytes(&r->plan) : 0);
+    r->plan.memory = rf_team_least(scope->team, r->plan.memory);
+    return rf_team_status(scope->team, scope->error);
+}
+
+rf_status rf_budget_check(rf_runner *r) {
+    const rf_context *context = r->plan.context;
+    rf_footprint work;
+    RF_TRY(r->task->plan(&r->plan, &work));
+    const int64_t needed = rf_plan_bytes(&r->plan, work), stated = r->plan.scope->options.memory;
+    /* By then, at least half of the work's memory is free again. */
+    const int64_t drawing =
+        r->page ? rf_max(rf_report_bytes(&r->plan) - (needed - r->plan.input_bytes) / 2, 0) : 0;
+    r->peak_bytes = rf_size_add(needed, drawing + r->plan.held_bytes + process_bytes(context));
+    RF_TRY(stated ? check_memory(r, "memory", r->peak_bytes, r->peak_bytes, stated) : RF_OK);
+    RF_TRY(check_memory(r, "memory", needed - (r->plan.loaded ? r->plan.input_bytes : 0), r->peak_bytes,
+                        rf_memory_available()));
+    if (!context->device)
+        return RF_OK;
+    r->device_bytes = rf_size_add(r->plan.input_bytes, work.backend);
+    const rf_status status = check_memory(r, "GPU memory", r->device_bytes, r->device_bytes,
+                                          rf_device_free_bytes(context->device));
+    return rf_context_finish(context, status, r->plan.scope->error);
+}
