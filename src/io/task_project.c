@@ -202,27 +202,34 @@ static rf_status make_flat(const rf_entry *entry, int64_t first, int64_t count, 
     return RF_OK;
 }
 
+/* Rank 0 has them all. */
+static rf_piece read_slice(const rf_plan *plan, int64_t z, float *room) {
+    const int64_t count = plan->volume.grid.shape[1] * plan->volume.grid.shape[2];
+    if (!rf_scope_leads(plan->scope))
+        return (rf_piece){0};
+    return (rf_piece){plan->spill ? rf_store_read(&plan->spill->store, z * count, count, room)
+                                  : (float *)plan->voxels.data + z * count,
+                      {z, 1},
+                      {0, count}};
+}
+
 static rf_status deal_volume(task *t) {
     rf_plan *plan = t->plan;
     rf_scope *scope = plan->scope;
     const int64_t *n = plan->volume.grid.shape;
     const rf_share slice = {0, n[1] * n[2]}, held = t->scene.slab;
-    const rf_store *store = plan->spill ? &plan->spill->store : &(rf_store){plan->voxels.data};
+
     float *room = rf_scope_alloc(scope, slice.count, sizeof *room, "a slice");
     RF_NEED(room);
     if (!(t->slab = rf_backend_alloc(plan->context, slab_voxels(&t->scene) * (int64_t)sizeof(float))))
         return rf_context_finish(plan->context, RF_OUT_OF_MEMORY(scope->error, "a rank's slices"),
                                  scope->error);
     for (int64_t z = 0; z < n[0]; z++)
-        rf_backend_fetch(
-            plan->context,
-            rf_scope_leads(scope)
-                ? (rf_piece){rf_store_read(store, z * slice.count, slice.count, room), {z, 1}, slice}
-                : (rf_piece){0},
-            z >= held.first && z < rf_share_end(held)
-                ? (rf_piece){t->slab + (z - held.first) * slice.count, {z, 1}, slice}
-                : (rf_piece){0},
-            sizeof *room);
+        rf_backend_fetch(plan->context, read_slice(plan, z, room),
+                         z >= held.first && z < rf_share_end(held)
+                             ? (rf_piece){t->slab + (z - held.first) * slice.count, {z, 1}, slice}
+                             : (rf_piece){0},
+                         sizeof *room);
     t->scene.volume = rf_array_dense(t->slab, RF_F32, 3, (const int64_t[]){held.count, n[1], n[2]});
     return rf_context_finish(plan->context, rf_spill_status(scope, plan->spill), scope->error);
 }
