@@ -29,15 +29,18 @@ def simulate(folder: Folder, beam: str, side: int, views: int, **keys: Any) -> N
 def run(folder: Folder, ranks: int, *before: str) -> str:
     launch = [*LAUNCH, "-n", str(ranks)] if ranks > 1 else []
     words = [*launch, *before, RAYFIT, "run", "job.json", "--threads", "1", "--no-report", "--quiet"]
-    return subprocess.run(words, cwd=folder.path, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(words, cwd=folder.path, capture_output=True, text=True, check=True).stdout
+
+
+def seconds_of(folder: Folder) -> float:
+    """By the last job's own clock, which leaves out the start of MPI."""
+    return float(sum(json.loads((folder / "result.run.json").read_text())["seconds"].values()))
 
 
 def compare(folder: Folder, name: str) -> None:
-    """By the job's own clock, which leaves out the start of MPI."""
-
     def seconds(ranks: int) -> float:
         run(folder, ranks)
-        return float(sum(json.loads((folder / "result.run.json").read_text())["seconds"].values()))
+        return seconds_of(folder)
 
     one, two = map(min, zip(*((seconds(1), seconds(2)) for _ in range(2)), strict=True))
     print(f"| {name} | {one:.2f} | {two:.2f} | {one / two:.2f} |", flush=True)

@@ -13,7 +13,7 @@
 static const rf_layout AWKWARD[] = {{{50, 5, 7}, {67, 9, 4}, 400},    {{1, 1, 1}, {1, 1, 1}, 400},
                                     {{2, 3, 1}, {2, 1, 19}, 400},     {{3, 257, 2}, {3, 2, 3}, 400},
                                     {{33, 18, 41}, {5, 23, 29}, 400}, {{17, 16, 15}, {4, 18, 17}, 30}};
-/* The work of the speed figures in book/src/performance.md. */
+/* What `rayfit bench` times. */
 static const rf_layout LARGE[2] = {{{256, 256, 256}, {8, 256, 256}, 800},
                                    {{256, 256, 256}, {360, 512, 512}, 800}};
 
