@@ -1,5 +1,5 @@
-/* What one core of this machine can do, with the kernels' own lane functions, as a library for bench/limits.py. Each
-   call does `count` items, and returns a number so that the work cannot be left out. */
+/* What one core of this machine can do, with the kernels' own lane functions, as a library for
+   bench/limits.py. Each call does `count` items, and returns a number so that the work cannot be left out. */
 #include "numeric/lane.h"
 
 float multiply_add(const float *data, int64_t floats, int64_t count);

@@ -48,40 +48,47 @@ RF_KERNEL void vf_store_first(float *to, int count, vf x) {
         to[i] = lanes[i];
 }
 
+RF_ROUTINE vd rf_load_any(const char *at, rf_type type, int64_t stride, int count) {
+    if (stride == 0)
+        return vd_set(rf_load_value(at, type));
+    /* As a mask mostly is. */
+    bool ones = type == RF_U8 && stride == 1 && count == RF_D_LANES;
+    for (int i = 0; ones && i < RF_D_LANES; i++)
+        ones = at[i] == 1;
+    if (ones)
+        return vd_set(1);
+    double lanes[RF_D_LANES] = {0};
+    for (int i = 0; i < count && i < RF_D_LANES; i++)
+        lanes[i] = rf_load_value(at + i * stride, type);
+    return vd_load(lanes);
+}
+
+RF_ROUTINE void rf_store_any(char *at, rf_type type, int64_t stride, int count, vd x) {
+    double lanes[RF_D_LANES];
+    vd_store(lanes, x);
+    for (int i = 0; i < count && i < RF_D_LANES; i++)
+        rf_store_value(at + i * stride, type, lanes[i]);
+}
+
 /* For a flow of any type, at a run that lies within one row of its array. */
 RF_KERNEL vd rf_flow_load(const rf_array *flow, int64_t index, int count, double otherwise) {
     if (!rf_array_given(flow))
         return vd_set(otherwise);
     const char *at = rf_array_at(flow, index);
     const int64_t stride = flow->strides[flow->rank - 1];
-    if (flow->type == RF_F32 && stride == sizeof(float))
-        return vd_load_lanes((const float *)at, 0, 0, count);
-    /* As a mask mostly is. */
-    bool ones = flow->type == RF_U8 && stride == 1 && count == RF_D_LANES;
-    for (int i = 0; ones && i < RF_D_LANES; i++)
-        ones = at[i] == 1;
-    if (ones)
-        return vd_set(1);
-    if (stride == 0)
-        return vd_set(rf_load_value(at, flow->type));
-    double lanes[RF_D_LANES] = {0};
-    for (int i = 0; i < count && i < RF_D_LANES; i++)
-        lanes[i] = rf_load_value(at + i * stride, flow->type);
-    return vd_load(lanes);
+    if (flow->type == RF_F32 && stride == sizeof(float) && count == RF_D_LANES)
+        return vd_load_floats((const float *)at);
+    return rf_load_any(at, flow->type, stride, count);
 }
 
 RF_KERNEL void rf_flow_store(const rf_array *flow, int64_t index, int count, vd x) {
     char *at = rf_array_at(flow, index);
     const int64_t stride = flow->strides[flow->rank - 1];
     if (flow->type == RF_F32 && stride == sizeof(float) && count == RF_D_LANES &&
-        !md_any(md_not(vd_eq(x, x)))) {
+        !md_any(md_not(vd_eq(x, x))))
         vd_store_floats((float *)at, x);
-        return;
-    }
-    double lanes[RF_D_LANES];
-    vd_store(lanes, x);
-    for (int i = 0; i < count && i < RF_D_LANES; i++)
-        rf_store_value(at + i * stride, flow->type, lanes[i]);
+    else
+        rf_store_any(at, flow->type, stride, count, x);
 }
 
 RF_KERNEL vd rf_site_columns(rf_site s) {
