@@ -9,7 +9,9 @@
 #include "objectives/correlation.h"
 #include "objectives/match.h"
 #include "objectives/prior.h"
-#include "projector/aligned.h"
+#include "projector/aligned_adjoint.h"
+#include "projector/aligned_forward.h"
+#include "projector/aligned_stack.h"
 #include "projector/backproject.h"
 #include "projector/enlarge.h"
 #include "projector/scan_terms.h"
@@ -24,14 +26,12 @@
     DO(filter, filter, rf_filter_arguments, RF_F_LANES, 0)                                   \
     DO(prior, prior, rf_prior_arguments, RF_D_LANES, 1)                                      \
     DO(prior_gradient, prior_gradient, rf_prior_arguments, RF_D_LANES, 0)                    \
-    DO(stack, stack, rf_aligned_arguments, RF_RESTACKED, 0)                                  \
-    DO(unstack, unstack, rf_aligned_arguments, RF_RESTACKED, 0)                              \
-    DO(thin_slice_sums, slice_sums, rf_aligned_arguments, 16, 0)                             \
-    DO(slice_sums, slice_sums, rf_aligned_arguments, RF_MOST_DEPTH, 0)                       \
+    DO(stack, stack, rf_aligned_arguments, RF_DEPTH, 0)                                      \
+    DO(unstack, unstack, rf_aligned_arguments, RF_DEPTH, 0)                                  \
+    DO(slice_sums, slice_sums, rf_aligned_arguments, RF_LINES_SITE, 0)                       \
     DO(slices_to_rows, slices_to_rows, rf_aligned_arguments, RF_D_LANES, 1)                  \
     DO(rows_to_slices, rows_to_slices, rf_aligned_arguments, RF_D_LANES, 0)                  \
-    DO(thin_smear, smear, rf_aligned_arguments, 16, 0)                                       \
-    DO(smear, smear, rf_aligned_arguments, RF_MOST_DEPTH, 0)                                 \
+    DO(smear, smear, rf_aligned_arguments, RF_LINES_SITE, 0)                                 \
     DO(enlarge, enlarge, rf_enlarge_arguments, 1, 0)                                         \
     DO(pair_rows, pair_rows, rf_backproject_arguments, RF_TILE, 0)                           \
     DO(backproject, backproject, rf_backproject_arguments, RF_F_LANES, 0)                    \

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 
-enum { FEWEST_SLICES = 4, BATCH_VIEWS = 64, BATCH_FLOATS = 1 << 20, THIN_DEPTH = 16 };
+enum { FEWEST_SLICES = 4, BATCH_VIEWS = 64, BATCH_FLOATS = 1 << 20 };
 
 static bool frame_is_aligned(const rf_frame *f) {
     const double(*origin)[3] = f->origin.at, pitch = fabs(origin[1][0]) + fabs(origin[1][1]),
@@ -53,24 +53,22 @@ static aligned_work lay_out_aligned(rf_arena *arena, const rf_scene *scene, int 
     int64_t n[3];
     rf_scene_shape(scene, n);
     const rf_geometry *g = &scene->geometry;
-    const bool deep = !scene->room && n[0] > 2L * THIN_DEPTH;
     aligned_work w = {{.size = {n[2], n[1], n[0]},
                        .rows = g->rows,
                        .columns = g->columns,
-                       .pitch = 16 * (rf_ceil_div(g->columns, 16) | 1),
-                       .depth = deep ? RF_MOST_DEPTH : THIN_DEPTH,
+                       .pitch = 16 * (rf_ceil_div(g->columns + 2, 16) | 1),
                        .sums = sums,
                        .first_row = (int32_t)scene->first_row,
                        .first_slice = (int32_t)scene->slab.first,
                        .even_blur = scene->even_blur}};
-    w.a.chunks = (int32_t)rf_ceil_div(n[0], w.a.depth);
-    const int64_t depth = (int64_t)w.a.chunks * w.a.depth, view_floats = depth * w.a.pitch;
+    w.a.chunks = (int32_t)rf_ceil_div(n[0], RF_DEPTH);
+    const int64_t depth = (int64_t)w.a.chunks * RF_DEPTH, view_floats = depth * w.a.pitch;
     const int64_t room =
         rf_max(rf_max(BATCH_FLOATS, (scene->room ? scene->room : rf_size_product(n, 3)) / 4) / view_floats,
                RF_SLICE_SUMS);
     w.batch = rf_min(room / sums, BATCH_VIEWS);
     w.slice = rf_arena_take(arena, scene->room ? n[1] * n[2] : 0, sizeof(float));
-    w.stack_bytes = (scene->room ? w.a.depth : depth) * (n[1] + 2L * RF_BORDER) * (n[2] + 2L * RF_BORDER) *
+    w.stack_bytes = (scene->room ? RF_DEPTH : depth) * (n[1] + 2L * RF_BORDER) * (n[2] + 2L * RF_BORDER) *
                     (int64_t)sizeof(float);
     w.a.stack = rf_arena_take(arena, w.stack_bytes, 1);
     w.a.slices =
@@ -103,21 +101,13 @@ static bool next_batch(const rf_context *context, aligned_work *w, const rf_scen
     return true;
 }
 
-/* Runs slice_sums or smear on every chunk. A last one that is mostly padding takes the thin kernel. */
-static void run_chunks(const rf_context *context, bool smears, rf_aligned_arguments a, int64_t rows) {
-    const int64_t rest = a.size[2] % a.depth,
-                  deep = a.depth == THIN_DEPTH ? 0 : a.chunks - (rest && rest <= 2L * THIN_DEPTH);
-    rf_map_run(context, smears ? RF_MAP_smear : RF_MAP_slice_sums, &a, deep, rows, a.depth);
-    a.stack += deep * a.depth * (a.size[1] + 2L * RF_BORDER) * (a.size[0] + 2L * RF_BORDER);
-    a.slices += smears * deep * a.depth * a.columns;
-    a.first_chunk = (int32_t)deep;
-    rf_map_run(context, smears ? RF_MAP_thin_smear : RF_MAP_thin_slice_sums, &a, a.chunks - deep, rows,
-               deep && rest > THIN_DEPTH ? 2 * THIN_DEPTH : THIN_DEPTH);
+static void sum_slices(const rf_context *context, const rf_aligned_arguments *a, int64_t chunks) {
+    rf_map_run(context, RF_MAP_slice_sums, a, chunks, 1, a->view_count * a->columns * RF_DEPTH);
 }
 
 static void restack(const rf_context *context, rf_map map, const rf_aligned_arguments *a) {
-    rf_map_run(context, map, a, rf_ceil_div(a->size[2], RF_RESTACKED),
-               a->size[1] * rf_ceil_div(a->size[0], RF_RESTACKED), rf_min(a->size[2], RF_RESTACKED));
+    rf_map_run(context, map, a, rf_ceil_div(a->size[2], RF_DEPTH),
+               a->size[1] * rf_ceil_div(a->size[0], RF_DEPTH), rf_min(a->size[2], RF_DEPTH));
 }
 
 /* The stack holds one chunk at a time. */
@@ -126,13 +116,13 @@ static void sum_stored_slices(const rf_context *context, const aligned_work *w, 
     const int64_t voxels = a.size[0] * a.size[1];
     for (int64_t z = 0; z < a.size[2]; z++) {
         a.volume = rf_array_dense(rf_store_read(stored, z * voxels, voxels, w->slice), RF_F32, 1, &voxels);
-        a.stack = w->a.stack + z % a.depth;
+        a.stack = w->a.stack + z % RF_DEPTH;
         a.size[2] = 1;
         restack(context, RF_MAP_stack, &a);
         a.size[2] = w->a.size[2];
-        a.stack = w->a.stack, a.first_chunk = (int32_t)(z / a.depth);
-        if ((z + 1) % a.depth == 0 || z + 1 == a.size[2])
-            rf_map_run(context, RF_MAP_thin_slice_sums, &a, 1, a.view_count * a.columns, a.depth);
+        a.stack = w->a.stack, a.first_chunk = (int32_t)(z / RF_DEPTH);
+        if ((z + 1) % RF_DEPTH == 0 || z + 1 == a.size[2])
+            sum_slices(context, &a, 1);
     }
 }
 
@@ -154,7 +144,7 @@ static rf_faults forward_aligned(const rf_context *context, void *work, const rf
         if (scene->stored)
             sum_stored_slices(context, &w, scene->stored);
         else
-            run_chunks(context, false, *a, a->view_count * a->columns);
+            sum_slices(context, a, a->chunks);
         context->backend->map(
             context, &(rf_map_call){
                          RF_MAP_slices_to_rows, a, {a->view_count, a->rows, a->columns}, w.partials, counts});
@@ -176,9 +166,11 @@ static void adjoint_aligned(const rf_context *context, void *work, const rf_scen
 
     rf_backend_zero(context, a->stack, w.stack_bytes);
     while (next_batch(context, &w, scene, trial)) {
-        rf_map_run(context, RF_MAP_rows_to_slices, a, a->view_count, (int64_t)a->chunks * a->depth,
+        rf_map_run(context, RF_MAP_rows_to_slices, a, a->view_count, (int64_t)a->chunks * RF_DEPTH,
                    a->columns);
-        run_chunks(context, true, *a, a->size[0] * a->size[1]);
+        rf_map_run(context, RF_MAP_smear, a, a->chunks,
+                   rf_ceil_div(a->size[0], RF_VOXEL_BLOCK) * rf_ceil_div(a->size[1], RF_VOXEL_BLOCK),
+                   RF_LINES_SITE);
     }
 
     restack(context, RF_MAP_unstack, a);

@@ -153,6 +153,10 @@ void rf_pool_destroy(rf_pool *pool) {
     free(pool);
 }
 
+int rf_pool_threads(const rf_pool *pool) {
+    return pool->threads;
+}
+
 void rf_pool_run(rf_pool *pool, int64_t count, rf_task *task, void *argument) {
     if (pool->threads == 1 || count < 2 || pool->process != getpid()) {
         for (int64_t i = 0; i < count; i++)

@@ -65,10 +65,10 @@ RF_KERNEL void spread_run(const job *j, int64_t *sums, const vf *track, vf seed,
     const int64_t plane_pitch = slab->plane_pitch;
     vf k = vf_set(rf_plane_coordinate(plane, j->planes));
     for (int32_t n = 0; n < count; n++, k += 1.0F) {
-        const vf u = rf_joseph_position(track[RF_TRACK_U0], track[RF_TRACK_DU], k, vf_set(slab->low[0]),
-                                        vf_set(slab->high[0]));
-        const vf v = rf_joseph_position(track[RF_TRACK_V0], track[RF_TRACK_DV], k, vf_set(slab->low[1]),
-                                        vf_set(slab->high[1]));
+        const vf u = rf_joseph_position(track[RF_TRACK_U0], track[RF_TRACK_DU], k, vf_set(slab->box.low[0]),
+                                        vf_set(slab->box.high[0]));
+        const vf v = rf_joseph_position(track[RF_TRACK_V0], track[RF_TRACK_DV], k, vf_set(slab->box.low[1]),
+                                        vf_set(slab->box.high[1]));
         const vi column = vf_truncate(u) - slab->corner[0];
         vi_store(offsets[n], (vf_truncate(v) - slab->corner[1]) * slab->row_pitch + (column + column));
         vi share[4];
@@ -145,7 +145,7 @@ static void spread_planes(void *argument, int64_t task) {
     int64_t *sums = j->buffer + task * j->task_planes * j->slab.plane_pitch;
     memset(sums, 0, (size_t)(planes * j->slab.plane_pitch) * sizeof *sums);
     for (int64_t i = 0; i < j->crossing; i++)
-        spread_chunk(j, &j->sweep.chunks[j->sweep.order[i]], sums, first, first + planes);
+        spread_chunk(j, &j->sweep.chunks[j->sweep.schedule.order[i]], sums, first, first + planes);
     add_to_volume(j, sums, first, planes);
 }
 
@@ -159,13 +159,15 @@ static void spread_along(job *j, int axis, int threads) {
     const int64_t planes = rf_min(room / j->task_planes, threads) * j->task_planes;
     rf_slab *slab = &j->slab;
     while (rf_slab_next(slab, j->size, planes)) {
-        j->crossing = rf_sweep_plan_slab(&j->sweep, j->size, slab);
+        rf_schedule_make(&j->sweep.schedule, j->sweep.pool, j->sweep.chunks, j->sweep.chunk_count, slab,
+                         j->size, j->planes);
+        j->crossing = rf_schedule_take(&j->sweep.schedule, INT64_MAX, slab).count;
         if (j->crossing == 0)
             continue;
-        slab->corner[0] = (int32_t)slab->low[0];
-        slab->corner[1] = (int32_t)slab->low[1];
-        j->columns = (int32_t)slab->high[0] + 2 - slab->corner[0];
-        j->rows = (int32_t)slab->high[1] + 1 - slab->corner[1];
+        slab->corner[0] = (int32_t)slab->box.low[0];
+        slab->corner[1] = (int32_t)slab->box.low[1];
+        j->columns = (int32_t)slab->box.high[0] + 2 - slab->corner[0];
+        j->rows = (int32_t)slab->box.high[1] + 1 - slab->corner[1];
         slab->row_pitch = (int32_t)rf_slab_row_floats(j->columns);
         slab->plane_pitch = rf_slab_plane_floats(j->columns, j->rows + 1);
         rf_pool_run(j->sweep.pool, rf_ceil_div(slab->end_plane - slab->first_plane, j->task_planes),

@@ -101,11 +101,11 @@ void rf_chunk_start(rf_chunk *chunk, const int64_t shape[3]) {
    left the store queue when the loads want them, and the loads of several planes overlap. Rays of other axes
    sample whatever their clamped positions hit, and the caller drops their sums. */
 RF_KERNEL void march_run(const rf_slab *slab, const vf *track, vf *sum, int32_t plane, int32_t count,
-                         int32_t planes, bool derivative, bool cut) {
+                         int32_t planes, int64_t lead, bool derivative, bool cut) {
     _Alignas(64) int32_t offsets[RUN][RF_F_LANES];
     vf u_fraction[RUN], v_fraction[RUN];
-    const vf u_low = vf_set(slab->low[0]), u_high = vf_set(slab->high[0]);
-    const vf v_low = vf_set(slab->low[1]), v_high = vf_set(slab->high[1]);
+    const vf u_low = vf_set(slab->box.low[0]), u_high = vf_set(slab->box.high[0]);
+    const vf v_low = vf_set(slab->box.low[1]), v_high = vf_set(slab->box.high[1]);
     const int32_t row_pitch = slab->row_pitch, corner_u = slab->corner[0], corner_v = slab->corner[1];
     const vf first_k = vf_set(rf_plane_coordinate(plane, planes));
     vf k = first_k;
@@ -122,8 +122,26 @@ RF_KERNEL void march_run(const rf_slab *slab, const vf *track, vf *sum, int32_t 
     for (int32_t n = 0; n < count; n++, k += 1.0F) {
         vf corner[4];
         vf_load_quads(data + n * slab->plane_pitch, offsets[n], corner);
+        /* The ends of the packet's rows. */
+        RF_UNROLL
+        for (int lane = 0; RF_F_LANES > 1 && lane < RF_F_LANES; lane += lane % 4 ? 1 : 3)
+            RF_PREFETCH((uintptr_t)(data + n * slab->plane_pitch + offsets[n][lane]) + (uintptr_t)lead);
+
         rf_joseph_add(sum, corner, u_fraction[n], v_fraction[n], k, track, derivative, cut);
     }
+}
+
+/* In bytes, from the voxels that a packet samples at k to those of the packet after it. The processor cannot
+   foresee those, but neighbouring rays are nearly parallel. */
+static int64_t lead_of(const rf_chunk *chunk, int32_t p, const rf_slab *slab, float k) {
+    lane_floats *own = chunk->tracks[p], *next = chunk->tracks[rf_min(p + 1, chunk->count - 1)];
+    int64_t steps[2];
+    for (int n = 0; n < 2; n++) {
+        const float gap = next[RF_TRACK_U0 + n][0] - own[RF_TRACK_U0 + n][0] +
+                          k * (next[RF_TRACK_DU + n][0] - own[RF_TRACK_DU + n][0]);
+        steps[n] = fabsf(gap) < RF_MAX_SIDE ? (int64_t)(gap + copysignf(0.5F, gap)) : 0;
+    }
+    return (2 * steps[0] + slab->row_pitch * steps[1]) * (int64_t)sizeof(float);
 }
 
 RF_KERNEL void march_packet(const rf_chunk *chunk, int32_t p, const rf_slab *slab, int32_t planes,
@@ -131,6 +149,7 @@ RF_KERNEL void march_packet(const rf_chunk *chunk, int32_t p, const rf_slab *sla
     const rf_packet_summary summary = chunk->summaries[p];
     const int32_t first = (int32_t)rf_max(summary.first_plane, slab->first_plane);
     const int32_t end = (int32_t)rf_min(summary.end_plane, slab->end_plane);
+    const int64_t lead = lead_of(chunk, p, slab, rf_plane_coordinate((first + end) / 2, planes));
     const int live_sums = !derivative ? 1 : cut ? RF_RAY_SUMS : RF_SUM_START;
     lane_floats *sums = chunk->sums + (int64_t)p * (derivative ? RF_RAY_SUMS : 1);
     for (int i = 0; i < RF_PACKET; i += RF_F_LANES) {
@@ -140,7 +159,8 @@ RF_KERNEL void march_packet(const rf_chunk *chunk, int32_t p, const rf_slab *sla
         for (int n = 0; n < live_sums; n++)
             sum[n] = vf_load(sums[n] + i);
         for (int32_t plane = first; plane < end; plane += RUN)
-            march_run(slab, track, sum, plane, (int32_t)rf_min(RUN, end - plane), planes, derivative, cut);
+            march_run(slab, track, sum, plane, (int32_t)rf_min(RUN, end - plane), planes, lead, derivative,
+                      cut);
         if (summary.axes != 1 << slab->axis) {
             const mf member = vf_eq(vf_load(chunk->tracks[p][RF_TRACK_AXIS] + i), vf_set((float)slab->axis));
             for (int n = 0; n < live_sums; n++)
@@ -151,16 +171,17 @@ RF_KERNEL void march_packet(const rf_chunk *chunk, int32_t p, const rf_slab *sla
     }
 }
 
-void rf_chunk_march(const rf_chunk *chunk, const rf_slab *slab, int32_t planes) {
+void rf_chunk_march(const rf_chunk *chunk, const rf_chunk *next, const rf_slab *slab, int32_t planes) {
     const rf_slab local = *slab; /* which no store to the sums can alias */
     const bool derivative = chunk->sum_count > 1;
     for (int32_t p = 0; p < chunk->count; p++) {
         const rf_packet_summary summary = chunk->summaries[p];
-        if (p + 2 < chunk->count) {
+        if (p < next->count) {
+            __builtin_prefetch(next->summaries + p);
             for (int n = 0; n < RF_TRACK_CUT_SLOPE; n++)
-                __builtin_prefetch(chunk->tracks[p + 2][n]);
-            for (int n = 0; n < chunk->sum_count; n++)
-                __builtin_prefetch(chunk->sums[(p + 2) * chunk->sum_count + n], 1);
+                __builtin_prefetch(next->tracks[p][n], 0, 2);
+            for (int n = 0; n < next->sum_count; n++)
+                __builtin_prefetch(next->sums[p * next->sum_count + n], 0, 2);
         }
         if (!(summary.axes >> local.axis & 1) || summary.first_plane >= local.end_plane ||
             summary.end_plane <= local.first_plane)

@@ -7,10 +7,10 @@
 #define rf_chunk_start RF_LANE_SYMBOL(rf_chunk_start)
 #define rf_chunk_march RF_LANE_SYMBOL(rf_chunk_march)
 
-enum { RF_PACKET = 16, RF_CHUNK_PACKETS = 64, RF_STRIP_PACKETS = 8 };
+enum { RF_PACKET = 16, RF_CHUNK_PACKETS = 16, RF_STRIP_PACKETS = 4 };
 
 /* How packets cover some rows of a detector: 4 x 4 pixels each, or 16 x 1 where there are few rows. They run
-   down strips of 8, so that a chunk is a square, and the next packet finds its voxels in the nearest cache.
+   down strips of 4, so that a chunk is a square, and the next packet finds its voxels in the nearest cache.
  */
 typedef struct rf_cover {
     int32_t first_row, rows, columns;
@@ -61,5 +61,6 @@ typedef struct rf_chunk {
 /* Sets up the rays, their bounds and zeroed sums. */
 void rf_chunk_start(rf_chunk *chunk, const int64_t shape[3]);
 
-/* Adds the slab's samples to the sums of the rays that run along its axis. `planes` is the whole volume's. */
-void rf_chunk_march(const rf_chunk *chunk, const rf_slab *slab, int32_t planes);
+/* Adds the slab's samples to the sums of the rays that run along its axis. `planes` is the whole volume's.
+ * The rays of `next` are fetched meanwhile. */
+void rf_chunk_march(const rf_chunk *chunk, const rf_chunk *next, const rf_slab *slab, int32_t planes);

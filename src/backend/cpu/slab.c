@@ -47,8 +47,10 @@ static void pair_rows_across(const job *j, float *to, const float *row, const fl
         offsets[lane] = (int32_t)(lane * stride);
     for (int32_t at = 0; at < count; at += RF_F_LANES) {
         const int64_t i = group_start(at, RF_F_LANES, count);
-        for (int lane = 0; ahead && lane < RF_F_LANES; lane++)
+        for (int lane = 0; ahead && lane < RF_F_LANES; lane++) {
+            __builtin_prefetch(ahead + (i + lane) * stride, 0, 2);
             __builtin_prefetch(ahead + (i + lane) * stride + planes - 1, 0, 2);
+        }
         for (int32_t plane = 0; plane < planes; plane += 4) {
             const int64_t k = group_start(plane, 4, planes);
             vf a[4] = {0}, b[4] = {0};
@@ -101,10 +103,10 @@ void rf_slab_fill(rf_pool *pool, const rf_array *volume, int32_t skipped, float 
     for (int i = 0; i < 3; i++)
         j.stride[i] /= (int64_t)sizeof(float);
 
-    slab->corner[0] = (int32_t)slab->low[0];
-    slab->corner[1] = (int32_t)slab->low[1];
-    const int32_t columns = (int32_t)slab->high[0] + 2 - slab->corner[0];
-    j.rows = (int32_t)slab->high[1] + 1 - slab->corner[1];
+    slab->corner[0] = (int32_t)slab->box.low[0];
+    slab->corner[1] = (int32_t)slab->box.low[1];
+    const int32_t columns = (int32_t)slab->box.high[0] + 2 - slab->corner[0];
+    j.rows = (int32_t)slab->box.high[1] + 1 - slab->corner[1];
     const int64_t first_u = rf_min(rf_max(slab->corner[0] - RF_BORDER, 0), j.size[1]);
     j.before = (int32_t)rf_max(RF_BORDER - slab->corner[0], 0);
     j.inside = (int32_t)rf_min(columns - j.before, j.size[1] - first_u);

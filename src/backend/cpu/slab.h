@@ -8,11 +8,16 @@
 
 #define rf_slab_fill RF_LANE_SYMBOL(rf_slab_fill)
 
+/* Bounds on positions along u and v. */
+typedef struct rf_box {
+    float low[2], high[2];
+} rf_box;
+
 typedef struct rf_slab {
     int axis; /* 0, 1, 2 for x, y, z */
     int32_t first_plane, end_plane;
-    int32_t skipped[2];    /* the planes, and the rows along v, that come before the volume's data */
-    float low[2], high[2]; /* bounds on the positions along u and v that will be sampled */
+    int32_t skipped[2]; /* the planes, and the rows along v, that come before the volume's data */
+    rf_box box;         /* of the positions that will be sampled */
 
     /* Set by rf_slab_fill. The corners at (u, v) are at plane + 2 (u - corner[0]) + row_pitch (v -
      * corner[1]). */

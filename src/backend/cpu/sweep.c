@@ -8,7 +8,7 @@ enum {
     MOST_RAYS = 1 << 26,
     MOST_SPANS = 1024
 };
-enum { SLAB_BYTES = 5 << 20, LINE_FLOATS = 16, TASK_TILES = 4, BANDS = 64, BAND_ROWS = 32, PLACES = 32 };
+enum { SLAB_BYTES = 5 << 20, LINE_FLOATS = 16, TASK_TILES = 4, PART_VOXELS = 1 << 17 };
 
 /* A cache line's worth for the x axis, which also spares rays from stopping and starting. Fewer where the
    slab would be large beside the volume, or memory is short. */
@@ -49,14 +49,15 @@ void rf_sweep_lay_out_rays(rf_sweep *s, int sums, rf_arena *arena) {
     s->spans = rf_arena_take(arena, s->most_spans, sizeof *s->spans);
     const int64_t most_chunks = room / RF_CHUNK_PACKETS + s->most_spans;
     s->chunks = rf_arena_take(arena, most_chunks, sizeof *s->chunks);
-    s->bands = rf_arena_take(arena, most_chunks, sizeof *s->bands);
-    s->order = rf_arena_take(arena, most_chunks, sizeof *s->order);
+    s->schedule.crossings = rf_arena_take(arena, most_chunks, sizeof(rf_crossing));
+    s->schedule.order = rf_arena_take(arena, most_chunks, sizeof(int32_t));
     s->summaries = rf_arena_take(arena, room, sizeof *s->summaries);
     s->tracks = rf_arena_take(arena, room, sizeof *s->tracks);
     s->sums = rf_arena_take(arena, room * sums, sizeof *s->sums);
 }
 
 void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
+
     int64_t slab_floats = 0;
     for (int axis = 0; axis < 3; axis++) {
         int64_t size[3];
@@ -142,100 +143,6 @@ static void start_chunk(void *argument, int64_t index) {
     rf_chunk_start(&s->chunks[index], s->scene->grid.shape);
 }
 
-/* Bounds on the positions, along u (n = 0) or v, that some rays take between two planes. Rounding is
-   monotonic, so bounds worked out in the rays' own arithmetic hold exactly. */
-static void bound_positions(const rf_reach *reach, int n, const float k[2], float first, float last,
-                            float *low, float *high) {
-    *low = last;
-    *high = first;
-    for (int corner = 0; corner < 4; corner++) {
-        const float slope = corner & 1 ? reach->high[RF_TRACK_DU + n] : reach->low[RF_TRACK_DU + n];
-        const float least = fmaf(k[corner / 2], slope, reach->low[n]),
-                    most = fmaf(k[corner / 2], slope, reach->high[n]);
-        *low = least < *low ? least : *low;
-        *high = most > *high ? most : *high;
-    }
-    *low = *low < first ? first : *low;
-    *high = *high > last ? last : *high;
-}
-
-/* The chunks come in bands along v, as the rows are filled, and to and fro along u. Rays of several views
- then share voxels while these are in the cache, and on the core that wrote them. */
-int64_t rf_sweep_plan_slab(const rf_sweep *s, const int64_t size[3], rf_slab *slab) {
-    const int32_t planes = (int32_t)s->scene->grid.shape[2 - slab->axis];
-    const float k[2] = {rf_plane_coordinate(slab->first_plane, planes),
-                        rf_plane_coordinate(slab->end_plane - 1, planes)};
-    const float first[2] = {0, (float)slab->skipped[1]},
-                last[2] = {(float)(size[1] + RF_BORDER), first[1] + (float)(size[2] + RF_BORDER)};
-    const int32_t bands = (int32_t)rf_min(rf_ceil_div(size[2], BAND_ROWS), BANDS),
-                  counts[2] = {PLACES, bands};
-    int32_t starts[BANDS * PLACES + 1];
-    memset(starts, 0, (size_t)(bands * PLACES + 1) * sizeof *starts);
-    for (int n = 0; n < 2; n++) {
-        slab->low[n] = last[n];
-        slab->high[n] = first[n];
-    }
-    for (int64_t i = 0; i < s->chunk_count; i++) {
-        const rf_reach *reach = &s->chunks[i].reach[slab->axis];
-        s->bands[i] = -1;
-        if (reach->first_plane >= slab->end_plane || reach->end_plane <= slab->first_plane)
-            continue;
-        int32_t place[2];
-        for (int n = 0; n < 2; n++) {
-            float low, high;
-            bound_positions(reach, n, k, first[n], last[n], &low, &high);
-            slab->low[n] = low < slab->low[n] ? low : slab->low[n];
-            slab->high[n] = high > slab->high[n] ? high : slab->high[n];
-            place[n] = (int32_t)((0.5F * (low + high) - first[n]) * ((float)counts[n] - 0.01F) /
-                                 (last[n] - first[n]));
-        }
-        s->bands[i] = place[1] * PLACES + (place[1] % 2 ? PLACES - 1 - place[0] : place[0]);
-        starts[s->bands[i] + 1]++;
-    }
-    for (int band = 0; band < bands * PLACES; band++)
-        starts[band + 1] += starts[band];
-    for (int32_t i = 0; i < s->chunk_count; i++)
-        if (s->bands[i] >= 0)
-            s->order[starts[s->bands[i]]++] = i;
-    return starts[(int64_t)bands * PLACES];
-}
-
-typedef struct march {
-    const rf_sweep *sweep;
-    rf_slab slab;
-    int32_t planes;
-} march;
-
-/* The processor cannot foresee which lines a chunk wants, but its bounds do, unless its rays lie far apart.
- */
-static void prefetch_chunk(const rf_chunk *chunk, const rf_slab *slab, int32_t planes) {
-    const rf_reach *reach = &chunk->reach[slab->axis];
-    for (int32_t plane = (int32_t)rf_max(slab->first_plane, reach->first_plane);
-         plane < rf_min(slab->end_plane, reach->end_plane); plane++) {
-        const float k = rf_plane_coordinate(plane, planes);
-        float low[2], high[2];
-        for (int n = 0; n < 2; n++)
-            bound_positions(reach, n, (const float[]){k, k}, slab->low[n], slab->high[n], low + n, high + n);
-        if ((high[0] - low[0]) * (high[1] - low[1]) > (float)(4 * RF_PACKET * chunk->count))
-            return;
-        const int64_t first = (int64_t)low[0] - slab->corner[0], last = (int64_t)high[0] - slab->corner[0];
-        for (int64_t v = (int64_t)low[1]; v <= (int64_t)high[1]; v++) {
-            const float *row = slab->data + (plane - slab->first_plane) * slab->plane_pitch +
-                               (v - slab->corner[1]) * slab->row_pitch;
-            for (int64_t i = 2 * first; i < 2 * last + LINE_FLOATS; i += LINE_FLOATS)
-                __builtin_prefetch(row + i, 0, 2);
-        }
-    }
-}
-
-static void march_chunk(void *argument, int64_t index) {
-    const march *m = argument;
-    const rf_chunk *chunk = &m->sweep->chunks[m->sweep->order[index]];
-    if (m->slab.plane_pitch * LINE_FLOATS * (int64_t)sizeof(float) > SLAB_BYTES)
-        prefetch_chunk(chunk, &m->slab, m->planes);
-    rf_chunk_march(chunk, &m->slab, m->planes);
-}
-
 /* A slab's planes of a stored volume, with the whole volume's shape. */
 static rf_array read_planes(const rf_sweep *s, const rf_slab *slab) {
     const int64_t *n = s->scene->grid.shape, slice = n[1] * n[2],
@@ -255,10 +162,51 @@ static rf_array read_planes(const rf_sweep *s, const rf_slab *slab) {
     return box;
 }
 
+/* Across x, slabs end where the volume's cache lines do, so that each line is read once. */
+static int64_t next_planes(const rf_sweep *s, const rf_slab *slab) {
+    const int64_t planes = s->slab_planes[slab->axis],
+                  address = (int64_t)((uintptr_t)s->scene->volume.data / sizeof(float));
+    return slab->axis == 0 && planes < s->scene->grid.shape[2] ? planes - (address + slab->end_plane) % planes
+                                                               : planes;
+}
+
 bool rf_sweep_start(rf_sweep *s) {
     plan_batch(s);
     rf_pool_run(s->pool, s->chunk_count, start_chunk, s);
     return s->span_count > 0;
+}
+
+typedef struct march {
+    const rf_sweep *sweep;
+    rf_slab slab;
+    int32_t planes;
+    rf_share turns;
+} march;
+
+static const rf_chunk *chunk_at(const march *m, int64_t index) {
+    return &m->sweep->chunks[m->sweep->schedule.order[m->turns.first + rf_min(index, m->turns.count - 1)]];
+}
+
+static void march_chunk(void *argument, int64_t index) {
+    const march *m = argument;
+    __builtin_prefetch(chunk_at(m, index + 2));
+    rf_chunk_march(chunk_at(m, index), chunk_at(m, index + 1), &m->slab, m->planes);
+}
+
+/* A part of the slab at a time, so that rays find it in the cache. */
+static void cross_slab(rf_sweep *s, march *m, const int64_t size[3]) {
+    rf_slab *slab = &m->slab;
+    rf_schedule_make(&s->schedule, s->pool, s->chunks, s->chunk_count, slab, size, m->planes);
+    if (s->schedule.starts[s->schedule.bands] == 0)
+        return;
+    const rf_array volume = s->scene->stored ? read_planes(s, slab) : s->scene->volume;
+    const int64_t voxels =
+        (int64_t)PART_VOXELS * rf_pool_threads(s->pool) / (slab->end_plane - slab->first_plane);
+    while ((m->turns = rf_schedule_take(&s->schedule, voxels, slab)).count) {
+        rf_slab_fill(s->pool, &volume, s->scene->stored ? slab->first_plane : slab->skipped[0],
+                     s->slab_buffer, slab);
+        rf_pool_run(s->pool, m->turns.count, march_chunk, m);
+    }
 }
 
 bool rf_sweep_next(rf_sweep *s) {
@@ -267,15 +215,8 @@ bool rf_sweep_next(rf_sweep *s) {
     for (int axis = 0; axis < 3; axis++) {
         int64_t size[3];
         march m = {s, rf_slab_start(s->scene, axis, size), (int32_t)s->scene->grid.shape[2 - axis]};
-        while (rf_slab_next(&m.slab, size, s->slab_planes[axis])) {
-            const int64_t crossing = rf_sweep_plan_slab(s, size, &m.slab);
-            if (crossing == 0)
-                continue;
-            const rf_array volume = s->scene->stored ? read_planes(s, &m.slab) : s->scene->volume;
-            rf_slab_fill(s->pool, &volume, s->scene->stored ? m.slab.first_plane : m.slab.skipped[0],
-                         s->slab_buffer, &m.slab);
-            rf_pool_run(s->pool, crossing, march_chunk, &m);
-        }
+        while (rf_slab_next(&m.slab, size, next_planes(s, &m.slab)))
+            cross_slab(s, &m, size);
     }
     return true;
 }

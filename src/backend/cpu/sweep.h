@@ -2,14 +2,13 @@
    volume is then read once a batch and axis, and not once a view. Finished rays are handed on by tiles. */
 #pragma once
 
-#include "backend/cpu/packet.h"
+#include "backend/cpu/schedule.h"
 #include "backend/cpu/tile.h"
 #include "base/alloc.h"
 
 #define rf_sweep_lay_out RF_LANE_SYMBOL(rf_sweep_lay_out)
 #define rf_sweep_lay_out_rays RF_LANE_SYMBOL(rf_sweep_lay_out_rays)
 #define rf_sweep_start RF_LANE_SYMBOL(rf_sweep_start)
-#define rf_sweep_plan_slab RF_LANE_SYMBOL(rf_sweep_plan_slab)
 #define rf_sweep_give RF_LANE_SYMBOL(rf_sweep_give)
 #define rf_sweep_next RF_LANE_SYMBOL(rf_sweep_next)
 #define rf_sweep_deliver RF_LANE_SYMBOL(rf_sweep_deliver)
@@ -35,7 +34,7 @@ typedef struct rf_sweep {
     int32_t slab_planes[3];
     rf_span *spans;
     rf_chunk *chunks;
-    int32_t *bands, *order; /* of the chunks, in one slab */
+    rf_schedule schedule;
     rf_packet_summary *summaries;
     float (*tracks)[RF_TRACK_FIELDS][RF_PACKET];
     float (*sums)[RF_PACKET];
@@ -74,7 +73,5 @@ void rf_sweep_deliver(const rf_sweep *sweep, rf_tile_taker *take, void *argument
 void rf_sweep_lay_out_rays(rf_sweep *sweep, int sums, rf_arena *arena);
 /* Sets up the next batch's rays, with sums of zero; false when there is none. */
 bool rf_sweep_start(rf_sweep *sweep);
-/* Bounds the slab, and lists the chunks that cross it in `order`. Returns their count. */
-int64_t rf_sweep_plan_slab(const rf_sweep *sweep, const int64_t size[3], rf_slab *slab);
 /* Copies a tile's sums back to its packets. */
 void rf_sweep_give(const rf_sweep *sweep, rf_ray_tile *tile);

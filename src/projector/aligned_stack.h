@@ -1,0 +1,56 @@
+/* Copies a volume into the stack of an aligned scan, and back. */
+#pragma once
+
+#include "projector/aligned.h"
+
+/* Turns a square of RF_DEPTH lines. */
+RF_KERNEL void rf_turn_square(const float *from, float *to) {
+    int32_t offsets[RF_F_LANES];
+    for (int lane = 0; lane < RF_F_LANES; lane++)
+        offsets[lane] = lane * RF_DEPTH;
+    for (long i = 0; i < RF_DEPTH; i += RF_F_LANES)
+        for (long j = 0; j < RF_DEPTH; j += 4) {
+            vf turned[4];
+            vf_load_quads(from + i * RF_DEPTH + j, offsets, turned);
+            for (long n = 0; n < 4; n++)
+                vf_store(to + (j + n) * RF_DEPTH + i, turned[n]);
+        }
+}
+
+/* Over (chunk, y and run of x, depth): from the volume to a zeroed stack, or back. A run is a cache line. */
+RF_KERNEL void rf_restack(const rf_aligned_arguments *a, rf_site s, bool back) {
+    const int32_t runs = (int32_t)rf_ceil_div(a->size[0], RF_DEPTH), y = (int32_t)s.row / runs,
+                  x = (int32_t)s.row % runs * RF_DEPTH, z = (int32_t)(s.group * RF_DEPTH + s.column);
+    const int64_t count = rf_min(RF_DEPTH, a->size[0] - x), slices = rf_min(s.count, a->size[2] - z),
+                  stride = a->volume.strides[a->volume.rank - 1];
+    float *at = rf_stack_at(a, s.group, y, x) + s.column, square[RF_LINES_SITE];
+    const bool turned =
+        slices == RF_DEPTH && count == RF_DEPTH && a->volume.type == RF_F32 && stride == sizeof(float);
+    if (turned && back)
+        rf_turn_square(at, square);
+    for (int64_t n = 0; n < slices; n++) {
+        char *row = rf_array_at(&a->volume, ((z + n) * a->size[1] + y) * a->size[0] + x);
+        if (turned)
+            memcpy(back ? (void *)row : square + n * RF_DEPTH, back ? square + n * RF_DEPTH : (void *)row,
+                   sizeof(float[RF_DEPTH]));
+        else if (back && a->volume.type != RF_F32)
+            for (int64_t i = 0; i < count; i++)
+                rf_store_value(row + i * stride, a->volume.type, at[i * RF_DEPTH + n]);
+        else
+            for (int64_t i = 0; i < count; i++)
+                memcpy(back ? (void *)(row + i * stride) : &at[i * RF_DEPTH + n],
+                       back ? (void *)&at[i * RF_DEPTH + n] : row + i * stride, sizeof(float));
+    }
+    if (turned && !back)
+        rf_turn_square(square, at);
+}
+
+RF_KERNEL void rf_map_stack(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width, (void)terms;
+    rf_restack(a, s, false);
+}
+
+RF_KERNEL void rf_map_unstack(const rf_aligned_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width, (void)terms;
+    rf_restack(a, s, true);
+}
