@@ -3,8 +3,35 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Values in an order that defeats the partitions are sorted after so many. */
+enum { MOST_PARTITIONS = 64 };
+
 static int by_value(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* Hoare's selection: the value that sorting would put at `place`. */
+static double select_at(double *values, int64_t count, int64_t place) {
+    int64_t low = 0, high = count - 1;
+    for (int round = 0; low < high && round < MOST_PARTITIONS; round++) {
+        const double pivot = values[place];
+        int64_t i = low, j = high;
+        while (i <= j) {
+            while (values[i] < pivot)
+                i++;
+            while (values[j] > pivot)
+                j--;
+            if (i <= j) {
+                const double moved = values[i];
+                values[i++] = values[j], values[j--] = moved;
+            }
+        }
+        low = j < place ? i : low;
+        high = place < i ? j : high;
+    }
+    if (low < high)
+        qsort(values + low, (size_t)(high - low + 1), sizeof *values, by_value);
+    return values[place];
 }
 
 double rf_quantile(double *values, int64_t count, double share) {
@@ -12,6 +39,5 @@ double rf_quantile(double *values, int64_t count, double share) {
     for (int64_t i = 0; i < count; i++)
         if (!isnan(values[i]))
             values[kept++] = values[i] + 0.0;
-    qsort(values, (size_t)kept, sizeof *values, by_value);
-    return kept ? values[(int64_t)(share * (double)(kept - 1) + 0.5)] : NAN;
+    return kept ? select_at(values, kept, (int64_t)(share * (double)(kept - 1) + 0.5)) : NAN;
 }

@@ -1,13 +1,15 @@
-/* The tree, Philox, Poisson variates and the eigensolver. */
+/* The tree, Philox, Poisson variates, quantiles and the eigensolver. */
 #include "support.h"
 
 #include "numeric/eigen.h"
 #include "numeric/philox.h"
+#include "numeric/quantile.h"
 #include "numeric/tree.h"
 
 #include <gsl/gsl_cdf.h>
 #include <gsl/gsl_eigen.h>
 #include <gsl/gsl_errno.h>
+#include <gsl/gsl_sort.h>
 #include <gsl/gsl_sort_vector.h>
 
 /* The rule as the book states it. Overwrites the terms. */
@@ -127,11 +129,32 @@ static void eigenvalues_agree_with_gsl(void **state) {
     gsl_eigen_symm_free(work);
 }
 
+static void quantiles_are_those_of_the_sorted_values(void **state) {
+    (void)state;
+    enum { MOST = 2000 };
+    stream s = {{8}};
+    for (int n = 0; n < 600; n++) {
+        const int count = n < 60 ? 1 + n / 5 : 1 + n * 37 % MOST;
+        double values[MOST + 1], sorted[MOST];
+        for (int i = 0; i < count; i++) {
+            const double any = any_size(&s, 1, 9);
+            /* In no order, with many ties, rising, falling, and with the least in the middle. */
+            sorted[i] = values[i + 1] = (const double[]){any, floor(any), i, -i, abs(2 * i - count)}[n % 5];
+        }
+        values[0] = NAN;
+        gsl_sort(sorted, 1, (size_t)count);
+        const double share = (const double[]){0, 0.01, 0.5, 0.84, 0.998, 1}[n % 6];
+        EXPECT_NEAR(rf_quantile(values, count + 1, share), sorted[lround(share * (count - 1))], 0);
+    }
+    assert_true(isnan(rf_quantile((double[]){NAN}, 1, 0.5)));
+}
+
 int main(void) {
     gsl_set_error_handler_off();
     const struct CMUnitTest tests[] = {cmocka_unit_test(losses_are_summed_by_the_tree),
                                        cmocka_unit_test(philox_gives_the_published_words),
                                        cmocka_unit_test(counts_follow_the_poisson_distribution),
+                                       cmocka_unit_test(quantiles_are_those_of_the_sorted_values),
                                        cmocka_unit_test(eigenvalues_agree_with_gsl)};
     return cmocka_run_group_tests(tests, open_context, close_context);
 }
