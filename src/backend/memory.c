@@ -33,11 +33,23 @@ void rf_backend_copy(const rf_context *context, void *to, const void *from, int6
         memcpy(to, from, (size_t)bytes);
 }
 
+enum { ZERO_BYTES = 1 << 18 };
+
+typedef struct zeroing {
+    char *to;
+    int64_t bytes;
+} zeroing;
+
+static void zero_part(void *argument, int64_t task) {
+    const zeroing *z = argument;
+    memset(z->to + task * ZERO_BYTES, 0, (size_t)rf_min(ZERO_BYTES, z->bytes - task * ZERO_BYTES));
+}
+
 void rf_backend_zero(const rf_context *context, void *to, int64_t bytes) {
     if (context->device)
         rf_device_zero(context->device, to, bytes);
     else
-        memset(to, 0, (size_t)bytes);
+        rf_pool_run(context->pool, rf_ceil_div(bytes, ZERO_BYTES), zero_part, &(zeroing){to, bytes});
 }
 
 static bool is_on_device(const rf_context *context, const rf_array *array) {
