@@ -21,11 +21,13 @@ add_test(NAME selftest COMMAND rayfit_command selftest)
 
 # The command, with the real CUDA drivers over a stand-in for the GPU.
 get_property(parts GLOBAL PROPERTY RAYFIT_PARTS)
-add_executable(rayfit_host_device c/host_device.c)
+add_library(host_device OBJECT c/host_device.c)
+target_link_libraries(host_device PRIVATE rayfit_flags)
+add_executable(rayfit_host_device $<TARGET_OBJECTS:host_device>)
 target_link_libraries(rayfit_host_device PRIVATE rayfit_cli ${parts})
 add_test(NAME cuda_on_host COMMAND rayfit_host_device selftest --backend cuda --threads 1)
 
-add_executable(test_host_device c/test_device.c c/host_device.c)
+add_executable(test_host_device c/test_device.c $<TARGET_OBJECTS:host_device>)
 target_link_libraries(test_host_device PRIVATE ${parts} PkgConfig::TESTING)
 add_test(NAME device_arrays_on_host COMMAND test_host_device)
 
