@@ -49,15 +49,21 @@ static inline rf_share rf_scene_slab(const rf_scene *scene) {
     return scene->slab.count ? scene->slab : (rf_share){0, scene->grid.shape[0]};
 }
 
+/* Operators need at least a row and a slice, so an empty share becomes the first. */
 static inline rf_scene rf_scene_band(rf_scene whole, rf_share rows, rf_share slices) {
+    rows = rows.count ? rows : (rf_share){0, 1};
     whole.first_row = rows.first, whole.all_rows = whole.geometry.rows, whole.geometry.rows = rows.count;
-    whole.slab = slices;
+    whole.slab = slices.count ? slices : (rf_share){0, 1};
     return whole;
 }
 
 /* The shape of what is held of the volume. */
 static inline void rf_scene_shape(const rf_scene *scene, int64_t shape[3]) {
     shape[0] = rf_scene_slab(scene).count, shape[1] = scene->grid.shape[1], shape[2] = scene->grid.shape[2];
+}
+
+static inline int64_t rf_scene_voxels(const rf_scene *scene) {
+    return rf_size_mul(rf_scene_slab(scene).count, scene->grid.shape[1] * scene->grid.shape[2]);
 }
 
 static inline void rf_scene_frame(const rf_scene *scene, int64_t view, const rf_trial *trial,

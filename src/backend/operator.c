@@ -177,9 +177,7 @@ static void adjoint_aligned(const rf_context *context, void *work, const rf_scen
 }
 
 static int64_t sums_bytes(const rf_scene *scene) {
-    return rf_ceil_div(rf_size_mul(rf_scene_slab(scene).count, scene->grid.shape[1] * scene->grid.shape[2]),
-                       8) *
-           64;
+    return rf_ceil_div(rf_scene_voxels(scene), 8) * 64;
 }
 
 int64_t rf_operator_bytes(const rf_context *context, const rf_scene *scene, unsigned operations) {

@@ -47,7 +47,7 @@ void rf_deal_view(const rf_context *context, const rf_pyramid *pyramid, int64_t 
         const rf_level *level = &pyramid->levels[i];
         list_fields(&one.levels[i].observed, from);
         list_fields(&level->observed, to);
-        for (int n = 0; n < FIELDS && level->pixel_factor[0] * level->pixel_factor[1] > 1; n++)
+        for (int n = 0; n < FIELDS && rf_level_is_binned(level); n++)
             if (rf_array_given(&to[n]))
                 deal_field(context, &level->scene, pyramid->seat, view, from[n].data, &to[n]);
     }

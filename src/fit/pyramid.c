@@ -156,7 +156,7 @@ void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context) {
             context->backend->shrink(
                 context,
                 &(rf_shrink_call){finer->scene.volume, {voxel[0], voxel[1], voxel[2]}, level->scene.volume});
-        if (pixel[0] * pixel[1] > 1)
+        if (rf_level_is_binned(level))
             context->backend->bin(context, &(rf_bin_call){pyramid->model,
                                                           finer->observed,
                                                           g->views,
@@ -169,8 +169,7 @@ void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context) {
 
 void rf_pyramid_observe(rf_pyramid *pyramid, rf_observed observed) {
     for (rf_level *level = pyramid->levels;
-         level < pyramid->levels + pyramid->count && level->pixel_factor[0] * level->pixel_factor[1] < 2;
-         level++)
+         level < pyramid->levels + pyramid->count && !rf_level_is_binned(level); level++)
         level->observed = observed;
 }
 
@@ -178,7 +177,7 @@ rf_pyramid rf_pyramid_of_view(const rf_pyramid *pyramid, rf_arena *host) {
     rf_pyramid one = *pyramid;
     for (rf_level *level = one.levels; level < one.levels + one.count; level++) {
         level->scene.geometry.views = 1;
-        if (level->pixel_factor[0] * level->pixel_factor[1] > 1)
+        if (rf_level_is_binned(level))
             take_fields(level, one.model, rf_geometry_pixels(&level->scene.geometry), host);
         else if (level > one.levels)
             level->observed = level[-1].observed;

@@ -15,6 +15,11 @@ typedef struct rf_level {
     int voxel_factor[3], pixel_factor[2]; /* from the level before */
 } rf_level;
 
+/* If not, it shares the observations of the level before. */
+static inline bool rf_level_is_binned(const rf_level *level) {
+    return level->pixel_factor[0] * level->pixel_factor[1] > 1;
+}
+
 typedef struct rf_pyramid {
     rf_model model;
     rf_seat seat;  /* the levels' observations are the rows of its shard */

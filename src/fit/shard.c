@@ -46,12 +46,6 @@ static void want(rf_room *room, int64_t bytes) {
     room->bytes = rf_max(room->bytes, bytes);
 }
 
-/* Operators need at least a row and a slice. */
-static rf_scene part_of(const rf_scene *whole, rf_share rows, rf_share slices) {
-    return rf_scene_band(*whole, rows.count ? rows : (rf_share){0, 1},
-                         slices.count ? slices : (rf_share){0, 1});
-}
-
 void rf_sharing_plan(rf_sharing *s, const rf_scene *whole, bool moves, unsigned operations) {
     if (s->seat.count < 2) {
         want(&s->work, rf_operator_bytes(s->context, whole, operations));
@@ -62,7 +56,8 @@ void rf_sharing_plan(rf_sharing *s, const rf_scene *whole, bool moves, unsigned 
                        rf_share_widen(slices_seen(whole, &own), moves ? SPARE_ROWS : 0, whole->grid.shape[0]),
                    rows =
                        rf_share_widen(rows_seeing(whole, &own), moves ? SPARE_ROWS : 0, whole->geometry.rows);
-    const rf_scene forth = part_of(whole, own.rows, slices), back = part_of(whole, rows, own.slices);
+    const rf_scene forth = rf_scene_band(*whole, own.rows, slices),
+                   back = rf_scene_band(*whole, rows, own.slices);
     want(&s->seen, slab_bytes(&forth, forth.slab));
     want(&s->seeds, band_bytes(whole, rows));
     want(&s->work, rf_operator_bytes(s->context, &forth, operations & ~(unsigned)RF_ADJOINT));
@@ -137,7 +132,7 @@ bool rf_sharing_see(rf_sharing *s, rf_scene *scene, float *own_slices) {
         return true;
     }
     const rf_shard own = rf_shard_of(s->seat, scene);
-    *scene = part_of(scene, own.rows, slices_seen(scene, &own));
+    *scene = rf_scene_band(*scene, own.rows, slices_seen(scene, &own));
     reserve(s, &s->seen, slab_bytes(scene, scene->slab));
     reserve_work(s, scene, RF_FORWARD);
     if (!team->parted)
@@ -190,7 +185,7 @@ bool rf_sharing_spread(rf_sharing *s, rf_scene whole, float *band, float *own_sl
         return false;
     rf_scene part = whole;
     if (team) {
-        part = part_of(&whole, rows_seeing(&whole, &own), own.slices);
+        part = rf_scene_band(whole, rows_seeing(&whole, &own), own.slices);
         const rf_share rows = {part.first_row, part.geometry.rows};
         reserve(s, &s->seeds, band_bytes(&whole, rows));
         reserve_work(s, &part, RF_ADJOINT);

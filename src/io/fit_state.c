@@ -1,8 +1,7 @@
 #include "io/fit_state.h"
 
 #include "backend/split.h"
-
-enum { PIECE_BYTES = 4 << 20 };
+#include "io/slabs.h"
 
 /* Between the ranks' volumes and a piece on rank 0. The slices of all volumes are counted through. */
 static void move_slices(const rf_reconstruction *fit, rf_share piece, float *values, bool saving) {
@@ -32,7 +31,8 @@ static rf_status gather(const rf_entry *entry, int64_t first, int64_t count, voi
 }
 
 void rf_fit_state_offer(rf_history *history, rf_reconstruction *fit) {
-    const int64_t *n = rf_stage_scene(&fit->problem, &fit->state->stage)->grid.shape;
+    const rf_grid *grid = &rf_stage_scene(&fit->problem, &fit->state->stage)->grid;
+    const int64_t *n = grid->shape;
     history->state[0] = (rf_entry){"/state", NULL, rf_set_of('u', 1, 1, &fit->host_state_bytes),
                                    fit->host_state, .source = fit};
     history->state[1] =
@@ -41,7 +41,7 @@ void rf_fit_state_offer(rf_history *history, rf_reconstruction *fit) {
                    rf_set_of('f', 4, 3, (const int64_t[]){fit->volume_count * n[0], n[1], n[2]}),
                    .make = gather,
                    history,
-                   rf_max(PIECE_BYTES / (4 * n[1] * n[2]), 1),
+                   rf_piece_slices(grid),
                    history->scope->team};
 }
 

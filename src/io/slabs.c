@@ -4,12 +4,12 @@
 
 enum { PIECE_BYTES = 4 << 20, MOST_SLAB_BYTES = 256 << 20 };
 
-static int64_t slice_bytes(const rf_plan *plan) {
-    return plan->volume.grid.shape[1] * plan->volume.grid.shape[2] * (int64_t)sizeof(float);
+static int64_t slice_bytes(const rf_grid *grid) {
+    return grid->shape[1] * grid->shape[2] * (int64_t)sizeof(float);
 }
 
-int64_t rf_piece_slices(const rf_plan *plan) {
-    return rf_max(PIECE_BYTES / slice_bytes(plan), 1);
+int64_t rf_piece_slices(const rf_grid *grid) {
+    return rf_max(PIECE_BYTES / slice_bytes(grid), 1);
 }
 
 /* With two pieces, as `verify` holds the stored one too. */
@@ -17,14 +17,16 @@ rf_footprint rf_slabs_bytes(const rf_slabs *s) {
     rf_fbp_call call = s->call;
     call.slices = s->thickness;
     rf_footprint bytes = rf_fbp_bytes(&call);
-    bytes.host += (s->thickness + 2 * rf_min(rf_piece_slices(s->plan), s->thickness)) * slice_bytes(s->plan);
+    bytes.host += (s->thickness + 2 * rf_min(rf_piece_slices(&s->plan->volume.grid), s->thickness)) *
+                  slice_bytes(&s->plan->volume.grid);
     return bytes;
 }
 
 /* Thick slabs read and filter the least twice. */
 void rf_slabs_plan(rf_slabs *s, const rf_plan *plan, rf_fbp_call call) {
     const int64_t own = rf_ceil_div(plan->volume.grid.shape[0], plan->ranks);
-    *s = (rf_slabs){plan, call, rf_min(rf_max(MOST_SLAB_BYTES / slice_bytes(plan), 1), own), -1};
+    *s =
+        (rf_slabs){plan, call, rf_min(rf_max(MOST_SLAB_BYTES / slice_bytes(&plan->volume.grid), 1), own), -1};
     while (s->thickness > 1 && !rf_plan_fits(plan, rf_slabs_bytes(s)))
         s->thickness = s->thickness * 3 / 4;
     s->thickness = rf_ceil_div(own, rf_ceil_div(own, s->thickness));
@@ -60,7 +62,7 @@ static rf_status make_piece(const rf_entry *entry, int64_t first, int64_t count,
 
 rf_status rf_slabs_start(rf_slabs *s, rf_fbp_call call, rf_entry *volume) {
     s->call = call;
-    s->voxels = rf_alloc(s->thickness, (size_t)slice_bytes(s->plan));
+    s->voxels = rf_alloc(s->thickness, (size_t)slice_bytes(&s->plan->volume.grid));
     volume->make = make_piece, volume->source = s, volume->block = rf_min(volume->block, s->thickness);
     return s->voxels ? RF_OK : RF_OUT_OF_MEMORY(s->plan->scope->error, "a slab");
 }

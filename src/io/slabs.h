@@ -15,7 +15,7 @@ typedef struct rf_slabs {
 } rf_slabs;
 
 /* How many slices of a volume go to a result at a time. */
-int64_t rf_piece_slices(const rf_plan *plan);
+int64_t rf_piece_slices(const rf_grid *grid);
 
 /* Chooses the thickness. */
 void rf_slabs_plan(rf_slabs *slabs, const rf_plan *plan, rf_fbp_call call);

@@ -32,16 +32,13 @@ static void release(void *argument) {
     (void)rf_staging_finish(&t->staging, RF_OK, NULL);
 }
 
-static int64_t slab_voxels(const rf_scene *scene) {
-    return rf_size_mul(rf_scene_slab(scene).count, scene->grid.shape[1] * scene->grid.shape[2]);
-}
-
 /* Each block reads all that is held of the volume, so a large volume gets large blocks. */
 static int64_t block_views(const task *t) {
     const rf_plan *plan = t->plan;
     const rf_geometry *g = &plan->views.geometry;
-    const int64_t pixels =
-        plan->room ? plan->room / 8 : rf_max(4 << 20, slab_voxels(&t->scene) / 16 * rf_min(plan->ranks, 4));
+    const int64_t pixels = plan->room
+                               ? plan->room / 8
+                               : rf_max(4 << 20, rf_scene_voxels(&t->scene) / 16 * rf_min(plan->ranks, 4));
     return rf_min(rf_max(pixels / (g->rows * g->columns), 1), g->views);
 }
 
@@ -56,17 +53,16 @@ static rf_footprint plan_block(task *t) {
     const int64_t own = rf_geometry_pixels(&scene.geometry) * (int64_t)sizeof(float),
                   work = rf_operator_bytes(&t->context, &scene, RF_FORWARD),
                   host = 2 * all + (plan->ranks > 1 ? own : 0);
-    return plan->room
-               ? (rf_footprint){host + work}
-               : (rf_footprint){host, work + (t->context.device ? 2 * own : 0) +
-                                          (plan->dealt ? slab_voxels(&scene) * (int64_t)sizeof(float) : 0)};
+    return plan->room ? (rf_footprint){host + work}
+                      : (rf_footprint){
+                            host, work + (t->context.device ? 2 * own : 0) +
+                                      (plan->dealt ? rf_scene_voxels(&scene) * (int64_t)sizeof(float) : 0)};
 }
 
-/* A band has at least a row and a slice. */
 static rf_scene band_of(const task *t, const rf_scene *whole, rf_seat seat) {
     rf_share rows = rf_seat_part(seat, whole->geometry.rows);
-    const rf_share slices = rf_slices_reached(&whole->grid, &whole->geometry, &t->trial, false, rows);
-    return rf_scene_band(*whole, rows, slices.count ? slices : (rf_share){0, 1});
+    return rf_scene_band(*whole, rows,
+                         rf_slices_reached(&whole->grid, &whole->geometry, &t->trial, false, rows));
 }
 
 static void plan_bands(task *t) {
@@ -221,7 +217,7 @@ static rf_status deal_volume(task *t) {
 
     float *room = rf_scope_alloc(scope, slice.count, sizeof *room, "a slice");
     RF_NEED(room);
-    if (!(t->slab = rf_backend_alloc(plan->context, slab_voxels(&t->scene) * (int64_t)sizeof(float))))
+    if (!(t->slab = rf_backend_alloc(plan->context, rf_scene_voxels(&t->scene) * (int64_t)sizeof(float))))
         return rf_context_finish(plan->context, RF_OUT_OF_MEMORY(scope->error, "a rank's slices"),
                                  scope->error);
     for (int64_t z = 0; z < n[0]; z++)

@@ -259,7 +259,7 @@ static rf_status run_task(rf_plan *plan, const char *job, const char *checkpoint
     rf_result_start(scope, "this run", job, outcome->stop_reason, result);
     RF_TRY(rf_refinement_store(plan, &t->fit, outcome, &text));
     rf_entry volume = {"/volume/data", NULL,        rf_set_of('f', 4, 3, n),
-                       .make = crop,   .source = t, .block = rf_piece_slices(plan),
+                       .make = crop,   .source = t, .block = rf_piece_slices(&plan->volume.grid),
                        scope->team};
     RF_TRY(t->fbp ? run_fbp(t, &volume) : RF_OK);
     rf_result_add(result, volume);
