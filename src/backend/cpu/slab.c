@@ -37,8 +37,21 @@ static void pair_rows(float *to, const float *row, const float *next, const floa
     }
 }
 
-/* The same for all planes at once, where it is the planes that are neighbours in memory. */
-static void pair_rows_across(const job *j, float *to, const float *row, const float *next,
+/* Memory gives a pair of cache lines for little more than one, and the next slab will want the second. */
+RF_KERNEL void prefetch_across(const job *j, const float *ahead) {
+    const bool paired = (uintptr_t)ahead % 128 < 64 && j->slab->end_plane < j->size[0];
+    for (int lane = 0; lane < RF_F_LANES; lane++) {
+        const float *at = ahead + lane * j->stride[1];
+        __builtin_prefetch(at, 0, 2);
+        __builtin_prefetch(at + j->planes - 1, 0, 2);
+        if (paired)
+            __builtin_prefetch(at + j->planes, 0, 1);
+    }
+}
+
+/* The same for all planes at once, where it is the planes that are neighbours in memory. Such loads crowd a
+   few of the cache's sets, so `row` is taken from the slab if the pairs `above` have it already. */
+static void pair_rows_across(const job *j, float *to, const float *above, const float *row, const float *next,
                              const float *ahead) {
     const int64_t plane_pitch = j->slab->plane_pitch, stride = j->stride[1];
     const int32_t planes = j->planes, count = j->inside;
@@ -47,14 +60,14 @@ static void pair_rows_across(const job *j, float *to, const float *row, const fl
         offsets[lane] = (int32_t)(lane * stride);
     for (int32_t at = 0; at < count; at += RF_F_LANES) {
         const int64_t i = group_start(at, RF_F_LANES, count);
-        for (int lane = 0; ahead && lane < RF_F_LANES; lane++) {
-            __builtin_prefetch(ahead + (i + lane) * stride, 0, 2);
-            __builtin_prefetch(ahead + (i + lane) * stride + planes - 1, 0, 2);
-        }
+        if (ahead)
+            prefetch_across(j, ahead + i * stride);
         for (int32_t plane = 0; plane < planes; plane += 4) {
             const int64_t k = group_start(plane, 4, planes);
-            vf a[4] = {0}, b[4] = {0};
-            if (row)
+            vf a[4] = {0}, b[4] = {0}, unused;
+            for (int n = 0; above && n < 4; n++)
+                vf_load_pairs(above + (k + n) * plane_pitch + 2 * i, &unused, &a[n]);
+            if (row && !above)
                 vf_load_quads(row + i * stride + k, offsets, a);
             if (next)
                 vf_load_quads(next + i * stride + k, offsets, b);
@@ -91,8 +104,9 @@ static void fill_rows(void *argument, int64_t task) {
                           volume_row(j, plane, row + 2), j->stride[1], j->inside);
         }
         if (across)
-            pair_rows_across(j, slab_row(j, 0, row) + left, volume_row(j, 0, row), volume_row(j, 0, row + 1),
-                             volume_row(j, 0, row + 2));
+            pair_rows_across(j, slab_row(j, 0, row) + left,
+                             row > first ? slab_row(j, 0, row - 1) + left : NULL, volume_row(j, 0, row),
+                             volume_row(j, 0, row + 1), volume_row(j, 0, row + 2));
     }
 }
 
