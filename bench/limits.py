@@ -78,9 +78,9 @@ def main() -> None:
     turns = [[0, 0, 0], *(90 * np.eye(3)), *(45 * np.eye(3)), *Rotation.random(9, 0).as_rotvec(degrees=True)]
     for views in (16, 1):
         projector, volume = oblique(256, views)
-        times = best(*(partial(projector.forward, volume, rayfit.compose_pose(turn)) for turn in turns))
+        times = best(*(partial(projector.forward, volume, rayfit.compose_pose(turn)) for turn in turns), rounds=8)
         worst = max(times) / np.median(times)
-        print(f"\nWith {views} views, the slowest of {len(turns)} orientations takes {worst:.2f} medians.")
+        print(f"\nViews: {views}. The slowest of {len(turns)} orientations takes {worst:.2f} medians.")
     scenes = oblique(128), oblique(512)
     times = best(*(partial(projector.forward, volume, pose) for projector, volume in scenes))
     small, large = (1e9 * time / samples(*scene, pose) for time, scene in zip(times, scenes, strict=True))

@@ -4,7 +4,6 @@ import argparse
 import ctypes
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
 import rayfit
 
@@ -25,7 +24,7 @@ def main() -> None:
     keep_freed_memory()
     # The peers read these as they load.
     os.environ["OMP_NUM_THREADS"] = os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(asked.threads)
-    from races import cone, parallel, radiographs
+    from races import cone, parallel, radiographs, scaling
     from races.race import Race, Timed, time_of
 
     makers: dict[str, Callable[[], Iterator[Race]]] = {
@@ -40,31 +39,28 @@ def main() -> None:
     }
     if unknown := set(asked.names) - set(makers):
         parser.error(f"there is no race {min(unknown)}; there are {', '.join(makers)}")
-    settings = {"own": ("auto", asked.threads), "twice": ("auto", 2 * asked.threads)}
-    with suppress(rayfit.Error):
-        settings = {"own": rayfit.configure("avx512", asked.threads), "twice": ("avx512", 2 * asked.threads)}
-        settings["avx2"] = "avx2", asked.threads
-
-    def ours(race: Race, setting: tuple[str, int]) -> Timed:
-        rayfit.configure(*setting)
-        return time_of(race.ours)
-
-    print(f"Back end and threads: {rayfit.configure(*settings['own'])}\n")
-    print("| work | peer | its s | rayfit, s | times as fast (target) | twice the threads | AVX2's time | answers |")
-    print("| --- " * 8 + "|")
+    backend, threads = rayfit.configure("auto", asked.threads)
+    print(f"Back end: {backend}. Threads: {threads}.\n")
+    print("| work | peer | its s | rayfit, s | times as fast (target) | answers |\n" + "| --- " * 6 + "|")
+    gains: dict[str, list[float]] = {}
     for name in asked.names or makers:
         for race in makers[name]():
-            runs: dict[str, list[Timed]] = {key: [] for key in ("peer", *settings)}
-            for turn in range(race.rounds * 2):
-                runs["peer"] += [time_of(race.theirs)] if turn % 2 and not asked.alone else []
-                for key, setting in settings.items():
-                    runs[key].append(ours(race, setting))
-            best = {key: min((run.seconds for run in taken), default=float("nan")) for key, taken in runs.items()}
-            answers = "" if asked.alone else race.compare(runs["peer"][0].answer, runs["own"][0].answer)
-            cells = [race.work, race.peer, f"{best['peer']:.3g}", f"{best['own']:.3g}"]
-            cells += [f"{best['peer'] / best['own']:.3g} ({race.target:g})", f"{best['own'] / best['twice']:.2f}"]
-            cells += [f"{best['avx2'] / best['own']:.2f}" if "avx2" in best else "", answers]
+            rayfit.configure(backend, threads)
+            theirs: list[Timed] = []
+            ours: list[Timed] = []
+            for _ in range(race.rounds):
+                ours.append(time_of(race.ours))
+                theirs += [] if asked.alone else [time_of(race.theirs)]
+                ours.append(time_of(race.ours))
+            peer, own = (min((run.seconds for run in runs), default=float("nan")) for runs in (theirs, ours))
+            answers = "" if asked.alone else race.compare(theirs[0].answer, ours[0].answer)
+            cells = [race.work, race.peer, f"{peer:.3g}", f"{own:.3g}", f"{peer / own:.3g} ({race.target:g})", answers]
             print("|", " | ".join(cells), "|", flush=True)
+            if race.work not in gains:
+                gains[race.work] = scaling.ratios(race.ours, backend)
+    print("\n| work | two threads | two processes | AVX2's time |\n" + "| --- " * 4 + "|")
+    for work, figures in gains.items():
+        print("|", work, "|", " | ".join(f"{figure:.2f}" for figure in figures), "|")
 
 
 if __name__ == "__main__":
