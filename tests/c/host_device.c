@@ -150,8 +150,8 @@ static void refuse_host_pointers(rf_device *device, const void *arguments, size_
         void *word;
         memcpy(&word, (const char *)arguments + at, sizeof word);
 #ifdef GUARDED
-        /* The search of the heap is slow, so it is kept for words that could be addresses. */
-        const bool address = (uintptr_t)word >> 32 != 0 && (uintptr_t)word >> 48 == 0;
+        /* The search of the heap is slow, so it is kept for words that lie as high as the heap does. */
+        const bool address = (uintptr_t)word > (uintptr_t)device / 2 && (uintptr_t)word >> 48 == 0;
         if (address && !rf_device_holds(device, word) &&
             __asan_get_alloc_stack(word, (void *[1]){0}, 1, &(int){0}) && !__asan_address_is_poisoned(word)) {
             fprintf(stderr, "byte %zu of a kernel's arguments points into the host's heap\n", at);
