@@ -8,17 +8,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* Room for the vectors of 100,000 views. More belong in a file. */
 enum { MOST_BYTES = 32 << 20, MOST_ITEMS = 4096, LONGEST_NAME = 32 };
 
 static rf_status read_text(rf_scope *scope, const char *path, char **text, size_t *length) {
-    /* Only the pages that the file fills are ever touched. */
-    RF_NEED(*text = rf_scope_alloc(scope, MOST_BYTES + 1, 1, "the job's text"));
+    /* A pipe has no size. Only the pages that it fills are ever touched. */
+    struct stat facts;
+    const int64_t room = 1 + (stat(path, &facts) == 0 && facts.st_size > 0 && S_ISREG(facts.st_mode)
+                                  ? rf_min(facts.st_size, MOST_BYTES)
+                                  : MOST_BYTES);
+    RF_NEED(*text = rf_scope_alloc(scope, room + 1, 1, "the job's text"));
     FILE *file = fopen(path, "rbe");
     if (!file)
         return RF_REFUSE(scope->error, "cannot read it: %s", strerror(errno));
-    *length = fread(*text, 1, MOST_BYTES + 1, file);
+    *length = fread(*text, 1, (size_t)room, file);
     const int failure = ferror(file) ? errno : 0;
     fclose(file);
     if (failure)
