@@ -36,8 +36,9 @@ set(kept ${PROJECT_BINARY_DIR}/CMakeFiles/cuda-intermediates)
 file(MAKE_DIRECTORY ${kept} ${PROJECT_BINARY_DIR}/ptx)
 add_library(rayfit_device OBJECT src/backend/cuda/runtime.cu)
 target_link_libraries(rayfit_device PUBLIC rayfit_flags)
+set_target_properties(rayfit_device PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON)
 target_compile_options(rayfit_device PRIVATE
-    -std=c++20 --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --threads=2 --keep --keep-dir=${kept}
+    --fmad=false --ftz=false --prec-div=true --prec-sqrt=true --threads=2 --keep --keep-dir=${kept}
     --diag-suppress=177 -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
     $<$<BOOL:${RAYFIT_WERROR}>:--Werror=all-warnings>)
 add_custom_target(rayfit_ptx ALL COMMAND sh -c "cp \"$0\"/*.ptx \"$1\"" ${kept} ${PROJECT_BINARY_DIR}/ptx VERBATIM)

@@ -1,5 +1,5 @@
 /* How functions in headers are declared, for a C compiler and for nvcc. Kernel headers are written in what
-   C11 and C++20 have in common, with compound literals. */
+   C11 and C++17 have in common, with compound literals and designated initialisers. */
 #pragma once
 
 #ifdef __CUDACC__
