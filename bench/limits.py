@@ -1,11 +1,13 @@
 """This machine's rates, each kernel's share of them, and how the time depends on orientation and size. One thread."""
 
 import ctypes
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from time import sleep
 
 import numpy as np
 import rayfit
@@ -13,15 +15,27 @@ from command import RAYFIT, ROOT, Folder
 from races.race import Array
 from scipy.spatial.transform import Rotation
 from side_by_side import keep_freed_memory
-from timing import best
+from timing import best, seconds
 
 
-def measure_rates(backend: str) -> dict[str, float]:
-    """Items a second."""
+def build_rates(backend: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
-        words = ["cc", "-O2", "-march=native", "-shared", "-fPIC", f"-DRF_LANE_{backend}", f"-I{ROOT}/src"]
+        words = ["cc", "-O2", "-march=native", "-shared", "-fPIC", "-pthread", f"-DRF_LANE_{backend}", f"-I{ROOT}/src"]
         subprocess.run([*words, ROOT / "bench/rates.c", "-o", f"{folder}/rates.so"], check=True)
-        library = ctypes.CDLL(f"{folder}/rates.so")
+        return ctypes.CDLL(f"{folder}/rates.so")
+
+
+def line_passes(library: ctypes.CDLL) -> list[float]:
+    """Nanoseconds, over half a minute, in which a virtual machine's cores may be moved."""
+    count, times = 100_000, []
+    for _ in range(100):
+        times.append(1e9 * seconds(partial(library.pass_line, ctypes.c_int64(count))) / count)
+        sleep(0.3)
+    return times
+
+
+def measure_rates(library: ctypes.CDLL) -> dict[str, float]:
+    """Items a second."""
     data, rates = np.ones(2**28 + 16, "f4"), {}
     start = ctypes.c_void_p(data.ctypes.data + -data.ctypes.data % 64)
     for name, function, size, count in [
@@ -33,7 +47,9 @@ def measure_rates(backend: str) -> dict[str, float]:
         ("gathers from 256 kB", library.gather, 2**18, 2**27),
         ("gathers from 4 MB", library.gather, 2**22, 2**26),
     ]:
-        rates[name] = count / best(partial(function, start, ctypes.c_int64(size // 4), ctypes.c_int64(count)))[0]
+        rates[name] = (
+            count / best(partial(function, start, ctypes.c_int64(size // 4), ctypes.c_int64(count)), rounds=8)[0]
+        )
     return rates
 
 
@@ -50,9 +66,14 @@ def samples(projector: rayfit.Projector, volume: Array, pose: Array | None) -> f
 
 def main() -> None:
     keep_freed_memory()
-    rates = measure_rates(rayfit.configure("auto", 1)[0])
+    library = build_rates(rayfit.configure("auto", 1)[0])
+    rates = measure_rates(library)
     print("| rate of one core | billions a second |\n| --- | --- |")
     print(*(f"| {name} | {rate / 1e9:.2f} |" for name, rate in rates.items()), sep="\n")
+
+    if len(os.sched_getaffinity(0)) > 1:
+        low, high = np.percentile(line_passes(library), [5, 95])
+        print(f"\nA cache line passes between two cores in {low:.0f} to {high:.0f} ns.")
 
     (projector, volume), pose, side = oblique(256), rayfit.compose_pose((30, 20, 10)), 256
     images, count = projector.forward(volume, pose), samples(projector, volume, pose)
@@ -71,8 +92,9 @@ def main() -> None:
         ("aligned projection", partial(flat.forward, volume), 0.9 * 64 * volume.size, "floats loaded from 256 kB", 2),
         ("aligned adjoint", partial(flat.adjoint, scan), 64 * volume.size, "floats loaded from 256 kB", 2),
     ]
-    for name, call, items, bound, each in kernels:
-        rate = items / best(call)[0]
+    times = best(*(kernel[1] for kernel in kernels), rounds=12)
+    for (name, _, items, bound, each), time in zip(kernels, times, strict=True):
+        rate = items / time
         print(f"| {name} | {rate / 1e9:.2f} | {bound}, {each} a sample | {each * rate / rates[bound]:.0%} |")
 
     turns = [[0, 0, 0], *(90 * np.eye(3)), *(45 * np.eye(3)), *Rotation.random(9, 0).as_rotvec(degrees=True)]

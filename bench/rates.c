@@ -2,9 +2,14 @@
    bench/limits.py. Each call does `count` items, and returns a number so that the work cannot be left out. */
 #include "numeric/lane.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 float multiply_add(const float *data, int64_t floats, int64_t count);
 float load(const float *data, int64_t floats, int64_t count);
 float gather(const float *data, int64_t floats, int64_t count);
+
+int pass_line(int64_t count);
 
 enum { CHAINS = 12, PATTERN = 1024 };
 
@@ -55,4 +60,23 @@ float gather(const float *data, int64_t floats, int64_t count) {
             sums[n] += corner[n];
     }
     return total(sums, 4);
+}
+
+static _Atomic int64_t passes_left;
+
+static void *take_turns(void *odd) {
+    for (int64_t left = passes_left; left > 0; left = passes_left)
+        if (left % 2 == (odd != NULL))
+            passes_left = left - 1;
+    return NULL;
+}
+
+/* Two threads hand a cache line to and fro. */
+int pass_line(int64_t count) {
+    pthread_t other;
+    passes_left = count;
+    if (pthread_create(&other, NULL, take_turns, &other) != 0)
+        return 1;
+    take_turns(NULL);
+    return pthread_join(other, NULL);
 }

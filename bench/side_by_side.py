@@ -1,4 +1,4 @@
-"""Runs rayfit and its peers on the same inputs, in turns, checks that they agree, and prints the book's table."""
+"""Runs rayfit and its peers on the same inputs, in turns, checks that they agree, and prints the book's tables."""
 
 import argparse
 import ctypes
