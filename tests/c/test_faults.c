@@ -18,7 +18,7 @@ typedef enum fault { NO_FAULT, ALLOCATION, WRITE, FULL_DISK, KILL } fault;
 static struct {
     fault kind;
     long countdown;
-    bool fired, noted, draws, spares_json;
+    bool fired, noted, draws;
 } plan;
 
 /* A full disk stays full; the other faults happen once. */
@@ -49,7 +49,7 @@ WRAP(int, fsync, (int file), (file), true, -1)
 WRAP(int, rename, (const char *from, const char *to), (from, to), true, -1)
 
 static void *json_malloc(size_t bytes) {
-    return !plan.spares_json && strikes(false) ? NULL : malloc(bytes);
+    return strikes(false) ? NULL : malloc(bytes);
 }
 
 static const char *const JOBS[][2] = {
@@ -169,12 +169,10 @@ static void any_allocation_may_fail(void **state) {
     }
 }
 
-/* The JSON of a report's job and record is parsed in one place, whatever the task. */
 static void any_allocation_of_a_report_may_fail(void **state) {
     (void)state;
     for (int job = 0; job < RF_COUNT(JOBS); job++) {
         EXPECT_OK(call(rf_job_run, JOBS[job][0], "whole.h5", &error));
-        plan.spares_json = job > 0;
         for (long n = 1; n == 1 || plan.fired; n++) {
             rf_error error = {""};
             const rf_status status =
@@ -183,7 +181,6 @@ static void any_allocation_of_a_report_may_fail(void **state) {
                    "%s, fault %ld: status %d: %s", JOBS[job][0], n, status, error.message);
         }
     }
-    plan.spares_json = false;
 }
 
 static void a_report_that_fails_costs_only_itself(void **state) {
