@@ -41,5 +41,5 @@ def ratios(side: Callable[[], Any], backend: str) -> list[float]:
         narrow = [seconds("avx2", 1)] if backend == "avx512" else []
         two, one = seconds(backend, 2), seconds(backend, 1)
         turns.append([one / two, one / beside_a_copy(side), *(taken / one for taken in narrow)])
-        side()  # and so does this
+        side()  # takes the page faults that follow the copy's end
     return [median(column) for column in zip(*turns, strict=True)]
