@@ -16,7 +16,7 @@ typedef struct job {
     /* The slab under way. Sizes and strides are the volume's, along k, u and v. */
     rf_slab slab;
     int64_t size[3], stride[3], crossing;
-    int32_t columns, rows, task_planes, planes; /* the last are the whole volume's */
+    int32_t task_planes, planes; /* the last are the whole volume's */
 } job;
 
 static int64_t plane_sums(const int64_t size[3]) {
@@ -117,13 +117,13 @@ static void spread_chunk(const job *j, const rf_chunk *chunk, int64_t *sums, int
 static void add_to_volume(const job *j, const int64_t *sums, int32_t first_plane, int32_t planes) {
     const rf_slab *slab = &j->slab;
     const int64_t u0 = slab->corner[0] - RF_BORDER, v0 = slab->corner[1] - RF_BORDER - slab->skipped[1];
-    const int64_t first = rf_max(-u0, 0), count = rf_min(j->columns, j->size[1] - u0) - first,
+    const int64_t first = rf_max(-u0, 0), count = rf_min(slab->columns, j->size[1] - u0) - first,
                   step = j->stride[1];
     const int64_t pitch = slab->plane_pitch, per_plane = j->stride[0];
-    for (int64_t row = rf_max(-v0, 0); row < rf_min(j->rows + 1, j->size[2] - v0); row++) {
+    for (int64_t row = rf_max(-v0, 0); row < rf_min(slab->rows + 1, j->size[2] - v0); row++) {
         const int64_t *restrict from = sums + row * slab->row_pitch + 2 * first;
         const int64_t *restrict above =
-            row ? from - slab->row_pitch : sums + j->rows * (int64_t)slab->row_pitch;
+            row ? from - slab->row_pitch : sums + slab->rows * (int64_t)slab->row_pitch;
         int64_t *restrict to = j->call->sums + (first_plane - slab->skipped[0]) * per_plane +
                                (u0 + first) * step + (v0 + row) * j->stride[2];
         for (int64_t n = 0; step == 1 && n < planes; n++)
@@ -164,12 +164,8 @@ static void spread_along(job *j, int axis, int threads) {
         j->crossing = rf_schedule_take(&j->sweep.schedule, INT64_MAX, slab).count;
         if (j->crossing == 0)
             continue;
-        slab->corner[0] = (int32_t)slab->box.low[0];
-        slab->corner[1] = (int32_t)slab->box.low[1];
-        j->columns = (int32_t)slab->box.high[0] + 2 - slab->corner[0];
-        j->rows = (int32_t)slab->box.high[1] + 1 - slab->corner[1];
-        slab->row_pitch = (int32_t)rf_slab_row_floats(j->columns);
-        slab->plane_pitch = rf_slab_plane_floats(j->columns, j->rows + 1);
+        rf_slab_cover_box(slab);
+        slab->plane_pitch = rf_slab_plane_floats(slab->columns, slab->rows + 1);
         rf_pool_run(j->sweep.pool, rf_ceil_div(slab->end_plane - slab->first_plane, j->task_planes),
                     spread_planes, j);
     }

@@ -10,7 +10,7 @@ typedef struct job {
     const rf_slab *slab;
     const float *volume;        /* at the slab's first plane and first column inside the volume */
     int64_t size[3], stride[3]; /* along k, u and v, in floats */
-    int32_t planes, rows, rows_per_task;
+    int32_t planes, rows_per_task;
     int32_t before, inside; /* columns left of the volume, and in it */
 } job;
 
@@ -89,7 +89,7 @@ static float *slab_row(const job *j, int32_t plane, int32_t row) {
 static void fill_rows(void *argument, int64_t task) {
     const job *j = argument;
     const int32_t first = (int32_t)task * j->rows_per_task,
-                  end = (int32_t)rf_min(first + j->rows_per_task, j->rows);
+                  end = (int32_t)rf_min(first + j->rows_per_task, j->slab->rows);
     const int64_t left = 2 * (int64_t)j->before, right = left + 2 * (int64_t)j->inside;
     const bool across = j->stride[0] == 1 && j->planes >= 4 && j->inside >= RF_F_LANES &&
                         llabs(j->stride[1]) < INT32_MAX / RF_F_LANES;
@@ -117,20 +117,16 @@ void rf_slab_fill(rf_pool *pool, const rf_array *volume, int32_t skipped, float 
     for (int i = 0; i < 3; i++)
         j.stride[i] /= (int64_t)sizeof(float);
 
-    slab->corner[0] = (int32_t)slab->box.low[0];
-    slab->corner[1] = (int32_t)slab->box.low[1];
-    const int32_t columns = (int32_t)slab->box.high[0] + 2 - slab->corner[0];
-    j.rows = (int32_t)slab->box.high[1] + 1 - slab->corner[1];
+    rf_slab_cover_box(slab);
     const int64_t first_u = rf_min(rf_max(slab->corner[0] - RF_BORDER, 0), j.size[1]);
     j.before = (int32_t)rf_max(RF_BORDER - slab->corner[0], 0);
-    j.inside = (int32_t)rf_min(columns - j.before, j.size[1] - first_u);
+    j.inside = (int32_t)rf_min(slab->columns - j.before, j.size[1] - first_u);
     if (j.inside)
         j.volume =
             (const float *)volume->data + (slab->first_plane - skipped) * j.stride[0] + first_u * j.stride[1];
 
     slab->data = buffer + (j.before ? 16 - 2 * j.before : 0); /* the volume's part starts on a cache line */
-    slab->row_pitch = (int32_t)rf_slab_row_floats(columns);
-    slab->plane_pitch = rf_slab_plane_floats(columns, j.rows);
-    j.rows_per_task = (int32_t)rf_max(8, TASK_VOXELS / rf_max((int64_t)columns * j.planes, 1));
-    rf_pool_run(pool, rf_ceil_div(j.rows, j.rows_per_task), fill_rows, &j);
+    slab->plane_pitch = rf_slab_plane_floats(slab->columns, slab->rows);
+    j.rows_per_task = (int32_t)rf_max(8, TASK_VOXELS / rf_max((int64_t)slab->columns * j.planes, 1));
+    rf_pool_run(pool, rf_ceil_div(slab->rows, j.rows_per_task), fill_rows, &j);
 }

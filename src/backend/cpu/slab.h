@@ -19,10 +19,12 @@ typedef struct rf_slab {
     int32_t skipped[2]; /* the planes, and the rows along v, that come before the volume's data */
     rf_box box;         /* of the positions that will be sampled */
 
+    /* Set by rf_slab_cover_box. */
+    int32_t corner[2], columns, rows, row_pitch;
+
     /* Set by rf_slab_fill. The corners at (u, v) are at plane + 2 (u - corner[0]) + row_pitch (v -
      * corner[1]). */
     float *data;
-    int32_t corner[2], row_pitch;
     int64_t plane_pitch;
 } rf_slab;
 
@@ -55,6 +57,15 @@ static inline bool rf_slab_next(rf_slab *slab, const int64_t size[3], int64_t pl
     slab->first_plane = slab->end_plane;
     slab->end_plane = (int32_t)rf_min(slab->first_plane + planes, slab->skipped[0] + size[0]);
     return slab->end_plane > slab->first_plane;
+}
+
+/* Takes the rows and columns that hold the corners of every position in the box. */
+static inline void rf_slab_cover_box(rf_slab *slab) {
+    slab->corner[0] = (int32_t)slab->box.low[0];
+    slab->corner[1] = (int32_t)slab->box.low[1];
+    slab->columns = (int32_t)slab->box.high[0] + 2 - slab->corner[0];
+    slab->rows = (int32_t)slab->box.high[1] + 1 - slab->corner[1];
+    slab->row_pitch = (int32_t)rf_slab_row_floats(slab->columns);
 }
 
 /* The data of `volume` start at the plane `skipped`. */

@@ -57,7 +57,6 @@ void rf_sweep_lay_out_rays(rf_sweep *s, int sums, rf_arena *arena) {
 }
 
 void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
-
     int64_t slab_floats = 0;
     for (int axis = 0; axis < 3; axis++) {
         int64_t size[3];
