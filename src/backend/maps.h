@@ -8,11 +8,14 @@
 /* Some lines for each file in backend/kernels, which defines them for every back end. */
 // clang-format off
 #define RF_MAPS(DO) \
-    DO(combine) DO(moments) DO(rectify) DO(unfix) \
+    DO(combine) DO(multiply) DO(moments) DO(rectify) DO(unfix) \
     DO(filter) \
     DO(prior) DO(prior_gradient) \
     DO(stack) DO(unstack) DO(slice_sums) DO(slices_to_rows) \
     DO(rows_to_slices) DO(smear) \
+    DO(image_to_grid) DO(transform_grid) DO(grid_to_sinogram) DO(sinogram_slopes) \
+    DO(sinograms_to_rows) DO(rows_to_sinograms) \
+    DO(sinogram_to_spectra) DO(spectra_to_grid) DO(grid_to_image) \
     DO(enlarge) DO(pair_rows) DO(backproject) \
     DO(measure) DO(information) DO(seed) DO(seed_and_motion) DO(motion_information) \
     DO(view_gradient) \

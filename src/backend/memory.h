@@ -9,6 +9,10 @@ typedef struct rf_footprint {
     int64_t host, backend;
 } rf_footprint;
 
+static inline rf_footprint rf_footprint_max(rf_footprint a, rf_footprint b) {
+    return (rf_footprint){.host = rf_max(a.host, b.host), .backend = rf_max(a.backend, b.backend)};
+}
+
 /* NULL when there is none. */
 void *rf_backend_alloc(const rf_context *context, int64_t bytes);
 void rf_backend_free(const rf_context *context, void *memory);

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 typedef struct rf_store {
     float *values; /* the whole array, or NULL if `move` must be used */
@@ -18,6 +19,13 @@ static inline float *rf_store_read(const rf_store *store, int64_t first, int64_t
         return store->values + first;
     store->move(store->owner, first, count, buffer, false);
     return buffer;
+}
+
+/* The same, but always into `to`. */
+static inline void rf_store_copy(const rf_store *store, int64_t first, int64_t count, float *to) {
+    const float *part = rf_store_read(store, first, count, to);
+    if (part != to)
+        memcpy(to, part, (size_t)count * sizeof *to);
 }
 
 /* Writes back a part that came from rf_store_read and has been changed. */

@@ -146,3 +146,12 @@ rf_status rf_geometry_check(const rf_geometry *geometry, rf_error *error) {
     }
     return RF_OK;
 }
+
+rf_grid rf_grid_slab(rf_grid grid, rf_range slices) {
+    grid.shape[0] = slices.count;
+    for (long axis = 0; axis < 3; axis++) {
+        double *row = grid.affine + 4 * axis;
+        row[3] += (double)slices.first * row[2];
+    }
+    return grid;
+}

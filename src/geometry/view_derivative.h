@@ -56,6 +56,16 @@ RF_KERNEL rf_detector_gradient rf_curved_detector_gradient(const rf_view *view, 
                                   .by_v = v3_fma(1.0 / v3_norm(view->v), by_axis, v3_scale(row, by_pixel))};
 }
 
+/* For a parallel beam: the derivative by the object's rotation about the origin, from those by the pixel's
+   place. Only its component along the rays is whole, since the others depend on the depth too. */
+RF_KERNEL v3 rf_view_roll_derivative(const rf_view *view, vd column, vd row, rf_pixel_offset by_shift) {
+    const v3 across_v = v3_cross(view->v, view->direction), across_u = v3_cross(view->direction, view->u);
+    const vd per_volume = 1.0 / v3_dot(view->u, across_v);
+    const v3 gradient =
+        v3_fma(by_shift.column * per_volume, across_v, v3_scale(by_shift.row * per_volume, across_u));
+    return v3_cross(gradient, rf_view_pixel_position(view, column, row));
+}
+
 /* The gradient by the view's stored numbers, from those by the object's translation and by its rotation about
    `centre`. A cone's ray turns about the source as its pixel moves, and a parallel ray about its pixel as the
    direction changes. */

@@ -40,11 +40,12 @@ static int64_t block_shape(const rf_stack *stack, hsize_t block[3]) {
     return values;
 }
 
-/* The slab counts from the stack's first frame, which is the file's frame `first`. */
+/* The slab counts from the stack's first frame, which is the file's frame `first`, and from its first row. */
 static bool read_block(rf_stack *stack, int64_t first, const hyperslab *slab, double *buffer) {
     hsize_t start[3];
+    const int64_t corner[3] = {first, stack->first_row, 0};
     for (int i = 0; i < 3; i++)
-        start[i] = slab->start[i] + (hsize_t)(stack->axis_order[i] == 0 ? first : 0);
+        start[i] = slab->start[i] + (hsize_t)corner[stack->axis_order[i]];
     const int absent_axes = 3 - stack->set.rank;
     const hsize_t *count = slab->count + absent_axes;
     RF_HANDLE in_file = H5Dget_space(stack->set.id);
@@ -66,7 +67,7 @@ static bool read_block(rf_stack *stack, int64_t first, const hyperslab *slab, do
     return true;
 }
 
-static rf_status read_frames(rf_scope *scope, const rf_stack *stack, int64_t first, rf_stack *to) {
+static rf_status read_in_blocks(rf_scope *scope, const rf_stack *stack, int64_t first, rf_stack *to) {
     hsize_t block[3];
     double *buffer = rf_alloc(block_shape(to, block), sizeof *buffer);
     if (!buffer)
@@ -94,8 +95,7 @@ static rf_status read_frames(rf_scope *scope, const rf_stack *stack, int64_t fir
 
 /* If FP32 holds the stored type exactly and the axes are in order, no buffer is needed. */
 static bool can_read_in_place(const rf_stack *stack) {
-    const bool exact = stack->set.bytes <= (stack->set.kind == 'f' ? 4 : 2);
-    return exact && rf_stack_is_in_order(stack);
+    return rf_stack_is_exact(stack) && rf_stack_is_in_order(stack);
 }
 
 static hid_t small_integer_type(const rf_dataset *set) {
@@ -106,13 +106,20 @@ static hid_t small_integer_type(const rf_dataset *set) {
 
 /* HDF5 widens integers slowly. So they are read as they are into the end of the array, and widened from its
    start, which never overtakes them. */
-static rf_status read_in_place(rf_scope *scope, rf_stack *stack) {
+static rf_status read_in_place(rf_scope *scope, int64_t first_frame, rf_stack *stack) {
     const bool integers = stack->set.kind != 'f';
     const int64_t count = rf_stack_count(stack);
     const int64_t item_bytes = integers ? stack->set.bytes : (int64_t)sizeof(float);
     const hid_t type = integers ? small_integer_type(&stack->set) : H5T_NATIVE_FLOAT;
     char *stored = (char *)stack->values + count * ((int64_t)sizeof(float) - item_bytes);
-    if (H5Dread(stack->set.id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, stored) < 0)
+    const int absent_axes = 3 - stack->set.rank;
+    const hsize_t start[3] = {(hsize_t)first_frame, (hsize_t)stack->first_row, 0};
+    const hsize_t shape[3] = {(hsize_t)stack->shape[0], (hsize_t)stack->shape[1], (hsize_t)stack->shape[2]};
+    RF_HANDLE in_file = H5Dget_space(stack->set.id);
+    RF_HANDLE in_memory = H5Screate_simple(stack->set.rank, shape + absent_axes, NULL);
+    if (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start + absent_axes, NULL, shape + absent_axes, NULL) <
+            0 ||
+        H5Dread(stack->set.id, type, in_memory, in_file, H5P_DEFAULT, stored) < 0)
         return rf_hdf_unreadable(scope, stack->set.name);
     char run[8192];
     const int64_t run_items = (int64_t)sizeof run / item_bytes;
@@ -124,8 +131,12 @@ static rf_status read_in_place(rf_scope *scope, rf_stack *stack) {
     return RF_OK;
 }
 
+static rf_status read_frames(rf_scope *scope, const rf_stack *stack, int64_t first, rf_stack *to) {
+    return can_read_in_place(to) ? read_in_place(scope, first, to) : read_in_blocks(scope, stack, first, to);
+}
+
 static rf_status read_all(rf_scope *scope, rf_stack *stack) {
-    return can_read_in_place(stack) ? read_in_place(scope, stack) : read_frames(scope, stack, 0, stack);
+    return read_frames(scope, stack, 0, stack);
 }
 
 static rf_status check_values(rf_scope *scope, const rf_stack *stack) {
@@ -141,15 +152,16 @@ static int64_t frames_per_chunk(const rf_stack *stack) {
     return (int64_t)chunk[file_axis];
 }
 
-static int64_t buffer_bytes(const rf_stack *to, bool by_read_all) {
+static int64_t buffer_bytes(const rf_stack *to) {
     hsize_t shape[3];
     const int64_t chunk_bytes = 2 * chunk_shape(to, shape) * to->set.bytes; /* compressed and decompressed */
-    if (by_read_all && can_read_in_place(to))
+    if (can_read_in_place(to))
         return chunk_bytes;
     return chunk_bytes + block_shape(to, shape) * (int64_t)sizeof(double);
 }
 
-static const rf_chunk_access CHUNK_ACCESS = {.check = check_values,
+static const rf_chunk_access CHUNK_ACCESS = {.reads_rows = true,
+                                             .check = check_values,
                                              .frames_per_chunk = frames_per_chunk,
                                              .read_all = read_all,
                                              .buffer_bytes = buffer_bytes};

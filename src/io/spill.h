@@ -11,7 +11,7 @@ typedef struct rf_spill {
     const char *folder;
     int64_t bytes;
     int descriptor;
-    int failure; /* the first errno, or 0 */
+    _Atomic int failure; /* the first errno, or 0 */
 } rf_spill;
 
 /* It goes in TMPDIR if that is set, and otherwise beside the file `near`: /tmp is often memory itself. */

@@ -40,6 +40,15 @@ void rf_stack_crop(rf_stack *stack, const int64_t window[4], int64_t bin, rf_bin
     stack->binning = binning;
 }
 
+void rf_stack_narrow_rows(rf_stack *stack, rf_range rows) {
+    if (!is_narrowed(stack))
+        stack->binning = RF_BIN_NONE;
+    start_narrowing(stack);
+    stack->first_row += rows.first * stack->bin;
+    stack->shape[1] = rows.count;
+    stack->has_no_digest = true;
+}
+
 void rf_stack_transpose(rf_stack *stack) {
     start_narrowing(stack);
     stack->transposed = true;
@@ -55,17 +64,27 @@ double rf_stack_saturation(const rf_stack *stack) {
     return stack->set.kind == 'f' || bits > 32 ? INFINITY : (double)((INT64_C(1) << bits) - 1);
 }
 
-/* A stack, with no values yet, for as many uncropped frames as are read together. */
+/* A digest sees the rounding of whole frames, so only a type that is never rounded can do without them. */
+static bool reads_only_its_rows(const rf_stack *stack) {
+    return is_narrowed(stack) && stack->chunks && stack->chunks->reads_rows && !stack->transposed &&
+           !stack->rows_reversed && (stack->has_no_digest || rf_stack_is_exact(stack));
+}
+
+/* A stack, with no values yet, for as many frames as are read together, with all their columns. */
 static rf_stack batch_of(const rf_stack *stack) {
     const int64_t *stored = is_narrowed(stack) ? stack->stored_shape : stack->shape;
     const int64_t frames = stack->chunks ? rf_min(stack->chunks->frames_per_chunk(stack), stored[0]) : 1;
     rf_stack batch = {.set = stack->set, .shape = {frames, stored[1], stored[2]}};
+    if (reads_only_its_rows(stack)) {
+        batch.first_row = stack->first_row;
+        batch.shape[1] = stack->shape[1] * stack->bin;
+    }
     memcpy(batch.axis_order, stack->axis_order, sizeof batch.axis_order);
     return batch;
 }
 
-static int64_t chunk_buffer_bytes(const rf_stack *stack, const rf_stack *to, bool by_read_all) {
-    return stack->chunks->buffer_bytes ? stack->chunks->buffer_bytes(to, by_read_all) : 0;
+static int64_t chunk_buffer_bytes(const rf_stack *stack, const rf_stack *to) {
+    return stack->chunks->buffer_bytes ? stack->chunks->buffer_bytes(to) : 0;
 }
 
 int64_t rf_stack_reading_bytes(const rf_stack *stack) {
@@ -77,9 +96,8 @@ int64_t rf_stack_reading_bytes(const rf_stack *stack) {
         return rf_size_add(stack->held_bytes,
                            rf_size_mul(rf_stack_count(&batch), sizeof(float) + sizeof(double)));
     if (!is_narrowed(stack))
-        return chunk_buffer_bytes(stack, stack, true);
-    return rf_size_add(rf_size_mul(rf_stack_count(&batch), sizeof(float)),
-                       chunk_buffer_bytes(stack, &batch, false));
+        return chunk_buffer_bytes(stack, stack);
+    return rf_size_add(rf_size_mul(rf_stack_count(&batch), sizeof(float)), chunk_buffer_bytes(stack, &batch));
 }
 
 int64_t rf_stack_streaming_bytes(const rf_stack *stack) {
@@ -102,17 +120,17 @@ static inline float combine_bin(const rf_stack *stack, const float *corner, doub
     return (float)(stack->binning == RF_BIN_MEAN ? sum / (double)(bin * bin) : sum);
 }
 
-static void crop_and_bin(const rf_stack *stack, const float *frame, float *to) {
+/* `first_row` is that of the window in the frame as it was read. */
+static void crop_and_bin(const rf_stack *stack, const float *frame, int64_t first_row, float *to) {
     const int64_t bin = stack->bin, pitch = stack->stored_shape[2];
     if (stack->binning == RF_BIN_NONE) {
-        memcpy(to, frame, (size_t)(stack->shape[1] * pitch) * sizeof *to);
+        memcpy(to, frame + first_row * pitch, (size_t)(stack->shape[1] * pitch) * sizeof *to);
         return;
     }
     const double saturation = bin > 1 && stack->binning == RF_BIN_SUM ? rf_stack_saturation(stack) : INFINITY;
     const int64_t row_step = stack->transposed ? 1 : pitch, column_step = stack->transposed ? pitch : 1;
     for (int64_t row = 0; row < stack->shape[1]; row++) {
-        const float *line =
-            frame + (stack->first_row + row * bin) * row_step + stack->first_column * column_step;
+        const float *line = frame + (first_row + row * bin) * row_step + stack->first_column * column_step;
         for (int64_t column = 0; column < stack->shape[2]; column++)
             *to++ = combine_bin(stack, line + column * bin * column_step, saturation);
     }
@@ -136,7 +154,7 @@ void rf_frame_reverse_columns(float *frame, int64_t rows, int64_t columns) {
             swap_values(&line[column], &line[columns - 1 - column]);
 }
 
-/* Marks the gaps and undoes the mirroring. `read` holds uncropped frames of the stack. */
+/* Marks the gaps and undoes the mirroring. `read` holds frames of the stack as they were read. */
 static void finish_frames(const rf_stack *stack, const rf_stack *read) {
     for (int64_t i = 0; stack->gap_value != 0 && i < rf_stack_count(read); i++)
         if (read->values[i] == stack->gap_value)
@@ -175,9 +193,11 @@ static rf_status read_frames(rf_scope *scope, rf_stack *stack, rf_sha *sha, cons
             finish_frames(stack, &batch);
         loaded = first;
         if (buffer && status == RF_OK)
-            crop_and_bin(stack, buffer + (frame - first) * frame_pixels(&batch), to);
+            crop_and_bin(stack, buffer + (frame - first) * frame_pixels(&batch),
+                         stack->first_row - batch.first_row, to);
         if (store && status == RF_OK) {
-            rf_sha_add(sha, to, (size_t)pixels * sizeof *to);
+            if (sha)
+                rf_sha_add(sha, to, (size_t)pixels * sizeof *to);
             rf_store_write(store, i * pixels, pixels, to);
             status = rf_scope_progress(scope, 0);
         }
@@ -250,6 +270,8 @@ rf_status rf_stack_stream(rf_scope *scope, rf_stack *stack, const char *name, rf
         streamed.binning = RF_BIN_NONE;
     }
     RF_NEED(streamed.values = rf_scope_alloc(scope, frame_pixels(stack), sizeof(float), stack->set.name));
+    if (!sha)
+        return read_frames(scope, &streamed, NULL, store);
     rf_sha_heading(sha, name, 'f', sizeof(float), 3, stack->shape);
     RF_TRY(read_frames(scope, &streamed, sha, store));
     rf_sha_add(sha, &streamed.rounding_checksum, sizeof streamed.rounding_checksum);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/checksum.h"
-#include "base/size.h"
+#include "base/range.h"
 #include "base/store.h"
 #include "io/hdf.h"
 #include "io/sha.h"
@@ -19,14 +19,14 @@ typedef rf_status rf_frame_reader(rf_scope *scope, const rf_stack *stack, int64_
 
 /* For a file that is stored in chunks, which may span several frames. */
 typedef struct rf_chunk_access {
+    bool reads_rows; /* read_frame takes as many rows as `to` has, from its first_row on */
     /* Optional: refuses a stack whose values are not all in the file. */
     rf_status (*check)(rf_scope *scope, const rf_stack *stack);
     int64_t (*frames_per_chunk)(const rf_stack *stack);
     /* Reads the whole stack, faster than frame by frame. */
     rf_status (*read_all)(rf_scope *scope, rf_stack *stack);
-    /* Optional: the memory beside the values that it takes to fill `to`, by read_all or else by read_frame.
-     */
-    int64_t (*buffer_bytes)(const rf_stack *to, bool by_read_all);
+    /* Optional: the memory beside the values that it takes to fill `to`. */
+    int64_t (*buffer_bytes)(const rf_stack *to);
 } rf_chunk_access;
 
 struct rf_stack {
@@ -55,6 +55,7 @@ struct rf_stack {
     int64_t first_row, first_column;
     int64_t bin; /* the side of a bin in pixels; 0 if the stack is not narrowed */
     rf_binning binning;
+    bool has_no_digest;
     bool transposed; /* shape, first_row and first_column count with the file's rows and columns swapped */
 };
 
@@ -66,6 +67,11 @@ static inline int64_t rf_stack_count(const rf_stack *stack) {
     return rf_size_product(stack->shape, 3);
 }
 
+/* Whether FP32 holds every value of the stored type. */
+static inline bool rf_stack_is_exact(const rf_stack *stack) {
+    return stack->set.bytes <= (stack->set.kind == 'f' ? 4 : 2);
+}
+
 /* The largest count that the stack's type holds, or infinity. */
 double rf_stack_saturation(const rf_stack *stack);
 
@@ -73,6 +79,9 @@ double rf_stack_saturation(const rf_stack *stack);
    bins (first row, rows, first column, columns). */
 void rf_stack_select_frames(rf_stack *stack, const int64_t *frames, int64_t count);
 void rf_stack_crop(rf_stack *stack, const int64_t window[4], int64_t bin, rf_binning binning);
+
+/* Narrows it further, to some of the rows that it has now. Such a part takes no digest. */
+void rf_stack_narrow_rows(rf_stack *stack, rf_range rows);
 
 /* Swaps the rows and columns of what will be read. It comes before rf_stack_crop. */
 void rf_stack_transpose(rf_stack *stack);
@@ -90,7 +99,8 @@ void rf_stack_digest(rf_sha *sha, const char *name, const rf_stack *stack);
 /* The most memory that rf_stack_read takes beside the values. */
 int64_t rf_stack_reading_bytes(const rf_stack *stack);
 
-/* For a stack that is too large to hold: reads it frame by frame into a store, and adds it to a digest. */
+/* For a stack that is too large to hold: reads it frame by frame into a store, and adds it to a digest unless
+ * `sha` is NULL. */
 rf_status rf_stack_stream(rf_scope *scope, rf_stack *stack, const char *name, rf_sha *sha,
                           const rf_store *store);
 int64_t rf_stack_streaming_bytes(const rf_stack *stack);

@@ -118,16 +118,21 @@ static void fill_checkpoint(void *argument, rf_result *result) {
         rf_result_add(result, history->state[i]);
 }
 
-rf_status rf_history_add(rf_history *history, const void *const row[RF_HISTORY_COLUMNS], double progress) {
-    rf_scope *scope = history->scope;
-    rf_checkpoints *checkpoints = &history->checkpoints;
-    /* An iteration in which another rank failed must not be saved. */
-    RF_TRY(rf_communicator_status(scope->communicator, scope->error));
+rf_status rf_history_append(rf_history *history, const void *const row[RF_HISTORY_COLUMNS]) {
     RF_TRY(reserve_rows(history, history->rows + 1));
     for (rf_history_column i = 0; i < RF_HISTORY_COLUMNS; i++)
         if (has_column(history, i))
             memcpy(history->columns[i] + (size_t)history->rows * row_bytes(i), row[i], row_bytes(i));
     history->rows++;
+    return RF_OK;
+}
+
+rf_status rf_history_add(rf_history *history, const void *const row[RF_HISTORY_COLUMNS], double progress) {
+    rf_scope *scope = history->scope;
+    rf_checkpoints *checkpoints = &history->checkpoints;
+    /* An iteration in which another rank failed must not be saved. */
+    RF_TRY(rf_communicator_status(scope->communicator, scope->error));
+    RF_TRY(rf_history_append(history, row));
 
     const bool cancelled = rf_scope_progress(scope, progress) != RF_OK;
     const bool due = progress < 1 && rf_scope_is_root(scope) && rf_checkpoint_due(checkpoints);

@@ -41,7 +41,9 @@ const rf_entry *rf_checkpoint_bytes_at(const rf_result *stored, const char *path
 rf_status rf_history_fetch_state(const rf_history *history, const rf_result *stored, const void **state,
                                  size_t *bytes);
 
-/* Adds a row, with a value for each of the history's columns. Reports the progress, and saves a checkpoint if
+/* Adds a row, with a value for each of the history's columns. */
+rf_status rf_history_append(rf_history *history, const void *const row[RF_HISTORY_COLUMNS]);
+/* The same during a fit. It also reports the progress, and saves a checkpoint if
    one is due or the caller wants to stop. */
 rf_status rf_history_add(rf_history *history, const void *const row[RF_HISTORY_COLUMNS], double progress);
 /* The same from a fit's on_iteration, which should return what this returns. */

@@ -1,151 +1,233 @@
-/* Filters lines of samples by a real, even frequency response, with a radix-2 FFT. Each lane transforms two
-   lines of its own as one complex line, so the order of operations is the same for any vector width. The
-   forward transform (decimation in frequency) leaves the frequencies in bit-reversed order, and the inverse
-   (decimation in time) takes them in that order. */
+/* Fast Fourier transforms of many lines at once, for lengths with the prime factors 2, 3 and 5. Each lane
+   has a line of its own, so the order of operations is the same for any vector width, and no line affects
+   another.
+
+   The transforms work in place. Frequencies are always in their natural order, and positions in the
+   digit-reversed order of rf_fft.places: the forward transform decimates in time, and its adjoint in
+   frequency (Van Loan, Computational Frameworks for the Fast Fourier Transform, 1992). Neither is scaled. */
 #pragma once
 
 #include "numeric/site.h"
 
-enum { RF_FFT_BLOCK = 16 }; /* pairs of lines that lie side by side in the scratch space */
+/* A block holds lines side by side: for each sample their real parts, and then their imaginary parts. Counts
+   of lines are padded to a multiple of RF_MAX_FFT_LINES, so that the sizes are the same for any width. */
+enum { RF_MAX_FFT_LINES = 16, RF_MAX_FFT_PASSES = 20, RF_MAX_RADIX = 8 };
+enum {
+    RF_FFT_LINES = RF_F_LANES > 1 ? (int)RF_F_LANES : (int)RF_MAX_FFT_LINES,
+    RF_FFT_PITCH = 2 * RF_FFT_LINES
+};
+/* The short passes run on so many samples at a time, which stay in the L1 cache. */
+enum { RF_FFT_CACHED_SAMPLES = 4096 / RF_FFT_PITCH };
 
-typedef struct rf_filter_arguments {
-    const float *in, *scale; /* `scale` is optional: it multiplies what is read, and what is written */
-    float *out;
-    bool accumulate;
-    /* Sample i of line (j, k) is at j outer_stride + k inner_stride + i stride. The two lines of a pair
-       affect each other's rounding, so both have the same j. Any range of j can then be filtered on its own.
-     */
-    int64_t outer, inner, outer_stride, inner_stride, stride;
-    int64_t first_pair;
-    int32_t length; /* of a line */
-    int32_t size;   /* of the transform: a power of two */
-    /* The response in bit-reversed order, then the cosine and sine of 2 pi i / size for each i < size / 2. */
-    const float *response_and_twiddles;
-    float *scratch;
-} rf_filter_arguments;
+/* ops/fft_plan.h makes one. */
+typedef struct rf_fft {
+    int32_t size; /* in complex samples. A real line has twice as many, and size + 1 frequencies */
+    int32_t passes;
+    uint8_t radices[RF_MAX_FFT_PASSES];
+    /* Complex. For each pass, exp(-2 pi i k q / (span radix)) for k < span and 0 < q < radix, where the span
+       is the product of the earlier radices. */
+    const float *twiddles;
+    const float *real_twiddles; /* complex: -i exp(-pi i k / size) / 2 for k <= size / 2 */
+    const int32_t *places;      /* where each position lies in a block */
+} rf_fft;
 
-/* One pass of butterflies between samples `half` apart. For each sample, `z` holds the real parts of a block
- * of pairs, and then their imaginary parts. */
-RF_KERNEL void rf_fft_butterflies(float *z, int32_t size, int32_t half, const float *twiddles, bool inverse) {
-    const int64_t pitch = 2L * RF_FFT_BLOCK;
-    const int64_t twiddle_step = size / half;
-    for (int64_t start = 0; start < size; start += 2L * half)
-        for (int64_t j = 0; j < half; j++) {
-            float *p = z + (start + j) * pitch;
-            float *q = p + half * pitch;
-            const vf c = vf_set(twiddles[j * twiddle_step]), s = vf_set(twiddles[j * twiddle_step + 1]);
-            const vf ar = vf_load(p), ai = vf_load(p + RF_FFT_BLOCK);
-            const vf br = vf_load(q), bi = vf_load(q + RF_FFT_BLOCK);
-            const vf tr = inverse ? vf_fma(br, c, -(bi * s)) : ar - br;
-            const vf ti = inverse ? vf_fma(bi, c, br * s) : ai - bi;
-            vf_store(p, ar + (inverse ? tr : br));
-            vf_store(p + RF_FFT_BLOCK, ai + (inverse ? ti : bi));
-            vf_store(q, inverse ? ar - tr : vf_fma(tr, c, ti * s));
-            vf_store(q + RF_FFT_BLOCK, inverse ? ai - ti : vf_fma(ti, c, -(tr * s)));
-        }
+typedef struct rf_complex {
+    vf re, im;
+} rf_complex;
+
+RF_KERNEL rf_complex rf_complex_of(vf re, vf im) {
+    return (rf_complex){.re = re, .im = im};
+}
+RF_KERNEL rf_complex rf_complex_load(const float *from) {
+    return rf_complex_of(vf_load(from), vf_load(from + RF_FFT_LINES));
+}
+RF_KERNEL void rf_complex_store(float *to, rf_complex x) {
+    vf_store(to, x.re);
+    vf_store(to + RF_FFT_LINES, x.im);
+}
+RF_KERNEL rf_complex rf_complex_set(const float *number) {
+    return rf_complex_of(vf_set(number[0]), vf_set(number[1]));
+}
+RF_KERNEL rf_complex rf_conjugate(rf_complex x) {
+    return rf_complex_of(x.re, -x.im);
+}
+RF_KERNEL rf_complex rf_complex_add(rf_complex a, rf_complex b) {
+    return rf_complex_of(a.re + b.re, a.im + b.im);
+}
+RF_KERNEL rf_complex rf_complex_sub(rf_complex a, rf_complex b) {
+    return rf_complex_of(a.re - b.re, a.im - b.im);
+}
+RF_KERNEL rf_complex rf_complex_mul(rf_complex a, rf_complex b) {
+    return rf_complex_of(vf_fma(a.re, b.re, -(a.im * b.im)), vf_fma(a.re, b.im, a.im * b.re));
+}
+RF_KERNEL rf_complex rf_complex_scale(vf factor, rf_complex x) {
+    return rf_complex_of(factor * x.re, factor * x.im);
+}
+/* factor x + y */
+RF_KERNEL rf_complex rf_complex_fma(float factor, rf_complex x, rf_complex y) {
+    return rf_complex_of(vf_fma(vf_set(factor), x.re, y.re), vf_fma(vf_set(factor), x.im, y.im));
+}
+RF_KERNEL rf_complex rf_times_minus_i(rf_complex x) {
+    return rf_complex_of(x.im, -x.re);
 }
 
-RF_KERNEL vf rf_filter_read(const rf_filter_arguments *a, int64_t at) {
-    return a->scale ? vf_load(a->scale + at) * vf_load(a->in + at) : vf_load(a->in + at);
+/* The first sample of a site's lines, among blocks of so many samples. */
+RF_KERNEL float *rf_fft_lines_at(float *blocks, int64_t line, int64_t samples) {
+    return blocks + line / RF_FFT_LINES * samples * RF_FFT_PITCH + line % RF_FFT_LINES;
 }
 
-RF_KERNEL void rf_filter_write(const rf_filter_arguments *a, int64_t at, vf x) {
-    x = a->scale ? vf_load(a->scale + at) * x : x;
-    vf_store(a->out + at, a->accumulate ? vf_load(a->out + at) + x : x);
+/* Discrete Fourier transforms of a few numbers, in place. */
+
+RF_KERNEL void rf_dft_2(rf_complex *x) {
+    const rf_complex sum = rf_complex_add(x[0], x[1]);
+    x[1] = rf_complex_sub(x[0], x[1]);
+    x[0] = sum;
 }
 
-/* The fast case of rf_filter_move for a full site whose lines are adjacent in memory. */
-RF_KERNEL void rf_filter_move_across(const rf_filter_arguments *a, int64_t at, float *z, bool to_output) {
-    for (int64_t i = 0; i < a->length; i++, at += a->stride, z += 2L * RF_FFT_BLOCK) {
-        float both[2 * RF_F_LANES];
-        if (to_output) {
-            vf_store_pairs(both, vf_load(z), vf_load(z + RF_FFT_BLOCK));
-            for (int j = 0; j < 2 * RF_F_LANES; j += RF_F_LANES)
-                rf_filter_write(a, at + j, vf_load(both + j));
-            continue;
-        }
-        for (int j = 0; j < 2 * RF_F_LANES; j += RF_F_LANES)
-            vf_store(both + j, rf_filter_read(a, at + j));
-        vf real, imaginary;
-        vf_load_pairs(both, &real, &imaginary);
-        vf_store(z, real);
-        vf_store(z + RF_FFT_BLOCK, imaginary);
+RF_KERNEL void rf_dft_3(rf_complex *x) {
+    const float sin_60 = 0.866025404F;
+    const rf_complex sum = rf_complex_add(x[1], x[2]), odd = rf_times_minus_i(rf_complex_sub(x[1], x[2]));
+    const rf_complex even = rf_complex_fma(-0.5F, sum, x[0]);
+    x[0] = rf_complex_add(x[0], sum);
+    x[1] = rf_complex_fma(sin_60, odd, even);
+    x[2] = rf_complex_fma(-sin_60, odd, even);
+}
+
+RF_KERNEL void rf_dft_4(rf_complex *x) {
+    const rf_complex a = rf_complex_add(x[0], x[2]), b = rf_complex_sub(x[0], x[2]);
+    const rf_complex c = rf_complex_add(x[1], x[3]), d = rf_times_minus_i(rf_complex_sub(x[1], x[3]));
+    x[0] = rf_complex_add(a, c);
+    x[1] = rf_complex_add(b, d);
+    x[2] = rf_complex_sub(a, c);
+    x[3] = rf_complex_sub(b, d);
+}
+
+RF_KERNEL void rf_dft_5(rf_complex *x) {
+    const float cos_72 = 0.309016994F, cos_144 = -0.809016994F, sin_72 = 0.951056516F;
+    const float sin_144_over_sin_72 = 0.618033989F;
+    const rf_complex outer = rf_complex_add(x[1], x[4]), inner = rf_complex_add(x[2], x[3]);
+    const rf_complex outer_odd = rf_complex_sub(x[1], x[4]), inner_odd = rf_complex_sub(x[2], x[3]);
+    const rf_complex even_1 = rf_complex_fma(cos_144, inner, rf_complex_fma(cos_72, outer, x[0]));
+    const rf_complex even_2 = rf_complex_fma(cos_72, inner, rf_complex_fma(cos_144, outer, x[0]));
+    const rf_complex odd_1 = rf_times_minus_i(rf_complex_fma(sin_144_over_sin_72, inner_odd, outer_odd));
+    const rf_complex odd_3 = rf_times_minus_i(rf_complex_fma(-sin_144_over_sin_72, outer_odd, inner_odd));
+    x[0] = rf_complex_add(x[0], rf_complex_add(outer, inner));
+    x[1] = rf_complex_fma(sin_72, odd_1, even_1);
+    x[2] = rf_complex_fma(-sin_72, odd_3, even_2);
+    x[3] = rf_complex_fma(sin_72, odd_3, even_2);
+    x[4] = rf_complex_fma(-sin_72, odd_1, even_1);
+}
+
+RF_KERNEL void rf_dft_8(rf_complex *x) {
+    const float cos_45 = 0.707106781F;
+    rf_complex even[4] = {x[0], x[2], x[4], x[6]}, odd[4] = {x[1], x[3], x[5], x[7]};
+    rf_dft_4(even);
+    rf_dft_4(odd);
+    const rf_complex odd_1 = rf_complex_add(rf_times_minus_i(odd[1]), odd[1]);
+    const rf_complex odd_2 = rf_times_minus_i(odd[2]);
+    const rf_complex odd_3 = rf_complex_sub(rf_times_minus_i(odd[3]), odd[3]);
+    x[0] = rf_complex_add(even[0], odd[0]);
+    x[4] = rf_complex_sub(even[0], odd[0]);
+    x[1] = rf_complex_fma(cos_45, odd_1, even[1]);
+    x[5] = rf_complex_fma(-cos_45, odd_1, even[1]);
+    x[2] = rf_complex_add(even[2], odd_2);
+    x[6] = rf_complex_sub(even[2], odd_2);
+    x[3] = rf_complex_fma(cos_45, odd_3, even[3]);
+    x[7] = rf_complex_fma(-cos_45, odd_3, even[3]);
+}
+
+RF_KERNEL void rf_dft(rf_complex *x, int radix) {
+    switch (radix) {
+    case 2: rf_dft_2(x); break;
+    case 3: rf_dft_3(x); break;
+    case 4: rf_dft_4(x); break;
+    case 5: rf_dft_5(x); break;
+    default: rf_dft_8(x);
     }
 }
 
-/* The fast case for a full site whose samples are adjacent in memory. It transposes square tiles, and returns
- * how many samples it has moved. */
-RF_KERNEL int64_t rf_filter_move_along(const rf_filter_arguments *a, const int64_t *start, float *z,
-                                       bool to_output) {
-    const int64_t pitch = 2L * RF_FFT_BLOCK;
-    const int64_t whole = (int64_t)a->length / RF_F_LANES * RF_F_LANES;
-    int32_t offsets[RF_F_LANES];
-    for (int lane = 0; lane < RF_F_LANES; lane++)
-        offsets[lane] = lane * (to_output ? (int32_t)pitch : RF_F_LANES);
-    for (int64_t part = 0; part < 2; part++)
-        for (int64_t i = 0; i < whole; i += RF_F_LANES) {
-            float tile[RF_F_LANES * RF_F_LANES];
-            float *scratch = z + i * pitch + part * RF_FFT_BLOCK;
-            for (int64_t j = 0; !to_output && j < RF_F_LANES; j++)
-                vf_store(tile + j * RF_F_LANES, rf_filter_read(a, start[2 * j + part] + i));
-            for (int64_t j = 0; j + 4 <= RF_F_LANES; j += 4) {
-                vf transposed[4];
-                vf_load_quads((to_output ? scratch : tile) + j, offsets, transposed);
-                for (int64_t n = 0; n < 4; n++)
-                    if (to_output)
-                        rf_filter_write(a, start[2 * (j + n) + part] + i, transposed[n]);
-                    else
-                        vf_store(scratch + (j + n) * pitch, transposed[n]);
+RF_KERNEL void rf_fft_twiddle(rf_complex *x, int radix, const float *twiddles) {
+    RF_UNROLL
+    for (int q = 1; q < radix; q++)
+        x[q] = rf_complex_mul(x[q], rf_complex_set(twiddles + 2L * (q - 1)));
+}
+
+/* One pass of butterflies over some samples. Exchanging the real and imaginary parts turns the transpose of
+   a pass into its adjoint. */
+RF_KERNEL void rf_fft_butterflies_of(float *z, int64_t samples, int radix, int64_t span,
+                                     const float *twiddles, bool adjoint) {
+    const int re = adjoint ? RF_FFT_LINES : 0, im = RF_FFT_LINES - re;
+    const int64_t stride = span * RF_FFT_PITCH;
+    for (int64_t start = 0; start < samples; start += span * radix)
+        for (int64_t k = 0; k < span; k++) {
+            float *at = z + (start + k) * RF_FFT_PITCH;
+            rf_complex x[RF_MAX_RADIX];
+            RF_UNROLL
+            for (int q = 0; q < radix; q++)
+                x[q] = rf_complex_of(vf_load(at + q * stride + re), vf_load(at + q * stride + im));
+            if (k > 0 && !adjoint)
+                rf_fft_twiddle(x, radix, twiddles + 2 * k * (radix - 1));
+            rf_dft(x, radix);
+            if (k > 0 && adjoint)
+                rf_fft_twiddle(x, radix, twiddles + 2 * k * (radix - 1));
+            RF_UNROLL
+            for (int q = 0; q < radix; q++) {
+                vf_store(at + q * stride + re, x[q].re);
+                vf_store(at + q * stride + im, x[q].im);
             }
         }
-    return whole;
 }
 
-/* Moves the lines of a site into the scratch space, or back. */
-RF_KERNEL void rf_filter_move(const rf_filter_arguments *a, rf_site s, float *z, bool to_output) {
-    int64_t start[2 * RF_F_LANES] = {0};
-    int scratch_offsets[2 * RF_F_LANES] = {0};
-    int lines = 0;
-    const int64_t pairs = (a->inner + 1) / 2;
-    for (int j = 0; j < 2 * s.count; j++) {
-        const int64_t pair = a->first_pair + s.column + j / 2;
-        const int64_t k = pair % pairs * 2 + j % 2;
-        start[lines] = pair / pairs * a->outer_stride + k * a->inner_stride;
-        scratch_offsets[lines] = j % 2 * RF_FFT_BLOCK + j / 2;
-        if (k < a->inner)
-            lines++;
-    }
-    const bool full = RF_F_LANES >= 4 && lines == 2 * RF_F_LANES;
-    if (full && a->inner_stride == 1 && start[lines - 1] == start[0] + lines - 1) {
-        rf_filter_move_across(a, start[0], z, to_output);
-        return;
-    }
-    const int64_t moved = full && a->stride == 1 ? rf_filter_move_along(a, start, z, to_output) : 0;
-    for (int64_t i = moved; i < a->length; i++)
-        for (int j = 0; j < lines; j++) {
-            const int64_t at = start[j] + i * a->stride;
-            const float scale = a->scale ? a->scale[at] : 1;
-            float *scratch = z + i * 2 * RF_FFT_BLOCK + scratch_offsets[j];
-            if (to_output)
-                a->out[at] = a->accumulate ? a->out[at] + scale * *scratch : scale * *scratch;
-            else
-                *scratch = scale * a->in[at];
+/* Runs some of the passes on each part of `samples`; the adjoint takes them backwards. */
+RF_KERNEL void rf_fft_passes(const rf_fft *fft, float *z, int first, int end, int64_t samples, bool adjoint) {
+    for (int i = first; i < end; i++) {
+        const int pass = adjoint ? first + end - 1 - i : i;
+        int64_t span = 1;
+        for (int earlier = 0; earlier < pass; earlier++)
+            span *= fft->radices[earlier];
+        /* The earlier passes have span - 1 twiddle factors together. */
+        const float *twiddles = fft->twiddles + 2 * (span - 1);
+        switch (fft->radices[pass]) {
+        case 2: rf_fft_butterflies_of(z, samples, 2, span, twiddles, adjoint); break;
+        case 3: rf_fft_butterflies_of(z, samples, 3, span, twiddles, adjoint); break;
+        case 4: rf_fft_butterflies_of(z, samples, 4, span, twiddles, adjoint); break;
+        case 5: rf_fft_butterflies_of(z, samples, 5, span, twiddles, adjoint); break;
+        default: rf_fft_butterflies_of(z, samples, 8, span, twiddles, adjoint);
         }
+    }
 }
 
-RF_KERNEL void rf_map_filter(const rf_filter_arguments *a, rf_site s, int width, vd *terms) {
-    (void)width, (void)terms;
-    const int64_t lane = s.column % RF_FFT_BLOCK;
-    const int64_t components = 2L * a->size; /* a real and an imaginary part for each sample */
-    float *z = a->scratch + (s.column - lane) * components + lane;
-    for (int64_t i = 0; i < components; i++)
-        vf_store(z + i * RF_FFT_BLOCK, vf_set(0));
-    rf_filter_move(a, s, z, false);
-    for (int32_t half = a->size / 2; half > 0; half /= 2)
-        rf_fft_butterflies(z, a->size, half, a->response_and_twiddles + a->size, false);
-    for (int64_t i = 0; i < components; i++)
-        vf_store(z + i * RF_FFT_BLOCK, vf_load(z + i * RF_FFT_BLOCK) * a->response_and_twiddles[i / 2]);
-    for (int32_t half = 1; half < a->size; half *= 2)
-        rf_fft_butterflies(z, a->size, half, a->response_and_twiddles + a->size, true);
-    rf_filter_move(a, s, z, true);
+RF_ROUTINE void rf_fft_forward_passes(const rf_fft *fft, float *z, int first, int end, int64_t samples) {
+    rf_fft_passes(fft, z, first, end, samples, false);
+}
+
+RF_ROUTINE void rf_fft_adjoint_passes(const rf_fft *fft, float *z, int first, int end, int64_t samples) {
+    rf_fft_passes(fft, z, first, end, samples, true);
+}
+
+/* The count of the first passes that stay within the cache, and the samples that they combine. */
+RF_KERNEL int rf_fft_short_passes(const rf_fft *fft, int64_t *samples) {
+    int passes = 0;
+    for (*samples = 1; passes < fft->passes && *samples * fft->radices[passes] <= RF_FFT_CACHED_SAMPLES;
+         passes++)
+        *samples *= fft->radices[passes];
+    return passes;
+}
+
+/* Z[k] = sum over n of z[n] exp(-2 pi i k n / size). */
+RF_KERNEL void rf_fft_forward(const rf_fft *fft, float *z) {
+    int64_t samples;
+    const int passes = rf_fft_short_passes(fft, &samples);
+    for (int64_t first = 0; first < fft->size; first += samples)
+        rf_fft_forward_passes(fft, z + first * RF_FFT_PITCH, 0, passes, samples);
+    rf_fft_forward_passes(fft, z, passes, fft->passes, fft->size);
+}
+
+/* z[n] = sum over k of Z[k] exp(2 pi i k n / size). */
+RF_KERNEL void rf_fft_adjoint(const rf_fft *fft, float *z) {
+    int64_t samples;
+    const int passes = rf_fft_short_passes(fft, &samples);
+    rf_fft_adjoint_passes(fft, z, passes, fft->passes, fft->size);
+    for (int64_t first = 0; first < fft->size; first += samples)
+        rf_fft_adjoint_passes(fft, z + first * RF_FFT_PITCH, 0, passes, samples);
 }

@@ -113,6 +113,11 @@ RF_KERNEL vd vd_lane_numbers(void) {
     return vd_load(numbers);
 }
 
+RF_KERNEL vf vf_lane_numbers(void) {
+    const float numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vf_load(numbers);
+}
+
 /* Whole numbers below 2^52, to and from their integers. */
 RF_KERNEL vl vd_to_vl(vd x) {
     return vd_bits(x + 0x1p52) & 0xFFFFFFFFFFFFFU;

@@ -48,15 +48,19 @@ RF_KERNEL vf load_two_quads(const float *base, const int32_t *offsets) {
     return _mm256_loadu2_m128(base + offsets[4], base + offsets[0]);
 }
 
-RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4]) {
-    const vf a = load_two_quads(base, offsets), b = load_two_quads(base, offsets + 1);
-    const vf c = load_two_quads(base, offsets + 2), d = load_two_quads(base, offsets + 3);
+/* Transposes each square of four neighbouring lanes of the four vectors. */
+RF_KERNEL void transpose_quads(vf a, vf b, vf c, vf d, vf out[4]) {
     const vf ab_low = _mm256_shuffle_ps(a, b, 0x44), ab_high = _mm256_shuffle_ps(a, b, 0xEE);
     const vf cd_low = _mm256_shuffle_ps(c, d, 0x44), cd_high = _mm256_shuffle_ps(c, d, 0xEE);
     out[0] = _mm256_shuffle_ps(ab_low, cd_low, 0x88);
     out[1] = _mm256_shuffle_ps(ab_low, cd_low, 0xDD);
     out[2] = _mm256_shuffle_ps(ab_high, cd_high, 0x88);
     out[3] = _mm256_shuffle_ps(ab_high, cd_high, 0xDD);
+}
+
+RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4]) {
+    transpose_quads(load_two_quads(base, offsets), load_two_quads(base, offsets + 1),
+                    load_two_quads(base, offsets + 2), load_two_quads(base, offsets + 3), out);
 }
 
 RF_KERNEL void vi_store_quads(int32_t *to, const vi in[4]) {
@@ -80,6 +84,18 @@ RF_KERNEL void vf_load_pairs(const float *from, vf *a, vf *b) {
     const vf low = _mm256_loadu2_m128(from + 8, from), high = _mm256_loadu2_m128(from + 12, from + 4);
     *a = _mm256_shuffle_ps(low, high, 0x88);
     *b = _mm256_shuffle_ps(low, high, 0xDD);
+}
+
+RF_KERNEL void vf_transpose(vf *x) {
+    vf quads[8];
+    RF_UNROLL
+    for (int i = 0; i < 8; i += 4)
+        transpose_quads(x[i], x[i + 1], x[i + 2], x[i + 3], quads + i);
+    RF_UNROLL
+    for (int i = 0; i < 4; i++) {
+        x[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+        x[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+    }
 }
 
 RF_KERNEL vd vd_set(double x) {

@@ -50,15 +50,19 @@ RF_KERNEL vf load_four_quads(const float *base, const int32_t *offsets) {
     return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
 }
 
-RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4]) {
-    const vf a = load_four_quads(base, offsets), b = load_four_quads(base, offsets + 1);
-    const vf c = load_four_quads(base, offsets + 2), d = load_four_quads(base, offsets + 3);
+/* Transposes each square of four neighbouring lanes of the four vectors. */
+RF_KERNEL void transpose_quads(vf a, vf b, vf c, vf d, vf out[4]) {
     const vf ab_low = _mm512_shuffle_ps(a, b, 0x44), ab_high = _mm512_shuffle_ps(a, b, 0xEE);
     const vf cd_low = _mm512_shuffle_ps(c, d, 0x44), cd_high = _mm512_shuffle_ps(c, d, 0xEE);
     out[0] = _mm512_shuffle_ps(ab_low, cd_low, 0x88);
     out[1] = _mm512_shuffle_ps(ab_low, cd_low, 0xDD);
     out[2] = _mm512_shuffle_ps(ab_high, cd_high, 0x88);
     out[3] = _mm512_shuffle_ps(ab_high, cd_high, 0xDD);
+}
+
+RF_KERNEL void vf_load_quads(const float *base, const int32_t *offsets, vf out[4]) {
+    transpose_quads(load_four_quads(base, offsets), load_four_quads(base, offsets + 1),
+                    load_four_quads(base, offsets + 2), load_four_quads(base, offsets + 3), out);
 }
 
 RF_KERNEL void vi_store_quads(int32_t *to, const vi in[4]) {
@@ -83,6 +87,24 @@ RF_KERNEL void vf_load_pairs(const float *from, vf *a, vf *b) {
     const vf low = _mm512_loadu_ps(from), high = _mm512_loadu_ps(from + 16);
     *a = _mm512_permutex2var_ps(low, (__m512i)even, high);
     *b = _mm512_permutex2var_ps(low, (__m512i)(even + 1), high);
+}
+
+RF_KERNEL void vf_transpose(vf *x) {
+    vf quads[16];
+    RF_UNROLL
+    for (int i = 0; i < 16; i += 4)
+        transpose_quads(x[i], x[i + 1], x[i + 2], x[i + 3], quads + i);
+    RF_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const vf ab_low = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0x44);
+        const vf ab_high = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0xEE);
+        const vf cd_low = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0x44);
+        const vf cd_high = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0xEE);
+        x[i] = _mm512_shuffle_f32x4(ab_low, cd_low, 0x88);
+        x[i + 4] = _mm512_shuffle_f32x4(ab_low, cd_low, 0xDD);
+        x[i + 8] = _mm512_shuffle_f32x4(ab_high, cd_high, 0x88);
+        x[i + 12] = _mm512_shuffle_f32x4(ab_high, cd_high, 0xDD);
+    }
 }
 
 RF_KERNEL vd vd_set(double x) {

@@ -71,6 +71,15 @@ RF_KERNEL void vf_load_pairs(const float *from, vf *a, vf *b) {
     *b = vuzp2q_f32(low, high);
 }
 
+RF_KERNEL void vf_transpose(vf *x) {
+    const vf a = vzip1q_f32(x[0], x[2]), b = vzip2q_f32(x[0], x[2]);
+    const vf c = vzip1q_f32(x[1], x[3]), d = vzip2q_f32(x[1], x[3]);
+    x[0] = vzip1q_f32(a, c);
+    x[1] = vzip2q_f32(a, c);
+    x[2] = vzip1q_f32(b, d);
+    x[3] = vzip2q_f32(b, d);
+}
+
 RF_KERNEL vd vd_set(double x) {
     return vdupq_n_f64(x);
 }

@@ -80,6 +80,11 @@ RF_KERNEL void vf_load_pairs(const float *from, vf *a, vf *b) {
     *b = from[1];
 }
 
+/* Lane j of x[i] becomes lane i of x[j]. */
+RF_KERNEL void vf_transpose(vf *x) {
+    (void)x;
+}
+
 RF_KERNEL vd vd_set(double x) {
     return x;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/size.h"
 #include "numeric/lane.h"
 
 typedef struct rf_site {
@@ -12,6 +13,14 @@ typedef struct rf_site {
     int64_t index; /* in C order, over the whole domain */
     int count;
 } rf_site;
+
+/* The most columns of a site that a kernel loops over itself. A CPU can overlap the passes of a short loop,
+   but not those of one long formula, so such a kernel takes a run through several loops in turn. */
+#ifdef RF_FOR_DEVICE
+enum { RF_RUN = 1 };
+#else
+enum { RF_RUN = 128 };
+#endif
 
 /* The lanes from `low` up to `high`; the others read as 0, and their memory is not touched. */
 RF_KERNEL vd vd_load_lanes(const float *base, int64_t index, int low, int high) {
@@ -80,6 +89,37 @@ RF_KERNEL vd rf_broadcast_load(const rf_array *array, int64_t index, int count, 
     if (array->type == RF_F32 && stride == sizeof(float) && count == RF_D_LANES)
         return vd_load_floats((const float *)at);
     return rf_load_any(at, array->type, stride, count);
+}
+
+/* The same for a run. It writes whole vectors. */
+RF_KERNEL void rf_broadcast_load_run(const rf_array *array, int64_t index, int count, double otherwise,
+                                     double to[RF_RUN]) {
+    if (!rf_array_given(array) || array->strides[array->rank - 1] == 0) {
+        const vd all = rf_broadcast_load(array, index, 1, otherwise);
+        for (int i = 0; i < count; i += RF_D_LANES)
+            vd_store(to + i, all);
+        return;
+    }
+    const char *at = rf_array_at(array, index);
+    const int64_t stride = array->strides[array->rank - 1];
+    int done = 0;
+    if (array->type == RF_F32 && stride == sizeof(float))
+        for (; done + RF_D_LANES <= count; done += RF_D_LANES)
+            vd_store(to + done, vd_load_floats((const float *)at + done));
+    if (array->type == RF_U8 && stride == 1)
+        for (; done < count / RF_D_LANES * RF_D_LANES; done++)
+            to[done] = ((const uint8_t *)at)[done];
+    for (; done < count; done += RF_D_LANES)
+        vd_store(to + done,
+                 rf_load_any(at + done * stride, array->type, stride, (int)rf_min(count - done, RF_D_LANES)));
+}
+
+/* The vector of a run that starts at its column i. */
+RF_KERNEL rf_site rf_site_in_run(rf_site run, int i) {
+    run.column += i;
+    run.index += i;
+    run.count = (int)rf_min(run.count - i, RF_D_LANES);
+    return run;
 }
 
 RF_KERNEL void rf_broadcast_store(const rf_array *array, int64_t index, int count, vd x) {

@@ -22,6 +22,20 @@ RF_KERNEL void rf_map_combine(const rf_combine_arguments *a, rf_site s, int widt
         terms[0] = (a->out ? rf_site_load(a->out, s) : sum) * rf_site_load(a->z, s);
 }
 
+/* out = factors (x + y), in FP32. y may be NULL. */
+typedef struct rf_multiply_arguments {
+    const float *factors, *x, *y;
+    float *out;
+} rf_multiply_arguments;
+
+RF_KERNEL void rf_map_multiply(const rf_multiply_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width, (void)terms;
+    vf sum = vf_load_first(a->x + s.index, s.count);
+    if (a->y)
+        sum += vf_load_first(a->y + s.index, s.count);
+    vf_store_first(a->out + s.index, s.count, vf_load_first(a->factors + s.index, s.count) * sum);
+}
+
 /* The sums of x, x^2 and x^4 over an array that rf_array_broadcast gave. */
 typedef struct rf_moment_arguments {
     rf_array x;

@@ -32,3 +32,24 @@ RF_KERNEL rf_pixel rf_observed_pixels(const rf_observed *observed, int64_t first
                       .photons = rf_broadcast_load(&observed->photons, first, count, 1),
                       .dark = rf_broadcast_load(&observed->dark, first, count, 0)};
 }
+
+/* Up to RF_RUN neighbouring pixels of one row. */
+typedef struct rf_pixel_run {
+    double y[RF_RUN], weight[RF_RUN], mask[RF_RUN], photons[RF_RUN], dark[RF_RUN];
+} rf_pixel_run;
+
+RF_ROUTINE void rf_observed_run(const rf_observed *observed, int64_t first, int count, rf_pixel_run *run) {
+    rf_broadcast_load_run(&observed->values, first, count, 0, run->y);
+    rf_broadcast_load_run(&observed->weights, first, count, 1, run->weight);
+    rf_broadcast_load_run(&observed->mask, first, count, 1, run->mask);
+    rf_broadcast_load_run(&observed->photons, first, count, 1, run->photons);
+    rf_broadcast_load_run(&observed->dark, first, count, 0, run->dark);
+}
+
+RF_KERNEL rf_pixel rf_pixels_in_run(const rf_pixel_run *run, int i) {
+    return (rf_pixel){.y = vd_load(run->y + i),
+                      .weight = vd_load(run->weight + i),
+                      .mask = vd_load(run->mask + i),
+                      .photons = vd_load(run->photons + i),
+                      .dark = vd_load(run->dark + i)};
+}

@@ -18,7 +18,10 @@ typedef struct rf_scan_arguments {
     float *images; /* of the batch */
 
     /* Only for motions. */
-    const float *derivative;          /* of the images by the object's pose: (6, pixels) */
+    /* Of the images, (count, pixels): the 6 by the object's pose, or else that by the column and maybe that
+       by the row. Those two give the motions that keep a parallel beam's rays. */
+    const float *derivative;
+    int derivative_count;
     int64_t pixels;                   /* of the batch */
     rf_geometry geometry;             /* the batch's views, with their vectors in the back end's memory */
     double middle_row, middle_column; /* the detector's centre, in the batch's rows and columns */
@@ -29,12 +32,16 @@ RF_KERNEL rf_pixel rf_scan_pixel(const rf_scan_arguments *a, rf_site site) {
 }
 
 /* The images become the measured optical depths, and NaN where a pixel is not used. */
-RF_KERNEL void rf_map_measure(const rf_scan_arguments *a, rf_site site, int width, vd *terms) {
-    (void)width;
-    (void)terms;
-    const rf_pixel pixel = rf_scan_pixel(a, site);
-    const vd depth = rf_measured_depth(a->settings, pixel);
-    rf_site_store(a->images, site, vd_select(rf_pixel_used(pixel), depth, vd_set(NAN)));
+RF_KERNEL void rf_map_measure(const rf_scan_arguments *a, rf_site site, int pitch, double *terms) {
+    (void)pitch, (void)terms;
+    rf_pixel_run pixels;
+    rf_observed_run(&a->observed, a->first + site.index, site.count, &pixels);
+    for (int i = 0; i < site.count; i += RF_D_LANES) {
+        const rf_pixel pixel = rf_pixels_in_run(&pixels, i);
+        const vd depth = rf_measured_depth(a->settings, pixel);
+        rf_site_store(a->images, rf_site_in_run(site, i),
+                      vd_select(rf_pixel_used(pixel), depth, vd_set(NAN)));
+    }
 }
 
 /* The images become each pixel's Fisher information at its measured optical depth. The terms are that, and 1
@@ -49,62 +56,89 @@ RF_KERNEL void rf_map_information(const rf_scan_arguments *a, rf_site site, int 
     rf_site_store(a->images, site, information);
 }
 
-/* Replaces the projected optical depths in the images by their seeds, and returns the loss's term. */
-RF_KERNEL rf_loss_term rf_depth_to_seed(const rf_scan_arguments *a, rf_site site) {
-    const rf_pixel pixel = rf_scan_pixel(a, site);
-    rf_model_parameters parameters = rf_pixel_parameters(pixel);
-    parameters.air = vd_set(a->air);
-    const rf_expectation expected =
-        rf_expect(a->settings.domain, RF_CHAIN(air), parameters, rf_site_load(a->images, site));
-    const rf_loss_term term = rf_mask_term(pixel, rf_expectation_term(a->settings, pixel, expected));
-    rf_site_store(a->images, site, term.seed);
-    return term;
+/* Replaces the projected optical depths in the images by their seeds, and gives the pixels' losses and, if
+   that is not NULL, their curvatures. */
+RF_ROUTINE void rf_depths_to_seeds(const rf_scan_arguments *a, rf_site site, double *losses,
+                                   double *curvatures) {
+    rf_pixel_run pixels;
+    rf_expectation expected[RF_RUN / RF_D_LANES];
+    const rf_loss_settings settings = a->settings;
+    rf_observed_run(&a->observed, a->first + site.index, site.count, &pixels);
+    for (int i = 0; i < site.count; i += RF_D_LANES) {
+        rf_model_parameters parameters = rf_pixel_parameters(rf_pixels_in_run(&pixels, i));
+        parameters.air = vd_set(a->air);
+        const vd depth = rf_site_load(a->images, rf_site_in_run(site, i));
+        expected[i / RF_D_LANES] = rf_expect(settings.domain, RF_CHAIN(air), parameters, depth);
+    }
+    for (int i = 0; i < site.count; i += RF_D_LANES) {
+        const rf_pixel pixel = rf_pixels_in_run(&pixels, i);
+        const rf_loss_term term =
+            rf_mask_term(pixel, rf_expectation_term(settings, pixel, expected[i / RF_D_LANES]));
+        rf_site_store(a->images, rf_site_in_run(site, i), term.seed);
+        vd_store(losses + i, term.loss);
+        if (curvatures)
+            vd_store(curvatures + i, term.curvature);
+    }
 }
 
 /* The term is the loss. */
-RF_KERNEL void rf_map_seed(const rf_scan_arguments *a, rf_site site, int width, vd *terms) {
-    (void)width;
-    terms[0] = rf_depth_to_seed(a, site).loss;
+RF_KERNEL void rf_map_seed(const rf_scan_arguments *a, rf_site site, int pitch, double *terms) {
+    (void)pitch;
+    rf_depths_to_seeds(a, site, terms, NULL);
 }
 
-/* The optical depth's derivatives by the motions. Those by the detector's follow from the object's. */
-RF_KERNEL void rf_motion_derivative(const rf_scan_arguments *a, rf_site site, vd jacobian[RF_MOTIONS]) {
-    vd *by_pose = jacobian + RF_DETECTOR_MOTIONS;
-    RF_UNROLL
-    for (int n = 0; n < RF_MOTIONS - RF_DETECTOR_MOTIONS; n++)
-        by_pose[n] = rf_site_load(a->derivative + n * a->pixels, site);
-    const rf_view view = rf_view_at(&a->geometry, site.group);
+/* The optical depth's derivatives by the motions. */
+RF_KERNEL void rf_motion_derivative(const rf_scan_arguments *a, const rf_view *view, rf_site site,
+                                    vd jacobian[RF_MOTIONS]) {
     const vd column = rf_site_columns(site) - a->middle_column;
     const vd row = vd_set((double)site.row - a->middle_row);
-    const rf_pixel_offset by_shift =
-        rf_view_shift_derivative(&view, column, row, v3_unpack(by_pose), v3_unpack(by_pose + 3));
+    vd *by_pose = jacobian + RF_DETECTOR_MOTIONS;
+    rf_pixel_offset by_shift;
+    if (a->derivative_count > RF_DETECTOR_MOTIONS) {
+        RF_UNROLL
+        for (int n = 0; n < RF_MOTIONS - RF_DETECTOR_MOTIONS; n++)
+            by_pose[n] = rf_site_load(a->derivative + n * a->pixels, site);
+        by_shift = rf_view_shift_derivative(view, column, row, v3_unpack(by_pose), v3_unpack(by_pose + 3));
+    } else {
+        by_shift.column = rf_site_load(a->derivative, site);
+        by_shift.row = a->derivative_count > 1 ? rf_site_load(a->derivative + a->pixels, site) : vd_set(0);
+        v3_pack(v3_zero(), by_pose);
+        v3_pack(a->derivative_count > 1 ? rf_view_roll_derivative(view, column, row, by_shift) : v3_zero(),
+                by_pose + 3);
+    }
     jacobian[0] = by_shift.column;
     jacobian[1] = by_shift.row;
 }
 
 /* As rf_map_seed; the loss is followed by its derivatives by the motions. */
-RF_KERNEL void rf_map_seed_and_motion(const rf_scan_arguments *a, rf_site site, int width, vd *terms) {
-    (void)width;
-    const rf_loss_term term = rf_depth_to_seed(a, site);
-    vd jacobian[RF_MOTIONS];
-    rf_motion_derivative(a, site, jacobian);
-    terms[0] = term.loss;
-    RF_UNROLL
-    for (int n = 0; n < RF_MOTIONS; n++)
-        terms[1 + n] = jacobian[n] * term.seed;
+RF_KERNEL void rf_map_seed_and_motion(const rf_scan_arguments *a, rf_site site, int pitch, double *terms) {
+    rf_depths_to_seeds(a, site, terms, NULL);
+    const rf_view view = rf_view_at(&a->geometry, site.group);
+    for (int i = 0; i < site.count; i += RF_D_LANES) {
+        const vd seed = rf_site_load(a->images, rf_site_in_run(site, i));
+        vd jacobian[RF_MOTIONS];
+        rf_motion_derivative(a, &view, rf_site_in_run(site, i), jacobian);
+        RF_UNROLL
+        for (int n = 0; n < RF_MOTIONS; n++)
+            vd_store(terms + (int64_t)(1 + n) * pitch + i, jacobian[n] * seed);
+    }
 }
 
 /* The terms are the upper triangle of the motions' Fisher information, by rows. */
-RF_KERNEL void rf_map_motion_information(const rf_scan_arguments *a, rf_site site, int width, vd *terms) {
-    (void)width;
-    const vd curvature = rf_depth_to_seed(a, site).curvature;
-    vd jacobian[RF_MOTIONS];
-    rf_motion_derivative(a, site, jacobian);
-    int next = 0;
-    RF_UNROLL
-    for (int i = 0; i < RF_MOTIONS; i++) {
+RF_KERNEL void rf_map_motion_information(const rf_scan_arguments *a, rf_site site, int pitch, double *terms) {
+    double losses[RF_RUN], curvatures[RF_RUN];
+    rf_depths_to_seeds(a, site, losses, curvatures);
+    const rf_view view = rf_view_at(&a->geometry, site.group);
+    for (int i = 0; i < site.count; i += RF_D_LANES) {
+        const vd curvature = vd_load(curvatures + i);
+        vd jacobian[RF_MOTIONS];
+        rf_motion_derivative(a, &view, rf_site_in_run(site, i), jacobian);
+        double *term = terms + i;
         RF_UNROLL
-        for (int j = i; j < RF_MOTIONS; j++)
-            terms[next++] = (curvature * jacobian[i]) * jacobian[j];
+        for (int m = 0; m < RF_MOTIONS; m++) {
+            RF_UNROLL
+            for (int n = m; n < RF_MOTIONS; n++, term += pitch)
+                vd_store(term, (curvature * jacobian[m]) * jacobian[n]);
+        }
     }
 }

@@ -18,3 +18,10 @@ static inline rf_range rf_rank_range(rf_rank rank, int64_t items) {
     return (rf_range){.first = rank.index * each + rf_min(rank.index, left_over),
                       .count = rank.index < left_over ? each + 1 : each};
 }
+
+/* A plan for many ranks looks at three of them: the first, a middle one and the last. */
+enum { RF_TYPICAL_RANKS = 3 };
+static inline rf_rank rf_typical_rank(int64_t ranks, int which) {
+    const int64_t indices[RF_TYPICAL_RANKS] = {0, ranks / 2, ranks - 1};
+    return (rf_rank){.index = indices[which], .count = ranks};
+}

@@ -116,27 +116,36 @@ void rf_arc_order(rf_arc *arc) {
     }
 }
 
-/* It falls smoothly to 0 at the ends of the arc and at the sides of the detector. Columns count from the
-   detector's centre. With an offset axis, the fade spans the part that is measured twice. */
-static double ray_window(const rf_arc *arc, double angle, double column, double axis) {
-    double by_angle = 1;
-    if (arc->length < FULL_TURN) {
-        const double along = wrap_angle(angle - arc->start);
-        by_angle = rf_fade(vd_min(along, arc->length - along), ANGLE_FADE);
-    }
-    const double half = 0.5 * (double)arc->geometry->columns;
-    const double fade = vd_max(MIN_COLUMN_FADE * half, 2 * vd_min(fabs(axis), half - fabs(axis)));
-    return by_angle * rf_fade(half - fabs(column), fade);
+/* A ray's window is the product of these two. It falls smoothly to 0 at the ends of the arc and at the sides
+   of the detector. */
+
+static double angle_window(const rf_arc *arc, double angle) {
+    if (arc->length >= FULL_TURN)
+        return 1;
+    const double along = wrap_angle(angle - arc->start);
+    return rf_fade(vd_min(along, arc->length - along), ANGLE_FADE);
+}
+
+/* Columns count from the detector's centre. */
+static double column_window(double column, double half_width, double fade) {
+    const double from_side = half_width - fabs(column);
+    return from_side >= fade ? 1 : rf_fade(from_side, fade);
 }
 
 void rf_redundancy_weights(const rf_arc *arc, const rf_arc_view *view, double *weights) {
     const rf_view own = rf_view_at(arc->geometry, view->number);
-    const double axis = rf_view_axis_column(&own);
+    const double axis = rf_view_axis_column(&own), half = 0.5 * (double)own.columns;
+    /* With an offset axis, the fade spans the part that is measured twice. */
+    const double fade = vd_max(MIN_COLUMN_FADE * half, 2 * vd_min(fabs(axis), half - fabs(axis)));
+    const bool same_opposite = !rf_geometry_has_perspective(arc->geometry) || arc->length >= FULL_TURN;
+    const double by_angle = angle_window(arc, view->angle);
+    double by_opposite_angle = 0;
     for (int64_t i = 0; i < own.columns; i++) {
         const double column = (double)i - 0.5 * (double)(own.columns - 1);
-        const double opposite_angle = rf_view_opposite_angle(&own, view->angle, column);
-        const double window = vd_max(ray_window(arc, view->angle, column, axis), MIN_WINDOW);
-        const double opposite_window = ray_window(arc, opposite_angle, 2 * axis - column, axis);
-        weights[i] = view->step * window / (window + opposite_window);
+        if (i == 0 || !same_opposite)
+            by_opposite_angle = angle_window(arc, rf_view_opposite_angle(&own, view->angle, column));
+        const double window = vd_max(by_angle * column_window(column, half, fade), MIN_WINDOW);
+        const double opposite_window = by_opposite_angle * column_window(2 * axis - column, half, fade);
+        weights[i] = opposite_window == 0 ? view->step : view->step * window / (window + opposite_window);
     }
 }

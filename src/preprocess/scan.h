@@ -71,6 +71,22 @@ static inline double rf_scan_information(const rf_scan *scan, int64_t pixel, dou
     return rf_depth_term(scan->settings, rf_observed_pixel(scan->observed, pixel), line_integral).curvature;
 }
 
+/* The index of the first NaN, or `count`. Most runs have none, and the compiler can test a run at once. */
+static inline int64_t rf_first_nan(const float *values, int64_t count) {
+    enum { RUN = 32 };
+    int64_t first = 0;
+    for (; first + RUN <= count; first += RUN) {
+        int found = 0;
+        for (int i = 0; i < RUN; i++)
+            found |= values[first + i] != values[first + i];
+        if (found)
+            break;
+    }
+    while (first < count && !isnan(values[first]))
+        first++;
+    return first;
+}
+
 /* The mean of the values that are not NaN. It is NaN if there are none. */
 typedef struct rf_mean {
     double sum, count;

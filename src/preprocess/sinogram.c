@@ -3,14 +3,14 @@
 
 #include "numeric/quantile.h"
 #include "numeric/trig.h"
+#include "preprocess/object_rows.h"
 
 /* These bound the time and the memory, whatever the scan's size. */
 enum {
     MAX_VALUES = 1 << 21,
     MAX_COLUMNS = 1024,
     MIN_COLUMNS = 64,
-    MAX_ROWS_READ = 64, /* of each view */
-    PROBED_VIEWS = 8    /* that show which rows are usable */
+    MAX_ROWS_READ = 64 /* of each view */
 };
 /* Off its middle plane a cone's rays do not stay in one slice, so its bands together are only this high, in
    widths of the detector. */
@@ -129,19 +129,6 @@ static double height_of_row(const sampler *detector, int64_t row) {
     return detector->middle_height + from_middle * detector->row_step;
 }
 
-/* Gives each row's mean line integral above the air's, and its count of unmasked pixels. */
-static void probe_rows(const rf_scan *scan, double *attenuation, double *unmasked) {
-    for (int64_t row = 0; row < scan->geometry->rows; row++) {
-        rf_mean mean = {0};
-        for (int64_t i = 0; i < PROBED_VIEWS; i++) {
-            const int64_t view = rf_scan_pick_view(scan, i, PROBED_VIEWS);
-            rf_mean_add(&mean, rf_scan_read_rows(scan, view, row, 1), scan->geometry->columns);
-        }
-        attenuation[row] = fabs(rf_mean_value(mean) - scan->air);
-        unmasked[row] = mean.count;
-    }
-}
-
 /* Those that every view sees, and that are not masked. */
 static void list_usable_rows(sampler *detector, const double *unmasked) {
     const int64_t rows = detector->scan->geometry->rows;
@@ -187,7 +174,7 @@ static bool choose_rows(sampler *detector) {
     const rf_geometry *geometry = detector->scan->geometry;
     double *attenuation = detector->sinogram->work;
     double *unmasked = attenuation + geometry->rows;
-    probe_rows(detector->scan, attenuation, unmasked);
+    rf_probe_rows(detector->scan, attenuation, unmasked);
     list_usable_rows(detector, unmasked);
     if (detector->row_count == 0)
         return false;

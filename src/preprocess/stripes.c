@@ -234,11 +234,13 @@ static int64_t mark_stripes(const rf_stripes *stripes, const rf_scan *scan, doub
     return count;
 }
 
-int64_t rf_mask_stripes(const rf_stripes *stripes, const rf_scan *scan, double axis_shift) {
+int64_t rf_mask_stripes(const rf_stripes *stripes, const rf_scan *scan, double axis_shift, uint8_t *striped) {
     if (!may_have_stripes(scan->geometry) || scan->arc.count < MIN_VIEWS || scan->arc.length < MIN_ARC)
         return 0;
     if (mark_stripes(stripes, scan, axis_shift) == 0)
         return 0;
+    for (int64_t pixel = 0; pixel < rf_scan_view_pixels(scan); pixel++)
+        striped[pixel] = isnan(stripes->sums[pixel]) != 0;
     int64_t count = 0;
     for (int64_t i = 0; i < scan->arc.count; i++) {
         const int64_t view = scan->arc.views[i].number;

@@ -13,4 +13,4 @@ void rf_stripes_lay_out(rf_stripes *stripes, const rf_geometry *geometry, rf_are
 
 /* Masks them, and returns the count of pixels in all views. The axis lies `axis_shift` columns from where the
    geometry has it. The memory must start as zeros. */
-int64_t rf_mask_stripes(const rf_stripes *stripes, const rf_scan *scan, double axis_shift);
+int64_t rf_mask_stripes(const rf_stripes *stripes, const rf_scan *scan, double axis_shift, uint8_t *striped);

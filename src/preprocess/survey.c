@@ -158,15 +158,18 @@ static void survey_views_in_use(workspace *work, const rf_survey_call *call, rf_
     rf_scan *scan = &work->scan;
     measure_noise(work, survey);
     measure_range(work, survey->measured_dispersion);
-    survey->zingers = rf_mask_zingers(scan);
+    survey->zingers = rf_mask_zingers(scan, &call->corrections->zingers);
     measure_air_and_object(work, survey);
     const bool refines_axis = call->refine & (RF_REFINE_AXIS | RF_REFINE_SHIFT);
     const bool axis_is_off = (call->move_axis || refines_axis) && find_axis(work, survey);
     if (call->move_axis && axis_is_off)
         move_axis(call, survey->axis_error, survey);
-    survey->striped = rf_mask_stripes(&work->stripes, scan, axis_is_off ? survey->axis_error : 0);
+    survey->striped = rf_mask_stripes(&work->stripes, scan, axis_is_off ? survey->axis_error : 0,
+                                      call->corrections->striped);
     if (survey->striped)
         measure_air_and_object(work, survey);
+    if (refines_axis)
+        survey->object_rows = rf_find_object_rows(scan, work->tests.sinogram.work);
     if (rf_scan_has_no_beam(scan))
         return;
     survey->verdict = check_geometry(work, call->refine);
@@ -205,17 +208,14 @@ bool rf_survey_scan(const rf_survey_call *call, rf_survey *survey) {
                                .settings = call->settings,
                                .observed = call->observed,
                                .line_integrals = &call->line_integrals,
-                               .arc = {.geometry = geometry, .left_out = call->left_out}}};
+                               .arc = {.geometry = geometry, .left_out = call->corrections->left_out}}};
     lay_out(&work, on_disk, &(rf_arena){.base = memory});
     *survey =
         (rf_survey){.axis_sigma = INFINITY, .verdict = {.misfit = RF_MISFIT_NO_BEAM, .unexplained = NAN}};
-    survey->blank = rf_find_blank_views(&work.scan, call->left_out, work.samples);
+    survey->blank = rf_find_blank_views(&work.scan, call->corrections->left_out, work.samples);
     rf_arc_order(&work.scan.arc);
     if (work.scan.arc.count)
         survey_views_in_use(&work, call, survey);
     free(memory);
-    if (call->mask)
-        for (int64_t i = 0; i < rf_geometry_pixels(geometry); i++)
-            call->mask[i] = !isnan(call->line_integrals.values[i]);
-    return true;
+    return !call->corrections->zingers.failed;
 }

@@ -4,6 +4,8 @@
 
 #include "objectives/scan_terms.h"
 #include "preprocess/blank_views.h"
+#include "preprocess/corrections.h"
+#include "preprocess/object_rows.h"
 #include "preprocess/verdict.h"
 
 typedef struct rf_survey {
@@ -18,6 +20,7 @@ typedef struct rf_survey {
     /* Of an axis that was looked for, in columns: how far it was moved, and how far the geometry is still
        off. The sigma is infinite if the data cannot tell. */
     double axis_shift, axis_error, axis_sigma;
+    rf_object_rows object_rows; /* only if the axis is to be refined */
     rf_verdict verdict;
 } rf_survey;
 
@@ -33,8 +36,7 @@ typedef struct rf_survey_call {
     rf_loss_settings settings;
     const rf_observed *observed; /* only its noise model counts */
     rf_store line_integrals;     /* the line integrals, in which bad pixels become NaN */
-    uint8_t *mask;               /* optional and dense: becomes 0 wherever they are NaN */
-    uint8_t *left_out;           /* out: for each view, as in preprocess/blank_views.h */
+    rf_corrections *corrections; /* out; it starts as zeros */
     unsigned refine;             /* what the fit will refine: RF_REFINE_ flags */
     /* Given only if nobody has stated the axis. It must move the geometry's by so many columns. */
     void (*move_axis)(void *user, double columns);

@@ -81,12 +81,30 @@ static bool is_zinger(const rf_scan *scan, const float *values, const adjacent_v
            is_isolated(pixel, row, geometry->rows, geometry->columns, depth);
 }
 
-static int64_t mask_in_view(const rf_scan *scan, int64_t view, float *values, const adjacent_view others[2]) {
+/* The next column from this one on that may be a dip of this depth. Most runs have none, and the compiler can
+   test a run at once. */
+static int64_t next_candidate(const float *row, int64_t column, int64_t columns, double min_depth) {
+    enum { RUN = 16 };
+    const float nearly = (float)(0.999 * min_depth);
+    for (; column % RUN == DIP_RADIUS && column + RUN + DIP_RADIUS <= columns; column += RUN) {
+        int found = 0;
+        const float *x = row + column;
+        for (int i = 0; i < RUN; i++)
+            found |= (x[i - DIP_RADIUS] - x[i] > nearly) & (x[i + DIP_RADIUS] - x[i] > nearly);
+        if (found)
+            break;
+    }
+    return column;
+}
+
+static int64_t mask_in_view(const rf_scan *scan, int64_t view, float *values, const adjacent_view others[2],
+                            rf_pixel_list *list) {
     const int64_t rows = scan->geometry->rows, columns = scan->geometry->columns;
     const double min_depth = MIN_DIP_FRACTION * (scan->highest - scan->lowest);
     int64_t count = 0;
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = 0; column < columns; column++) {
+            column = next_candidate(values + row * columns, column, columns, min_depth);
             const dip here = dip_at(values + row * columns, column, columns);
             if (!(here.depth > min_depth && here.depth > MIN_DIP_OVER_STEP * here.step))
                 continue;
@@ -96,6 +114,7 @@ static int64_t mask_in_view(const rf_scan *scan, int64_t view, float *values, co
             const double sigma = sqrt(scan->dispersion / information);
             if (here.depth > MIN_SIGMAS * sigma && is_zinger(scan, values, others, row, column, here.depth)) {
                 values[pixel] = NAN;
+                rf_pixel_list_add(list, view * rows * columns + pixel);
                 count++;
             }
         }
@@ -117,7 +136,7 @@ static adjacent_view describe_adjacent(const rf_scan *scan, const rf_arc_view *o
                                motion <= (view.rows < MIN_ROWS ? NEAR_MOTION_WITH_FEW_ROWS : NEAR_MOTION)};
 }
 
-int64_t rf_mask_zingers(const rf_scan *scan) {
+int64_t rf_mask_zingers(const rf_scan *scan, rf_pixel_list *list) {
     const rf_arc *arc = &scan->arc;
     if (scan->geometry->columns < 2L * DIP_RADIUS)
         return 0;
@@ -133,7 +152,7 @@ int64_t rf_mask_zingers(const rf_scan *scan) {
             next_values = rf_scan_read_view(scan, next->number, (i + 1) % RF_BUFFERED_VIEWS);
         const adjacent_view others[2] = {describe_adjacent(scan, view, previous, previous_values),
                                          describe_adjacent(scan, view, next, next_values)};
-        const int64_t masked = mask_in_view(scan, view->number, values, others);
+        const int64_t masked = mask_in_view(scan, view->number, values, others, list);
         if (masked)
             rf_scan_write_view(scan, view->number, values);
         count += masked;

@@ -4,8 +4,9 @@
 
 #include "numeric/site.h"
 
-/* The slices that one site takes together. */
-enum { RF_BACKPROJECTED_SLICES = 8 };
+/* The slices that one site takes together. The sites run through square patches of voxels, whose shadows in a
+   whole batch of views stay in the cache, however wide the detector is. */
+enum { RF_BACKPROJECTED_SLICES = 8, RF_PATCH_SIDE = 16 };
 /* The axis has the depth 1. A voxel nearer to the source than this gets nothing, as its weight has no bound.
  */
 #define RF_LEAST_DEPTH 1e-3F
@@ -17,9 +18,9 @@ typedef struct rf_backproject_arguments {
     const float *matrices;
     float *volume;
     int32_t views, rows, columns;
-    int32_t size[3];             /* of the slab: (x, y, z) */
-    int32_t first_row, last_row; /* where these rows lie on the detector */
-    int32_t first_slice;         /* where the slab lies in the volume */
+    int32_t size[3];     /* of the slab: (x, y, z) */
+    int32_t first_row;   /* where these rows lie on the detector */
+    int32_t first_slice; /* where the slab lies in the volume */
 } rf_backproject_arguments;
 
 /* Over (view, row, column). The last row is its own next one. */
@@ -65,7 +66,7 @@ RF_KERNEL void rf_backproject_view(const rf_backproject_arguments *a, int64_t vi
     for (int i = 0; i < 12; i++)
         matrix[i] = a->matrices[12 * view + i];
     const float *pairs = a->pairs + 2 * view * a->rows * a->columns;
-    const vf first_row = vf_set((float)a->first_row), last_row = vf_set((float)a->last_row);
+    const vf first_row = vf_set((float)a->first_row), last_row = vf_set((float)(a->first_row + a->rows - 1));
     int32_t offsets[RF_BACKPROJECTED_SLICES][RF_F_LANES];
     vf row_fraction[RF_BACKPROJECTED_SLICES];
     rf_column_sample samples[RF_BACKPROJECTED_SLICES];
@@ -89,18 +90,23 @@ RF_KERNEL void rf_backproject_view(const rf_backproject_arguments *a, int64_t vi
     }
 }
 
-/* Over (runs of slices, y, x): adds the views in order. Past the detector's edge, its last pixel is repeated.
+/* Over (runs of slices, patch and y within it, x within it): adds the views in order. Past the detector's
+ * edge, its last pixel is repeated.
  */
 RF_KERNEL void rf_map_backproject(const rf_backproject_arguments *a, rf_site s, int width, vd *terms) {
     (void)width;
     (void)terms;
     const int64_t z = s.group * RF_BACKPROJECTED_SLICES;
     const int64_t slice = (int64_t)a->size[0] * a->size[1];
+    const uint32_t patch = (uint32_t)(s.row / RF_PATCH_SIDE),
+                   across = (uint32_t)rf_ceil_div(a->size[0], RF_PATCH_SIDE);
+    s.row = (int64_t)(patch / across) * RF_PATCH_SIDE + s.row % RF_PATCH_SIDE;
+    s.column += (int64_t)(patch % across) * RF_PATCH_SIDE;
+    s.count = (int)rf_min(s.count, a->size[0] - s.column);
+    if (s.row >= a->size[1] || s.count <= 0)
+        return;
     float *voxels = a->volume + z * slice + s.row * a->size[0] + s.column;
-    float lanes[RF_F_LANES];
-    for (int i = 0; i < RF_F_LANES; i++)
-        lanes[i] = (float)(s.column + i);
-    const vf x = vf_load(lanes);
+    const vf x = vf_lane_numbers() + (float)s.column;
     vf sums[RF_BACKPROJECTED_SLICES], heights[RF_BACKPROJECTED_SLICES];
     RF_UNROLL
     for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++) {

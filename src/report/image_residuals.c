@@ -36,15 +36,15 @@ static rf_pixel read_pixel(const rf_observations_input *input, rf_pixel_place pl
                       .mask = value_at(&observations->mask, place, 1),
                       .photons = value_at(&observations->photons, place, 1),
                       .dark = value_at(&observations->dark, place, 0)};
-    if (!input->spill) {
+    if (!input->stored) {
         pixel.y = value_at(&observations->values, place, 0);
         return pixel;
     }
-    /* A scratch file may hold only the line integrals, with NaN for the mask. */
+    /* A store may hold only the line integrals, with NaN for the mask. */
     const int64_t *shape = observations->values.shape;
     const int64_t index = (place.view * shape[1] + place.row) * shape[2] + place.column;
     float buffer;
-    const double line_integral = *rf_store_read(&input->spill->store, index, 1, &buffer);
+    const double line_integral = *rf_store_read(input->stored, index, 1, &buffer);
     pixel.y = rf_expect(observations->domain, RF_NO_STAGES, rf_pixel_parameters(pixel), line_integral).value;
     if (isnan(line_integral))
         pixel.mask = 0;

@@ -16,20 +16,11 @@ typedef struct drawing {
     rf_compared_images images;
 } drawing;
 
-static rf_grid slab_of(rf_grid grid, int64_t first, int64_t count) {
-    grid.shape[0] = count;
-    for (long axis = 0; axis < 3; axis++) {
-        double *row = grid.affine + 4 * axis;
-        row[3] += (double)first * row[2];
-    }
-    return grid;
-}
-
 static void add_slab(void *argument, int64_t first, int64_t count, const float *voxels) {
     drawing *figure = argument;
     rf_slices_add(&figure->slices, first, count, voxels);
     const rf_sampled_pixels *sample = &figure->images.sample;
-    const rf_grid slab = slab_of(*figure->grid, first, count);
+    const rf_grid slab = rf_grid_slab(*figure->grid, (rf_range){.first = first, .count = count});
     const rf_range views = {.first = 0, .count = sample->views.count};
     float *projection = figure->images.residuals; /* they are not needed yet */
     rf_sample_project(figure->page, sample, views, &slab, voxels, NULL, projection);

@@ -201,9 +201,9 @@ static void describe_plan(const rf_runner *r, rf_text *text) {
     if (task->ranks > 1)
         rf_text_add(text, "  ranks         %s, each with at most that memory, and receiving %s\n",
                     rf_count_label(task->ranks).text, rf_bytes_label(r->needs.exchange_bytes).text);
-    if (task->spill)
-        rf_text_add(text, "  scratch file  %s in %s\n", rf_bytes_label(task->spill->bytes).text,
-                    task->spill->folder);
+    if (task->scratch_folder)
+        rf_text_add(text, "  scratch file  %s in %s\n", rf_bytes_label(task->scratch_bytes).text,
+                    task->scratch_folder);
     if (r->context.device)
         rf_text_add(text, "  GPU memory    %s\n", rf_bytes_label(r->device_bytes).text);
 }

@@ -43,7 +43,7 @@ void rf_runner_summarise(const rf_runner *runner, const char *digest) {
     rf_json_put_number(scope, summary, "exchange_bytes",
                        task->ranks > 1 ? (double)runner->needs.exchange_bytes : 0);
     rf_json_put_number(scope, summary, "peak_bytes", (double)runner->peak_bytes);
-    rf_json_put_number(scope, summary, "scratch_bytes", task->spill ? (double)task->spill->bytes : 0);
+    rf_json_put_number(scope, summary, "scratch_bytes", (double)task->scratch_bytes);
     rf_json_put_number(scope, summary, "device_bytes", (double)runner->device_bytes);
     put_seconds(scope, summary);
 }

@@ -77,7 +77,8 @@ enum {
     RF_CASE_NUISANCE = 4096,
     RF_CASE_ITERATIVE = 8192,
     RF_CASE_CURVED = 16384,
-    RF_CASE_RESPONSE = 32768
+    RF_CASE_RESPONSE = 32768,
+    RF_CASE_FOURIER = 65536
 };
 
 rf_status rf_case_copy(rf_run *run);

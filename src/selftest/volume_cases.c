@@ -1,11 +1,13 @@
 /* Cases with a whole scan: the survey, filtered backprojection, and the statistical fit. */
 #include "base/error.h"
 #include "base/fpmode.h"
-#include "fit/reconstruct/fbp.h"
+#include "fit/fbp/fbp.h"
 #include "fit/reconstruct/statistical_fit.h"
 #include "geometry/view.h"
 #include "ops/objective.h"
 #include "selftest/fixture.h"
+
+#include <stdlib.h>
 
 static rf_status fit_volume(rf_run *run, rf_statistical_fit *fit, const rf_scene *scene, double *vectors) {
     const fenv_t mode = rf_fp_enter();
@@ -40,20 +42,23 @@ static rf_status filter_and_backproject(const rf_fbp_call *call, rf_error *error
 static rf_status survey_in_default_fp_mode(const rf_survey_call *call, rf_survey *survey, rf_error *error) {
     const fenv_t mode = rf_fp_enter();
     const bool done = rf_survey_scan(call, survey);
+    free(call->corrections->zingers.indices);
+    call->corrections->zingers = (rf_pixel_list){0};
     rf_fp_leave(&mode);
     return done ? RF_OK : RF_OUT_OF_MEMORY(error, "the survey");
 }
 
 /* Simulates a scan, and gives the call that surveys it. */
 static rf_status make_scan(rf_run *run, const rf_layout *layout, rf_fixture *s, rf_observed *observed,
-                           rf_survey_call *call) {
+                           rf_corrections *corrections, rf_survey_call *call) {
     RF_TRY(rf_fixture_make(run, layout, true, s));
     RF_TRY(rf_fixture_observe(run, s));
     *call = (rf_survey_call){.geometry = &s->scene.geometry,
                              .observed = observed,
                              .line_integrals.values = rf_run_array(run, RF_F32, 3, layout->images).data,
-                             .mask = s->observations.mask.data};
-    call->left_out = rf_run_array(run, RF_U8, 1, layout->images).data;
+                             .corrections = corrections};
+    *corrections = (rf_corrections){.left_out = rf_run_array(run, RF_U8, 1, layout->images).data,
+                                    .striped = rf_run_array(run, RF_U8, 2, layout->images + 1).data};
     RF_TRY(run->status);
     const rf_context host = rf_context_on_host(run->context);
     RF_TRY(rf_observations_prepare(&s->observations, RF_FORM_DEPTH, &call->settings, observed, run->error));
@@ -67,9 +72,10 @@ rf_status rf_case_survey(rf_run *run) {
     static const rf_layout large = {.volume = {128, 128, 128}, .images = {128, 128, 128}, .source = 500};
     rf_fixture s;
     rf_observed observed;
+    rf_corrections corrections;
     rf_survey_call call;
     rf_survey found;
-    RF_TRY(make_scan(run, run->timed ? &large : &small, &s, &observed, &call));
+    RF_TRY(make_scan(run, run->timed ? &large : &small, &s, &observed, &corrections, &call));
     const fenv_t mode = rf_fp_enter();
     double *vectors = (double *)s.scene.geometry.vectors;
     for (int64_t i = 0; i < s.scene.geometry.views; i++) {
@@ -91,15 +97,16 @@ rf_status rf_case_reconstruct(rf_run *run) {
     static const rf_layout small = {.volume = {17, 25, 25}, .images = {9, 17, 27}, .source = 500};
     static const rf_layout large = {.volume = {128, 128, 128}, .images = {128, 128, 128}, .source = 500};
     rf_survey found;
-    rf_statistical_fit fit = {.problem = {.context = run->context},
-                              .survey = &found,
-                              .refine = run->variant & RF_CASE_PARALLEL ? RF_REFINE_SHIFT | RF_REFINE_ANGLE
-                                                                        : RF_REFINE_AXIS | RF_REFINE_RIGID,
-                              .prior = 1};
+    unsigned refine = RF_REFINE_AXIS | RF_REFINE_RIGID;
+    if (run->variant & RF_CASE_PARALLEL)
+        refine = RF_REFINE_SHIFT | (run->variant & RF_CASE_FOURIER ? RF_REFINE_AXIS : RF_REFINE_ANGLE);
+    rf_statistical_fit fit = {
+        .problem = {.context = run->context}, .survey = &found, .settings = {.refine = refine, .prior = 1}};
     rf_fixture s;
+    rf_corrections corrections;
     rf_survey_call survey;
-    RF_TRY(
-        make_scan(run, run->timed ? &large : &small, &s, &fit.problem.pyramid.levels[0].observed, &survey));
+    RF_TRY(make_scan(run, run->timed ? &large : &small, &s, &fit.problem.pyramid.levels[0].observed,
+                     &corrections, &survey));
     RF_TRY(survey_in_default_fp_mode(&survey, &found, run->error));
     fit.problem.pyramid.settings = survey.settings;
     run->items = 1;
@@ -110,6 +117,7 @@ rf_status rf_case_reconstruct(rf_run *run) {
                                   .filter = RF_HANN,
                                   .survey = &found,
                                   .line_integrals = survey.line_integrals,
+                                  .rows = {.count = s.scene.geometry.rows},
                                   .slab = {.count = s.scene.grid.shape[0]},
                                   .volume = s.scene.volume.data};
         RF_CALL(run, filter_and_backproject(&call, run->error));

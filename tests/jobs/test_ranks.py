@@ -125,7 +125,9 @@ def test_all_ranks_take_the_axis_the_grid_and_the_blank_views_that_the_first_fin
 
 
 def test_more_ranks_are_planned_less_memory(folder):
+    """The rays rise a little, so that the volume is fitted as a whole."""
     vectors = scenes.circle(np.arange(8) * 22.5, "parallel", 1)
+    vectors[:, 2] = 1e-3
     scenes.write_counts(folder, np.zeros((8, 256, 256)), vectors, "parallel", np.random.default_rng(0))
     folder.write_job("reconstruct", observations={"file": "views.h5"})
     one, eight = (folder.summary("check", "job.json", "--ranks", n) for n in (1, 8))

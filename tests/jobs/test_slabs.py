@@ -194,4 +194,4 @@ def test_a_grid_that_outgrows_the_memory_is_made_in_slabs(folder):
     folder.edit_job(volume={"spacing": [0.3, 0.3, 1]})
     whole = folder.run("--out", "whole.h5", "--no-report")
     parts = folder.run("--memory", f"{whole['peak_bytes'] // 1000 - 500}kB", "--no-report")
-    assert parts["scratch_bytes"] == 0 and parts["digest"] == whole["digest"]
+    assert parts["scratch_bytes"] == folder.read("volume/data").nbytes and parts["digest"] == whole["digest"]

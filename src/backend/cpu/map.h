@@ -44,13 +44,25 @@ static inline void fold_tile(term_row *rows, int terms, int length, double *part
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type
-#define RF_MAP_KERNEL(name, type, width, terms)                                                  \
+#define RF_MAP_KERNEL(name, type, width, terms)                                    \
+    RF_KERNEL void call_##name(const type *a, rf_site s, term_row *rows, int at) { \
+        vd values[(terms) + 1];                                                    \
+        rf_map_##name(a, s, width, values);                                        \
+        for (int n = 0; n < (terms); n++)                                          \
+            vd_store(rows[n] + at, values[n]);                                     \
+    }                                                                              \
+    RF_MAP_DRIVER(name, type, width, terms)
+
+#define RF_RUN_KERNEL(name, type, terms)                                           \
+    RF_KERNEL void call_##name(const type *a, rf_site s, term_row *rows, int at) { \
+        rf_map_##name(a, s, RF_TILE + RF_D_LANES, rows[0] + at);                   \
+    }                                                                              \
+    RF_MAP_DRIVER(name, type, RF_RUN, terms)
+
+#define RF_MAP_DRIVER(name, type, width, terms)                                                  \
     RF_KERNEL int site_of_##name(const type *a, rf_site *s, int count, term_row *rows, int at) { \
-        vd values[(terms) + 1];                                                                  \
         s->count = count;                                                                        \
-        rf_map_##name(a, *s, width, values);                                                     \
-        for (int n = 0; n < (terms); n++)                                                        \
-            vd_store(rows[n] + at, values[n]);                                                   \
+        call_##name(a, *s, rows, at);                                                            \
         s->index += count;                                                                       \
         s->column += count;                                                                      \
         return at + count;                                                                       \

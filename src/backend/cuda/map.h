@@ -38,4 +38,6 @@ typedef struct rf_map_domain {
             rf_block_fold(block, (const double *)values, (terms) + 1, terms, d->partials + block * (terms)); \
     }                                                                                                        \
     RF_BLOCK_KERNEL(name, rf_##name##_launch)
+
+#define RF_RUN_KERNEL(name, type, terms) RF_MAP_KERNEL(name, type, 1, terms)
 // NOLINTEND(bugprone-macro-parentheses)

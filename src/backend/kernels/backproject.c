@@ -1,4 +1,3 @@
-#define RF_MAP_FULL_SITES true
 #include "projector/backproject.h"
 #include "projector/enlarge.h"
 

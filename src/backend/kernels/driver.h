@@ -3,7 +3,10 @@
 
    RF_MAP_KERNEL(name, type, width, terms) wraps the function rf_map_NAME in this back end's driver. `type` is
    that of its arguments, `width` the most columns that it takes at once on a CPU, and `terms` the count of
-   the sums that it gives. */
+   the sums that it gives.
+
+   RF_RUN_KERNEL(name, type, terms) is for a function that loops over a site of up to RF_RUN columns itself.
+   In place of the width it gets a pitch, and it writes term n of its column i to terms[n pitch + i]. */
 #pragma once
 
 #ifdef RF_FOR_DEVICE

@@ -39,10 +39,15 @@ static void plan_at_least(rf_buffer *buffer, int64_t bytes) {
     buffer->bytes = rf_max(buffer->bytes, bytes);
 }
 
+static void plan_work(rf_distributed_operator *op, const rf_scene *scene, unsigned operations) {
+    plan_at_least(&op->work,
+                  op->fourier ? op->fourier->work_bytes : rf_operator_bytes(op->context, scene, operations));
+}
+
 void rf_distributed_plan(rf_distributed_operator *op, const rf_scene *whole, bool views_move,
                          unsigned operations) {
     if (op->rank.count < 2) {
-        plan_at_least(&op->work, rf_operator_bytes(op->context, whole, operations));
+        plan_work(op, whole, operations);
         return;
     }
     const rf_shard own = rf_shard_of(op->rank, whole);
@@ -53,8 +58,8 @@ void rf_distributed_plan(rf_distributed_operator *op, const rf_scene *whole, boo
     const rf_scene adjoint = rf_scene_band(*whole, rows, own.slices);
     plan_at_least(&op->halo_slices, slab_bytes(&forward, forward.slab));
     plan_at_least(&op->halo_rows, band_bytes(whole, rows));
-    plan_at_least(&op->work, rf_operator_bytes(op->context, &forward, operations & ~(unsigned)RF_ADJOINT));
-    plan_at_least(&op->work, rf_operator_bytes(op->context, &adjoint, operations & ~(unsigned)RF_FORWARD));
+    plan_work(op, &forward, operations & ~(unsigned)RF_ADJOINT);
+    plan_work(op, &adjoint, operations & ~(unsigned)RF_FORWARD);
 
     const int64_t others_slices = slab_bytes(whole, slices) - slab_bytes(whole, own.slices);
     const int64_t others_rows =
@@ -105,6 +110,8 @@ static void grow(const rf_context *context, rf_buffer *buffer, int64_t bytes) {
 }
 
 static void grow_work(rf_distributed_operator *op, const rf_scene *part, unsigned operation) {
+    if (op->fourier)
+        return;
     if (rf_scene_is_aligned(part, &RF_AT_REST))
         operation = RF_ONLY_ALIGNED;
     grow(op->context, &op->work, rf_operator_bytes(op->context, part, operation));
@@ -228,7 +235,11 @@ bool rf_distributed_adjoint(rf_distributed_operator *op, const rf_scene *whole, 
     }
     part.volume = slab_array(&part, own_slices);
     const rf_array images = flat_array(band, rf_geometry_pixels(&part.geometry));
-    if (own.slices.count && !rf_communicator_is_closed(communicator))
+    if (!own.slices.count || rf_communicator_is_closed(communicator))
+        return true;
+    if (op->fourier)
+        rf_fourier_backproject(op->fourier, op->work.memory, &part, band, own_slices);
+    else
         rf_operator_adjoint_of_part(op->context, op->work.memory, &part, RF_AT_REST, &images, moment);
     return true;
 }

@@ -3,6 +3,7 @@
    whose rays cross its slices. A process on its own copies nothing. */
 #pragma once
 
+#include "ops/fourier_operator.h"
 #include "ops/operator.h"
 #include "parallel/shard.h"
 
@@ -17,6 +18,7 @@ typedef struct rf_buffer {
 typedef struct rf_distributed_operator {
     const rf_context *context;
     rf_rank rank;
+    const rf_fourier_operator *fourier; /* for the scene of the next call, or NULL to trace rays */
     /* In the back end's memory. */
     rf_buffer halo_slices, halo_rows;
     rf_buffer work;         /* of whichever operator runs */

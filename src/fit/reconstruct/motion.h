@@ -53,6 +53,15 @@ static inline bool rf_motion_tilts_views(const rf_motion *motion) {
     return motion->axis_is_free[RF_AXIS_TILT] || motion->free[RF_MOTION_RX] || motion->free[RF_MOTION_RY];
 }
 
+static inline bool rf_motion_moves_rows(const rf_motion *motion) {
+    return motion->free[RF_MOTION_ROW] || motion->axis_is_free[RF_AXIS_TILT];
+}
+
+/* Whether each view's rays keep their direction, so that only its detector shifts or rolls. */
+static inline bool rf_motion_keeps_rays(const rf_motion *motion) {
+    return !motion->free[RF_MOTION_TX] && !motion->free[RF_MOTION_RZ];
+}
+
 /* `refine` is a set of RF_REFINE_ flags, and `pixel` a pixel's width at the axis. */
 void rf_motion_lay_out(rf_motion *motion, const rf_geometry *geometry, unsigned refine, double pixel,
                        rf_arena *host);

@@ -1,8 +1,8 @@
 /* Pads a grid until it holds the outermost rays of every view, where they cross the object. */
 #include "fit/reconstruct/padded_grid.h"
 
-#include "fit/reconstruct/field_of_view.h"
 #include "fit/reconstruct/motion.h"
+#include "geometry/field_of_view.h"
 #include "geometry/view.h"
 
 /* An object that runs past the detector's sides is taken to be so many times as wide as the field of view. A
@@ -70,6 +70,10 @@ static void find_half_size(const rf_geometry *g, const double centre[3], const r
             if (survey->tall) {
                 include_point(half_size, (v3){0, 0, end.point.z - radius * end.direction.z});
                 include_point(half_size, (v3){0, 0, end.point.z + radius * end.direction.z});
+                /* A rolled detector's corners reach further. */
+                const double rise = last_column * rf_view_demagnification(&view) * fabs(view.u.z);
+                if (rf_rows_are_horizontal(&view))
+                    include_point(half_size, (v3){0, 0, fabs(end.point.z) + rise});
             }
         }
     }

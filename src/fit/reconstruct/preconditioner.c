@@ -1,9 +1,10 @@
 /* Designs the preconditioner's two filters, and applies them to a distributed volume. */
 #include "fit/reconstruct/preconditioner.h"
 
-#include "fit/reconstruct/field_of_view.h"
+#include "geometry/field_of_view.h"
 #include "geometry/view.h"
 #include "numeric/trig.h"
+#include "numeric/vector.h"
 #include "parallel/split.h"
 
 /* In cycles across the volume. Lower frequencies count as this one, since the data's curvature is finite. */
@@ -35,7 +36,7 @@ static void choose_axes(const rf_geometry *geometry, int axes[2]) {
 typedef struct filter_block {
     int64_t shape[3];
     int outer, inner;         /* the two other axes */
-    int64_t transposed_bytes; /* of one volume's block, or 0 if the lines are filtered where they lie */
+    int64_t transposed_bytes; /* of the block, or 0 if the lines are filtered where they lie */
 } filter_block;
 
 static filter_block block_of(rf_rank rank, const int64_t shape[3], int axis) {
@@ -50,17 +51,17 @@ static filter_block block_of(rf_rank rank, const int64_t shape[3], int axis) {
     return block;
 }
 
-int64_t rf_preconditioner_lay_out(rf_preconditioner *preconditioner, rf_rank rank, const rf_scene *scene,
-                                  rf_arena *host, rf_arena *arena) {
+int64_t rf_preconditioner_lay_out(rf_preconditioner *preconditioner, const rf_context *context, rf_rank rank,
+                                  const rf_scene *scene, rf_arena *host, rf_arena *arena) {
     choose_axes(&scene->geometry, preconditioner->axes);
     int64_t work_bytes = 0;
     for (int i = 0; i < 2; i++) {
         const int axis = preconditioner->axes[i];
         rf_filter *ramp = &preconditioner->ramps[i];
-        rf_filter_lay_out(ramp, scene->grid.shape[axis], host, arena);
         const filter_block block = block_of(rank, scene->grid.shape, axis);
-        const int64_t lines = block.shape[block.outer] * (block.shape[block.inner] + 1);
-        work_bytes = rf_max(work_bytes, 2 * block.transposed_bytes + rf_filter_scratch_bytes(ramp, lines));
+        rf_filter_lay_out(ramp, context, scene->grid.shape[axis],
+                          block.shape[block.outer] * block.shape[block.inner], host, arena);
+        work_bytes = rf_max(work_bytes, block.transposed_bytes + ramp->scratch_bytes);
     }
     return work_bytes;
 }
@@ -91,56 +92,50 @@ void rf_preconditioner_design(const rf_preconditioner *preconditioner, const rf_
     }
 }
 
-/* Filters along z: transposes the input and the scales into `work`, and the result back. */
-static void filter_transposed(const rf_distributed_operator *op, const rf_filter *ramp,
-                              const int64_t shape[3], const filter_block *block, rf_filter_arguments lines,
-                              rf_preconditioner_volumes volumes) {
-    float *values = op->work.memory;
-    float *scales = (float *)((char *)op->work.memory + block->transposed_bytes);
-    rf_array_block slab = {.lines = rf_rank_range(op->rank, shape[0]),
-                           .items = {.count = shape[1] * shape[2]}};
-    rf_array_block transposed = {.lines = {.count = shape[0]},
-                                 .items = {.first = rf_rank_range(op->rank, shape[1]).first * shape[2],
-                                           .count = block->shape[1] * block->shape[2]}};
-    slab.data = volumes.scales;
-    transposed.data = scales;
+/* For lines along z, this transposes the input into `work`, and the result back. */
+static void filter_along(const rf_distributed_operator *op, const rf_filter *ramp, const int64_t shape[3],
+                         int axis, float *in, float *out) {
+    const filter_block block = block_of(op->rank, shape, axis);
+    const int64_t strides[3] = {block.shape[1] * block.shape[2], block.shape[2], 1};
+    rf_filter_lines lines = {.in = in,
+                             .out = out,
+                             .outer = block.shape[block.outer],
+                             .inner = block.shape[block.inner],
+                             .outer_stride = strides[block.outer],
+                             .inner_stride = strides[block.inner],
+                             .stride = strides[axis],
+                             .length = (int32_t)shape[axis]};
+    void *scratch = (char *)op->work.memory + block.transposed_bytes;
+    if (axis != 0 || !op->context->communicator) {
+        rf_filter_apply(op->context, ramp, lines, scratch);
+        return;
+    }
+    rf_array_block slab = {
+        .data = in, .lines = rf_rank_range(op->rank, shape[0]), .items = {.count = shape[1] * shape[2]}};
+    const rf_array_block transposed = {.data = op->work.memory,
+                                       .lines = {.count = shape[0]},
+                                       .items = {.first = rf_rank_range(op->rank, shape[1]).first * shape[2],
+                                                 .count = block.shape[1] * block.shape[2]}};
     rf_backend_fetch(op->context, slab, transposed, sizeof(float));
-    slab.data = volumes.input;
-    transposed.data = values;
-    rf_backend_fetch(op->context, slab, transposed, sizeof(float));
-
-    lines.in = lines.out = values;
-    lines.scale = scales;
-    rf_filter_apply(op->context, ramp, lines);
-    slab.data = volumes.output;
+    lines.in = lines.out = transposed.data;
+    rf_filter_apply(op->context, ramp, lines, scratch);
+    slab.data = out;
     rf_backend_fetch(op->context, transposed, slab, sizeof(float));
 }
 
-/* The first filter writes the output, and the second, which is never along z, adds to it. */
 void rf_preconditioner_apply(const rf_preconditioner *preconditioner, const rf_distributed_operator *op,
                              const int64_t shape[3], rf_preconditioner_volumes volumes) {
     /* A rank that could not grow its work space has failed, and closed the communicator. */
     if (!op->work.memory)
         return;
-    for (int i = 0; i < 2; i++) {
-        const int axis = preconditioner->axes[i];
-        const filter_block block = block_of(op->rank, shape, axis);
-        const int64_t strides[3] = {block.shape[1] * block.shape[2], block.shape[2], 1};
-        const rf_filter_arguments lines = {
-            .in = volumes.input,
-            .scale = volumes.scales,
-            .out = volumes.output,
-            .accumulate = i > 0,
-            .outer = block.shape[block.outer],
-            .inner = block.shape[block.inner],
-            .outer_stride = strides[block.outer],
-            .inner_stride = strides[block.inner],
-            .stride = strides[axis],
-            .length = (int32_t)shape[axis],
-            .scratch = (float *)((char *)op->work.memory + 2 * block.transposed_bytes)};
-        if (axis == 0 && op->context->communicator)
-            filter_transposed(op, &preconditioner->ramps[i], shape, &block, lines, volumes);
-        else
-            rf_filter_apply(op->context, &preconditioner->ramps[i], lines);
-    }
+    const int64_t voxels = rf_rank_range(op->rank, shape[0]).count * shape[1] * shape[2];
+    const rf_multiply_arguments before = {
+        .factors = volumes.scales, .x = volumes.input, .out = volumes.input};
+    rf_map_run(op->context, RF_MAP_multiply, &before, 1, 1, voxels);
+    filter_along(op, &preconditioner->ramps[0], shape, preconditioner->axes[0], volumes.input,
+                 volumes.output);
+    filter_along(op, &preconditioner->ramps[1], shape, preconditioner->axes[1], volumes.input, volumes.input);
+    const rf_multiply_arguments after = {
+        .factors = volumes.scales, .x = volumes.input, .y = volumes.output, .out = volumes.output};
+    rf_map_run(op->context, RF_MAP_multiply, &after, 1, 1, voxels);
 }

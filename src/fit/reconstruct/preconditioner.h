@@ -18,8 +18,8 @@ typedef struct rf_penalty_curvatures {
 } rf_penalty_curvatures;
 
 /* For a scene and its coarser levels. Returns the bytes that it needs of the operator's `work`. */
-int64_t rf_preconditioner_lay_out(rf_preconditioner *preconditioner, rf_rank rank, const rf_scene *scene,
-                                  rf_arena *host, rf_arena *arena);
+int64_t rf_preconditioner_lay_out(rf_preconditioner *preconditioner, const rf_context *context, rf_rank rank,
+                                  const rf_scene *scene, rf_arena *host, rf_arena *arena);
 
 /* The mean side of a voxel across the rotation axis, in mm. */
 double rf_preconditioner_voxel_side(const rf_preconditioner *preconditioner, const rf_grid *grid);
@@ -28,7 +28,7 @@ double rf_preconditioner_voxel_side(const rf_preconditioner *preconditioner, con
 void rf_preconditioner_design(const rf_preconditioner *preconditioner, const rf_context *context,
                               const rf_scene *scene, rf_penalty_curvatures penalties);
 
-/* Each is the rank's slices of a volume, in the back end's memory. */
+/* Each is the rank's slices of a volume, in the back end's memory. The input is overwritten. */
 typedef struct rf_preconditioner_volumes {
     float *input, *scales, *output;
 } rf_preconditioner_volumes;

@@ -2,8 +2,8 @@
    reconstruction.h, and copies the results out. */
 #include "base/error.h"
 #include "base/fpmode.h"
-#include "fit/reconstruct/field_of_view.h"
 #include "fit/reconstruct/reconstruction.h"
+#include "geometry/field_of_view.h"
 #include "ops/correlation.h"
 #include "ops/objective.h"
 #include "ops/projector.h"
@@ -80,20 +80,37 @@ static rf_status bring_to_host(rf_observations *o, rf_device_copies *copies, rf_
     return RF_OK;
 }
 
-static rf_status report_iteration(void *user, const rf_statistical_fit *fit, const rf_iteration *iteration,
-                                  rf_error *error) {
-    (void)fit;
-    const rf_reconstruct_options *options = user;
+/* What the driver's callbacks need. */
+typedef struct array_call {
+    const rf_reconstruct_options *options;
+    const rf_array *volume;
+    rf_heap heap;
+} array_call;
+
+static rf_status report_progress(void *user, const rf_iteration *iteration, rf_error *error) {
+    const rf_reconstruct_options *options = ((array_call *)user)->options;
     return rf_iteration_report(options->on_iteration, options->user, iteration, error);
 }
 
-static rf_status report_fbp_progress(void *user, double fraction, rf_error *error) {
-    return report_iteration(user, NULL, &(rf_iteration){.progress = fraction}, error);
+static rf_status report_iteration(void *user, const rf_statistical_fit *fit, const rf_iteration *iteration,
+                                  rf_error *error) {
+    (void)fit;
+    return report_progress(user, iteration, error);
+}
+
+/* Parts go straight into the caller's volume, if they can. */
+static rf_status place_volume(void *user, int64_t voxels, rf_store *store, rf_error *error) {
+    array_call *call = user;
+    const bool direct = rf_array_is_dense(call->volume);
+    store->values = direct ? call->volume->data : rf_heap_take(&call->heap, voxels, sizeof(float));
+    return store->values ? RF_OK : RF_OUT_OF_MEMORY(error, "the volume");
 }
 
 static rf_status write_volume(rf_reconstruction *reconstruction, const rf_array *volume, rf_heap *heap,
                               rf_error *error) {
     const rf_range slices = {.count = volume->shape[0]};
+    if (reconstruction->own.store.values == volume->data)
+        return RF_OK;
     if (rf_array_is_dense(volume))
         return rf_reconstruction_read(reconstruction, slices, volume->data, error);
     const int64_t count = rf_array_count(volume);
@@ -144,25 +161,28 @@ static rf_status reconstruct(const rf_context *context, const rf_geometry *geome
                              rf_observations observations, const rf_grid *grid, const rf_array *volume,
                              rf_reconstruct_options *options, rf_reconstruct_result *result,
                              rf_error *error) {
-    rf_reconstruction reconstruction = {.context = context,
-                                        .settings = {.method = options->method,
-                                                     .filter = options->filter,
-                                                     .refine = (unsigned)options->refine,
-                                                     .prior = options->prior,
-                                                     .max_iterations = options->max_iterations},
-                                        .callbacks = {.user = options,
-                                                      .on_iteration = report_iteration,
-                                                      .on_fbp_progress = report_fbp_progress},
-                                        .geometry = *geometry,
-                                        .observations = &observations,
-                                        .grid = *grid};
+    array_call call = {.options = options, .volume = volume};
     rf_device_copies copies = {.context = context};
-    rf_heap heap = {0};
-    rf_status status = bring_to_host(&observations, &copies, &heap, error);
+    rf_status status = bring_to_host(&observations, &copies, &call.heap, error);
+    rf_reconstruction reconstruction = {
+        .context = context,
+        .settings = {.method = options->method,
+                     .filter = options->filter,
+                     .fit = {.refine = (unsigned)options->refine,
+                             .prior = options->prior,
+                             .max_iterations = options->max_iterations}},
+        .callbacks = {.user = &call,
+                      .on_iteration = report_iteration,
+                      .on_progress = report_progress,
+                      .place_volume = place_volume},
+        .geometry = *geometry,
+        .images = {.rows = {.count = geometry->rows}, .observations = observations},
+        .grid = *grid};
+    rf_reconstruction_choose_route(&reconstruction);
     if (status == RF_OK)
-        status = rf_reconstruction_run(&reconstruction, RF_PHASE_VOLUME, error);
+        status = rf_reconstruction_run(&reconstruction, RF_PHASE_VERDICT, error);
     if (status == RF_OK)
-        status = write_volume(&reconstruction, volume, &heap, error);
+        status = write_volume(&reconstruction, volume, &call.heap, error);
     /* Reading the volume has waited for the device, so no failure can follow. */
     if (status == RF_OK) {
         write_geometry(&reconstruction.refined, options);
@@ -170,7 +190,7 @@ static rf_status reconstruct(const rf_context *context, const rf_geometry *geome
     }
     status = rf_device_copies_finish(&copies, status, error);
     rf_reconstruction_destroy(&reconstruction);
-    rf_heap_free(&heap);
+    rf_heap_free(&call.heap);
     return status;
 }
 

@@ -2,6 +2,7 @@
 #include "fit/reconstruct/refined_geometry.h"
 
 #include "base/error.h"
+#include "pose/so3.h"
 
 /* In pixels: what the volume's own error adds to a standard deviation. book/src/reconstruction.md has the
    evidence. */
@@ -27,7 +28,8 @@ static void convert_motions(const rf_statistical_fit *fit, rf_refined_geometry *
     }
 }
 
-static void convert_axis(const rf_statistical_fit *fit, rf_refined_geometry *refined) {
+void rf_refined_axis_of(const rf_statistical_fit *fit, double axis[RF_AXIS_PARAMETERS],
+                        double sigma[RF_AXIS_PARAMETERS]) {
     const rf_motion *motion = &fit->problem.motion;
     const int64_t views = motion->nominal.views;
     const double *parameters = fit->optimiser.at.parameters + views * RF_MOTIONS;
@@ -36,9 +38,8 @@ static void convert_axis(const rf_statistical_fit *fit, rf_refined_geometry *ref
     const double scale[RF_AXIS_PARAMETERS] = {
         [RF_AXIS_COLUMN] = -1, [RF_AXIS_TILT] = motion->scale[RF_MOTION_RX]};
     for (int i = 0; i < RF_AXIS_PARAMETERS; i++) {
-        refined->axis_is_free[i] = motion->axis_is_free[i];
-        refined->axis[i] = scale[i] * parameters[i] + 0.0;
-        refined->axis_sigma[i] = fabs(scale[i]) * standard_deviation(fit, variances[i]);
+        axis[i] = scale[i] * parameters[i] + 0.0;
+        sigma[i] = fabs(scale[i]) * standard_deviation(fit, variances[i]);
     }
 }
 
@@ -57,6 +58,32 @@ rf_status rf_refined_geometry_of(const rf_statistical_fit *fit, rf_heap *heap, r
     moved.vectors = vectors;
     refined->geometry = rf_views_to_world(&fit->padded, &moved, vectors);
     convert_motions(fit, refined);
-    convert_axis(fit, refined);
+    rf_refined_axis_of(fit, refined->axis, refined->axis_sigma);
+    return RF_OK;
+}
+
+rf_geometry rf_geometry_with_axis(const rf_geometry *geometry, const double axis[RF_AXIS_PARAMETERS],
+                                  double *vectors) {
+    for (int64_t i = 0; i < geometry->views; i++) {
+        const rf_view view = rf_view_at(geometry, i);
+        const v3 ray = rf_view_direction_to_origin(&view);
+        const rf_so3 tilt = rf_so3_exp(v3_scale(-axis[RF_AXIS_TILT] / v3_norm(ray), ray));
+        const rf_view moved = rf_view_rotate(rf_view_shift(view, -axis[RF_AXIS_COLUMN], 0), tilt);
+        rf_view_store(&moved, vectors, i);
+    }
+    rf_geometry moved = *geometry;
+    moved.vectors = vectors;
+    return moved;
+}
+
+rf_status rf_refined_axis_alone(const rf_geometry *geometry, const double axis[RF_AXIS_PARAMETERS],
+                                const double sigma[RF_AXIS_PARAMETERS], rf_heap *heap,
+                                rf_refined_geometry *refined, rf_error *error) {
+    double *vectors = rf_heap_take(heap, geometry->views, sizeof(double[RF_VIEW_NUMBERS]));
+    if (!vectors)
+        return RF_OUT_OF_MEMORY(error, "the geometry");
+    *refined = (rf_refined_geometry){.geometry = rf_geometry_with_axis(geometry, axis, vectors)};
+    memcpy(refined->axis, axis, sizeof refined->axis);
+    memcpy(refined->axis_sigma, sigma, sizeof refined->axis_sigma);
     return RF_OK;
 }

@@ -2,7 +2,7 @@
 #include "fit/reconstruct/statistical_fit.h"
 
 #include "base/error.h"
-#include "fit/reconstruct/field_of_view.h"
+#include "geometry/field_of_view.h"
 #include "numeric/vector.h"
 #include "ops/objective.h"
 #include "projector/enlarge.h"
@@ -27,6 +27,9 @@ static const double STALLED_DECREASE = 10, STALLED_VARIANCE = 100;
 static const double WIDESPREAD_NEGATIVE_FRACTION = 3.5e-3;
 static const double DEEP_NEGATIVE_FRACTION = 3e-4, DEEP_NEGATIVE_DEPTH = 0.2;
 static const double NEGATIVE_NOISE_FRACTION = 0.01;
+/* For that test, a part of a scan that may hold only air counts as if the object filled this fraction of it.
+ */
+static const double MIN_FILLED_FRACTION = 0.1;
 /* The typical attenuation of the current volume is kept within these factors of the survey's rough one, since
    an unfinished volume may be almost empty. The survey's counts as at least MIN_ATTENUATION a pixel. */
 static const double MIN_ATTENUATION_FACTOR = 0.1, MAX_ATTENUATION_FACTOR = 100, MIN_ATTENUATION = 1e-9;
@@ -65,10 +68,10 @@ static rf_unknowns take_unknowns(rf_statistical_fit *fit, int64_t parameters, rf
 static int64_t lay_out(rf_statistical_fit *fit, rf_arena *host, rf_arena *arena) {
     rf_volume_problem *p = &fit->problem;
     const rf_geometry *g = &p->pyramid.levels[0].scene.geometry;
-    const int64_t parameters = fit->refine ? rf_motion_parameter_count(g->views) : 0;
+    const int64_t parameters = fit->settings.refine ? rf_motion_parameter_count(g->views) : 0;
     fit->host_state = fit->state = rf_arena_take(host, 1, sizeof *fit->state);
-    p->covariances =
-        rf_arena_take(host, fit->refine ? rf_motion_covariance_doubles(g->views) : 0, sizeof(double));
+    p->covariances = rf_arena_take(host, fit->settings.refine ? rf_motion_covariance_doubles(g->views) : 0,
+                                   sizeof(double));
     fit->volume_count = 0;
     p->scales = take_volume(fit, arena);
     rf_volume_optimiser *optimiser = &fit->optimiser;
@@ -83,13 +86,13 @@ static int64_t lay_out(rf_statistical_fit *fit, rf_arena *host, rf_arena *arena)
     const int64_t volumes_bytes = arena->used;
 
     p->air = fit->survey->air;
-    rf_volume_problem_lay_out(p, fit->refine, rf_pixel_width_at_axis(g), host, arena);
+    rf_volume_problem_lay_out(p, fit->settings.refine, rf_pixel_width_at_axis(g), host, arena);
     return volumes_bytes;
 }
 
 rf_status rf_statistical_fit_place(rf_statistical_fit *fit, const rf_grid *wanted,
                                    const rf_geometry *geometry, double *vectors, rf_error *error) {
-    const bool views_shift = (fit->refine & ~(unsigned)RF_REFINE_AXIS) != 0;
+    const bool views_shift = (fit->settings.refine & ~(unsigned)RF_REFINE_AXIS) != 0;
     fit->wanted_voxels = rf_size_product(wanted->shape, 3);
     fit->padded = rf_pad_grid(wanted, geometry, fit->survey, views_shift);
     rf_scene *scene = &fit->problem.pyramid.levels[0].scene;
@@ -123,9 +126,9 @@ rf_status rf_statistical_fit_create(rf_statistical_fit *fit, rf_error *error) {
     fit->optimiser.problem = p;
     fit->optimiser.subproblem = &fit->state->subproblem;
     fit->optimiser.state = &fit->state->optimiser;
-    rf_motion_find_gauges(&p->motion);
-    fit->state->subproblem.level =
-        rf_pyramid_level(&p->pyramid, p->pyramid.extent, fit->refine ? FIRST_CELLS_REFINING : FIRST_CELLS);
+    rf_volume_problem_start(p);
+    fit->state->subproblem.level = rf_pyramid_level(
+        &p->pyramid, p->pyramid.extent, fit->settings.refine ? FIRST_CELLS_REFINING : FIRST_CELLS);
     return RF_OK;
 }
 
@@ -154,14 +157,15 @@ bool rf_statistical_fit_resume(rf_statistical_fit *fit) {
     const rf_lbfgs solver = rf_volume_optimiser_solver(&fit->optimiser);
     if (state->iterations < 1 || state->subproblem_iterations < 0 || !rf_lbfgs_state_is_valid(&solver))
         return false;
-    if (sub->level < 0 || sub->level >= fit->problem.pyramid.count || (sub->views_are_free && !fit->refine))
+    if (sub->level < 0 || sub->level >= fit->problem.pyramid.count ||
+        (sub->views_are_free && !fit->settings.refine))
         return false;
     rf_subproblem_design_preconditioner(&fit->problem, sub);
     return true;
 }
 
 static bool is_warm_up(const rf_statistical_fit *fit) {
-    return fit->refine && !fit->state->subproblem.views_are_free;
+    return fit->settings.refine && !fit->state->subproblem.views_are_free;
 }
 
 /* What the next iteration begins with. */
@@ -205,11 +209,15 @@ static void go_to_finer_level(rf_statistical_fit *fit) {
     rf_volume_map(p, sub, RF_MAP_enlarge, &a, NULL);
 }
 
-/* Per mm. */
+/* This and the next are per mm. */
+static double rough_attenuation(const rf_statistical_fit *fit) {
+    return vd_max(fit->survey->attenuation, MIN_ATTENUATION) /
+           rf_pixel_width_at_axis(&fit->problem.motion.nominal);
+}
+
 static double typical_attenuation(const rf_statistical_fit *fit) {
     const rf_volume_problem *p = &fit->problem;
-    const double rough =
-        vd_max(fit->survey->attenuation, MIN_ATTENUATION) / rf_pixel_width_at_axis(&p->motion.nominal);
+    const double rough = rough_attenuation(fit);
     const double current = rf_volume_typical_value(p, &fit->state->subproblem, fit->optimiser.at.voxels);
     if (isnan(current))
         return rough;
@@ -226,8 +234,9 @@ static bool restart_solver(rf_statistical_fit *fit) {
 
 static bool start_subproblem(rf_statistical_fit *fit, transition how) {
     rf_subproblem *sub = &fit->state->subproblem;
-    const rf_prior_scales scales = {
-        .noise = fit->survey->dispersion, .attenuation = typical_attenuation(fit), .factor = fit->prior};
+    const rf_prior_scales scales = {.noise = fit->survey->dispersion,
+                                    .attenuation = typical_attenuation(fit),
+                                    .factor = fit->settings.prior};
     if (how == FREE_THE_VIEWS)
         sub->views_are_free = true;
     else if (how == GO_TO_FINER_LEVEL)
@@ -268,7 +277,7 @@ static bool meets_stopping_rule(const rf_statistical_fit *fit) {
     const int64_t level = state->subproblem.level;
     if (is_warm_up(fit))
         return iterations >= WARM_UP_ITERATIONS;
-    if (level > 0 && iterations >= (fit->refine ? COARSE_ITERATIONS_REFINING : COARSE_ITERATIONS))
+    if (level > 0 && iterations >= (fit->settings.refine ? COARSE_ITERATIONS_REFINING : COARSE_ITERATIONS))
         return true;
     if (iterations < RF_STOP_WINDOW)
         return false;
@@ -289,7 +298,10 @@ static bool needs_negative_voxels(const rf_statistical_fit *fit) {
     const rf_voxel_moments all = rf_volume_moments(&fit->problem, sub, fit->optimiser.at.voxels);
     const rf_voxel_moments negative =
         rf_volume_negative_moments(&fit->problem, sub, fit->optimiser.at.voxels);
-    const double fraction = negative.squares / all.squares;
+    const double rough = rough_attenuation(fit);
+    const double least_squares =
+        fit->settings.is_part ? MIN_FILLED_FRACTION * level_voxels(fit) * rough * rough : 0;
+    const double fraction = negative.squares / vd_max(all.squares, least_squares);
     const double depth = sqrt(negative.fourth_powers / negative.squares * all.squares / all.fourth_powers);
     const double noise_fraction = negative.squares * sub->information / (level_voxels(fit) * sub->noise);
     const bool widespread = fraction > WIDESPREAD_NEGATIVE_FRACTION;
@@ -324,17 +336,25 @@ rf_status rf_statistical_fit_iterate(rf_statistical_fit *fit, rf_error *error) {
     return rf_context_finish(fit->problem.context, status, error);
 }
 
-/* Each level costs about eight times the one before, so all coarser ones make an eighth of the work up to its
-   end. Its count of iterations is not known, and it counts as half done after HALF_DONE of them. */
+/* An iteration costs as much as its level has voxels. Their count is not known, so a level is taken to have a
+   typical one, or a window more than it has had. */
 double rf_statistical_fit_progress(const rf_statistical_fit *fit) {
-    enum { LEVEL_COST_RATIO = 8, HALF_DONE = 20 };
+    enum { TYPICAL_ITERATIONS = 24 };
     if (rf_statistical_fit_is_done(fit))
         return 1;
-    double before = 1;
-    for (int64_t level = 0; level <= fit->state->subproblem.level; level++)
-        before /= LEVEL_COST_RATIO;
-    const double iterations = (double)fit->state->subproblem_iterations;
-    return before * (1 + (LEVEL_COST_RATIO - 1) * iterations / (iterations + HALF_DONE));
+    const rf_pyramid *pyramid = &fit->problem.pyramid;
+    const int64_t current = fit->state->subproblem.level, iterations = fit->state->subproblem_iterations;
+    double done = 0, all = 0;
+    for (int level = 0; level < pyramid->count; level++) {
+        const double cost = (double)rf_size_product(pyramid->levels[level].scene.grid.shape, 3);
+        all += cost;
+        if (level > current)
+            done += cost;
+        else if (level == current)
+            done +=
+                cost * (double)iterations / (double)rf_max(TYPICAL_ITERATIONS, iterations + RF_STOP_WINDOW);
+    }
+    return done / all;
 }
 
 rf_fit_summary rf_statistical_fit_finish(rf_statistical_fit *fit) {
@@ -353,11 +373,23 @@ rf_fit_summary rf_statistical_fit_finish(rf_statistical_fit *fit) {
         rf_volume_map_flat(p, sub, RF_MAP_rectify, &(rf_rectify_arguments){.x = at.voxels}, NULL);
     sub->views_are_free = false; /* the loss needs no derivatives by them */
     summary.loss = rf_subproblem_value(p, sub, at, fit->optimiser.gradient).loss;
-    summary.residual_variance = 2 * summary.loss / sub->pixels;
+    summary.pixels = sub->pixels;
 
     const double all_pixels = (double)rf_geometry_pixels(&rf_subproblem_scene(p, sub)->geometry);
     sub->noise = vd_max(2 * summary.loss / all_pixels, sub->noise);
-    if (fit->refine)
+    if (fit->settings.refine)
         rf_subproblem_update_covariances(p, sub, at);
     return summary;
+}
+
+rf_fit_summary rf_fit_summary_join(rf_fit_summary a, rf_fit_summary b) {
+    const double pixels = a.pixels + b.pixels;
+    return (rf_fit_summary){.stop = a.stop == RF_CONVERGED ? b.stop : a.stop,
+                            .iterations = rf_max(a.iterations, b.iterations),
+                            .loss = a.loss + b.loss,
+                            .pixels = pixels,
+                            .allows_negative = a.allows_negative || b.allows_negative,
+                            .expected_variance =
+                                (a.pixels * a.expected_variance + b.pixels * b.expected_variance) /
+                                vd_max(pixels, 1)};
 }

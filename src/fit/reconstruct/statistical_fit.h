@@ -23,12 +23,18 @@ typedef struct rf_statistical_fit_state {
     double objectives[RF_STOP_WINDOW], view_movements[RF_STOP_WINDOW];
 } rf_statistical_fit_state;
 
+typedef struct rf_fit_settings {
+    unsigned refine; /* RF_REFINE_ flags */
+    double prior;    /* a factor on the prior's strength */
+    int64_t max_iterations;
+    bool is_part; /* of a larger scan, whose object may lie in other rows */
+} rf_fit_settings;
+
 typedef struct rf_statistical_fit {
     /* The caller sets these: of the problem its context, and its pyramid's model, rank and observations. */
     rf_volume_problem problem;
     const rf_survey *survey;
-    unsigned refine; /* RF_REFINE_ flags */
-    double prior;    /* a factor on the prior's strength */
+    rf_fit_settings settings;
 
     /* From rf_statistical_fit_place. */
     int64_t wanted_voxels;
@@ -73,14 +79,18 @@ bool rf_statistical_fit_is_done(const rf_statistical_fit *fit);
 /* A rough fraction of the work, from 0 to 1. */
 double rf_statistical_fit_progress(const rf_statistical_fit *fit);
 
+/* Part of a checkpoint, so every field has 8 bytes. */
 typedef struct rf_fit_summary {
-    rf_stop stop; /* RF_CONVERGED, RF_MAX_ITERATIONS or RF_STALLED */
+    int64_t stop; /* RF_CONVERGED, RF_MAX_ITERATIONS or RF_STALLED */
     int64_t iterations;
-    double loss;
-    bool allows_negative;
-    /* Of a used pixel's residual, over the noise model's. They count only if the fit has converged. */
-    double residual_variance, expected_variance;
+    double loss, pixels; /* the count of those that are used */
+    int64_t allows_negative;
+    /* Of a used pixel's residual, over the noise model's. It counts only if the fit has converged. */
+    double expected_variance;
 } rf_fit_summary;
+
+/* Of two parts of a scan together. It has the iterations of the slower. */
+rf_fit_summary rf_fit_summary_join(rf_fit_summary a, rf_fit_summary b);
 
 /* After the last iteration, done or not. Takes the volume to the full resolution, clears what is left below
    zero unless the data need it, and sets the motions' covariances for the noise that the residuals show. */

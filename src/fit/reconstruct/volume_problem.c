@@ -2,7 +2,7 @@
    backprojects the loss's derivative. */
 #include "fit/reconstruct/volume_problem.h"
 
-#include "fit/reconstruct/field_of_view.h"
+#include "geometry/field_of_view.h"
 #include "numeric/vector.h"
 #include "objectives/prior.h"
 #include "objectives/scan_terms.h"
@@ -26,6 +26,9 @@ static const double NEGATIVE_FRACTION = 0.5, SMOOTH_FRACTION = 0.25;
 /* Views are differentiated in batches of 1 / this of the voxels' count, so that the six derivatives take less
    than a volume; but of at least so many pixels, so that a launch has enough work. */
 enum { VOXELS_A_BATCH_PIXEL = 8, MIN_BATCH_PIXELS = 1 << 18 };
+/* How far views may drift, in widths of the detector, before the Fourier projector wraps the grid's corners
+ * round. */
+static const double EXPECTED_DRIFT = 0.1;
 /* Beyond the rank's own slices, for the prior and for interpolation from a coarser level. */
 enum { EXTRA_SCRATCH_SLICES = 3 };
 
@@ -33,6 +36,30 @@ enum { EXTRA_SCRATCH_SLICES = 3 };
 typedef struct band_sizes {
     int64_t view, derivative_batch;
 } band_sizes;
+
+static void lay_out_fourier(rf_volume_problem *p, bool views_move, rf_arena *host, rf_arena *arena) {
+    const rf_scene *full = &p->pyramid.levels[0].scene;
+    p->uses_fourier = rf_motion_keeps_rays(&p->motion) && rf_fourier_applies(&full->grid, &full->geometry);
+    if (!p->uses_fourier)
+        return;
+    const double drift = views_move ? EXPECTED_DRIFT * (double)full->geometry.columns : 0;
+    rf_fourier_shape shape = rf_fourier_shape_of(&full->grid, &full->geometry, drift);
+    for (int i = 0; i < p->pyramid.count; i++) {
+        const rf_level *level = &p->pyramid.levels[i];
+        if (i > 0)
+            shape =
+                rf_fourier_shape_binned(shape, &level->scene, level->voxel_factor[2], level->pixel_factor[1]);
+        rf_fourier_lay_out(&p->fourier[i], p->context, shape, level->scene.grid.shape[0], views_move, host,
+                           arena);
+    }
+}
+
+/* How many images of derivatives a batch has. The Fourier projector gives those by the column and the row. */
+static int derivative_count(const rf_volume_problem *p) {
+    if (!p->uses_fourier)
+        return RF_POSE_PARAMETERS;
+    return rf_motion_moves_rows(&p->motion) ? 2 : 1;
+}
 
 static band_sizes plan_projector(rf_volume_problem *p, bool views_move) {
     rf_distributed_operator *projector = &p->projector;
@@ -49,6 +76,9 @@ static band_sizes plan_projector(rf_volume_problem *p, bool views_move) {
         sizes.derivative_batch = rf_max(sizes.derivative_batch, batch * band);
         rf_distributed_plan_sums(projector, scene, views, RF_MOMENTS);
         rf_distributed_plan_sums(projector, scene, batch, RF_MOTION_PAIRS);
+        projector->fourier = p->uses_fourier ? &p->fourier[level] : NULL;
+        if (projector->fourier)
+            projector->work.bytes = rf_max(projector->work.bytes, projector->fourier->work_bytes);
         /* A halo depends on the views, and a coarser level has none while memory is only being counted. The
            buffers grow if such a level needs more. */
         if (level == 0 || projector->rank.count < 2)
@@ -68,7 +98,10 @@ void rf_volume_problem_lay_out(rf_volume_problem *p, unsigned refine, double pix
     const int64_t view_pixels = g->rows * g->columns;
     rf_pyramid_lay_out(&p->pyramid, (const double[3]){0}, host, arena);
     rf_motion_lay_out(&p->motion, g, refine, pixel, host);
-    const int64_t batch_pixels = rf_max(MIN_BATCH_PIXELS, rf_size_product(shape, 3) / VOXELS_A_BATCH_PIXEL);
+    lay_out_fourier(p, refine != 0, host, arena);
+    int64_t batch_pixels = rf_max(MIN_BATCH_PIXELS, rf_size_product(shape, 3) / VOXELS_A_BATCH_PIXEL);
+    if (p->uses_fourier)
+        batch_pixels = rf_geometry_pixels(g);
     p->derivative_pixels = refine ? rf_min(rf_max(batch_pixels / view_pixels, 1), g->views) * view_pixels : 0;
 
     /* Sums over voxels and the preconditioner borrow the projector's buffers. */
@@ -76,18 +109,24 @@ void rf_volume_problem_lay_out(rf_volume_problem *p, unsigned refine, double pix
     p->projector = (rf_distributed_operator){
         .context = p->context,
         .rank = rank,
-        .work = {.bytes = rf_preconditioner_lay_out(&p->preconditioner, rank, full, host, arena)},
+        .work = {.bytes = rf_preconditioner_lay_out(&p->preconditioner, p->context, rank, full, host, arena)},
         .partial_sums = {.bytes = voxel_sums * (int64_t)sizeof(double)}};
     const band_sizes band = plan_projector(p, refine != 0);
 
     p->moved_views = rf_arena_take(host, g->views, sizeof(double[RF_VIEW_NUMBERS]));
     p->sums = rf_arena_take(host, rf_max(g->views * RF_MOTION_PAIRS, RF_MOMENTS * shape[0]), sizeof(double));
     p->images = rf_arena_take(arena, g->views * band.view, sizeof(float));
-    p->derivative = rf_arena_take(arena, RF_POSE_PARAMETERS * band.derivative_batch, sizeof(float));
+    p->derivative = rf_arena_take(arena, derivative_count(p) * band.derivative_batch, sizeof(float));
     p->scratch = rf_arena_take(arena, rf_min(slices + EXTRA_SCRATCH_SLICES, shape[0]) * shape[1] * shape[2],
                                sizeof(float));
     p->backend_moved_views = rf_arena_take(arena, g->views, sizeof(double[RF_VIEW_NUMBERS]));
     rf_distributed_lay_out(&p->projector, host, arena);
+}
+
+void rf_volume_problem_start(rf_volume_problem *p) {
+    rf_motion_find_gauges(&p->motion);
+    for (int level = 0; p->uses_fourier && level < p->pyramid.count; level++)
+        rf_fourier_start(&p->fourier[level]);
 }
 
 /* `shape` is that of the whole volume, as the kernel is to see it. */
@@ -142,12 +181,17 @@ double rf_volume_typical_value(const rf_volume_problem *p, const rf_subproblem *
     return moments.sum > 0 ? moments.squares / moments.sum : NAN;
 }
 
-/* The subproblem's scene, with its views moved by the motions. */
-static rf_scene moved_scene(const rf_volume_problem *p, const rf_subproblem *sub, const double *parameters) {
+/* The subproblem's scene, with its views moved by the motions. It also sets the projector to that scene. */
+static rf_scene moved_scene(rf_volume_problem *p, const rf_subproblem *sub, const double *parameters) {
     rf_scene scene = *rf_subproblem_scene(p, sub);
     rf_motion_apply(&p->motion, parameters, &scene.geometry, p->moved_views);
     scene.geometry.vectors = p->moved_views;
-    scene.quadratic_slices = p->motion.free[RF_MOTION_ROW];
+    scene.quadratic_slices =
+        p->uses_fourier ? rf_motion_moves_rows(&p->motion) : p->motion.free[RF_MOTION_ROW];
+    if (p->uses_fourier) {
+        p->projector.fourier = &p->fourier[sub->level];
+        rf_fourier_set_views(p->projector.fourier, &scene);
+    }
     return scene;
 }
 
@@ -161,8 +205,28 @@ static rf_scan_arguments scan_arguments(const rf_volume_problem *p, const rf_sub
                                .air = p->air,
                                .images = p->images,
                                .derivative = p->derivative,
+                               .derivative_count = derivative_count(p),
                                .middle_row = 0.5 * (double)(g->rows - 1) - (double)first_row,
                                .middle_column = 0.5 * (double)(g->columns - 1)};
+}
+
+/* A pixel that is not finite shows in the loss. */
+static void project_batch(const rf_volume_problem *p, const rf_scene *part, const rf_scan_arguments *a,
+                          bool differentiates) {
+    const int derivatives = differentiates ? a->derivative_count : 0;
+    void *work = p->projector.work.memory;
+    if (p->uses_fourier) {
+        const rf_fourier_images images = {.values = a->images,
+                                          .by_column = derivatives > 0 ? p->derivative : NULL,
+                                          .by_row = derivatives > 1 ? p->derivative + a->pixels : NULL};
+        rf_fourier_project(p->projector.fourier, work, part, p->projector.volume, images);
+        return;
+    }
+    rf_project_call call = {
+        .scene = part, .trial = RF_AT_REST, .images = rf_array_dense(a->images, RF_F32, 1, &a->pixels)};
+    for (int i = 0; i < derivatives; i++)
+        call.derivative[i] = rf_array_dense(p->derivative + i * a->pixels, RF_F32, 1, &a->pixels);
+    (void)rf_operator_forward(p->context, work, &call);
 }
 
 /* Projects, and runs a kernel of objectives/scan_terms.h on the images, which leaves each view's sums in
@@ -191,13 +255,8 @@ static bool project_and_sum(rf_volume_problem *p, const rf_subproblem *sub, rf_u
         a.pixels = count * band_pixels;
         a.images = p->images + a.first;
         a.geometry = rf_geometry_part(on_backend, first, count);
-        rf_project_call call = {
-            .scene = &part, .trial = RF_AT_REST, .images = rf_array_dense(a.images, RF_F32, 1, &a.pixels)};
-        for (int i = 0; differentiates && i < RF_POSE_PARAMETERS; i++)
-            call.derivative[i] = rf_array_dense(p->derivative + i * a.pixels, RF_F32, 1, &a.pixels);
-        /* A pixel that is not finite shows in the loss. */
         if (has_pixels)
-            (void)rf_operator_forward(p->context, p->projector.work.memory, &call);
+            project_batch(p, &part, &a, differentiates);
         rf_distributed_map_pixels(&p->projector, &whole, count, map, &a, p->sums + first * rf_map_terms(map));
     }
     return true;

@@ -40,6 +40,8 @@ typedef struct rf_volume_problem {
 
     rf_motion motion;
     rf_distributed_operator projector;
+    bool uses_fourier;
+    rf_fourier_operator fourier[RF_MAX_LEVELS];
     rf_preconditioner preconditioner;
     int64_t derivative_pixels; /* of the whole views that are differentiated at a time */
     /* On the host. */
@@ -54,6 +56,9 @@ typedef struct rf_volume_problem {
 /* `refine` is a set of RF_REFINE_ flags, and `pixel` a pixel's width at the axis. */
 void rf_volume_problem_lay_out(rf_volume_problem *problem, unsigned refine, double pixel, rf_arena *host,
                                rf_arena *arena);
+
+/* Once the problem has its memory. */
+void rf_volume_problem_start(rf_volume_problem *problem);
 
 static inline const rf_scene *rf_subproblem_scene(const rf_volume_problem *problem,
                                                   const rf_subproblem *sub) {

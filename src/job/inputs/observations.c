@@ -180,12 +180,11 @@ rf_status rf_observations_input_open(rf_job *job, rf_observations_input *input, 
 int64_t rf_observations_input_bytes(const rf_observations_input *input, rf_image_storage storage) {
     const rf_stack *stacks = input->file.stacks;
     const rf_stack *images = &stacks[RF_DATA];
-    const bool spilled = storage != RF_IMAGES_IN_MEMORY;
-    /* Of spilled images, one view is in memory at a time. */
-    const int64_t pixels = spilled ? images->shape[1] * images->shape[2] : rf_stack_count(images);
-    const int64_t value_and_mask_bytes = sizeof(float) + sizeof(uint8_t);
-    int64_t bytes = rf_size_add(rf_size_mul(pixels, value_and_mask_bytes),
-                                spilled ? rf_stack_streaming_bytes(images) : rf_stack_reading_bytes(images));
+    const bool spilled = rf_is_spilled(storage);
+    const int64_t view_pixels = images->shape[1] * images->shape[2], all_pixels = rf_stack_count(images);
+    const int64_t mask_bytes = storage == RF_IMAGES_IN_MEMORY ? all_pixels : view_pixels;
+    int64_t bytes = rf_size_add(rf_size_mul(spilled ? view_pixels : all_pixels, sizeof(float)), mask_bytes);
+    bytes = rf_size_add(bytes, spilled ? rf_stack_streaming_bytes(images) : rf_stack_reading_bytes(images));
     for (int i = RF_FLATS; i < RF_OBSERVATION_STACKS; i++) {
         bytes = rf_size_add(bytes, rf_stack_reading_bytes(&stacks[i]));
         bytes = rf_size_add(bytes, rf_size_mul(rf_stack_count(&stacks[i]), sizeof(float)));
@@ -231,27 +230,47 @@ static rf_status check_file_mask(rf_scope *scope, const rf_stack *mask) {
     return RF_OK;
 }
 
-static rf_status read_stacks(rf_job *job, rf_image_loading loading, rf_observations_input *input) {
-    rf_scope *scope = job->scope;
+/* Reads all stacks that have no values yet. Spilled images go into the digest as they pass, if there is one.
+ */
+static rf_status read_stacks(rf_scope *scope, rf_image_loading loading, rf_sha *sha,
+                             rf_observations_input *input) {
     rf_stack *stacks = input->file.stacks;
-    rf_sha sha = rf_sha_start(scope);
     rf_scope_start_timing(scope, RF_READING);
-    if (loading.storage == RF_IMAGES_IN_MEMORY) {
-        RF_TRY(rf_stack_read(scope, &stacks[RF_DATA]));
-    } else {
+    if (rf_is_spilled(loading.storage)) {
         const int copies = loading.storage == RF_SPILL_LINE_INTEGRALS_AND_VALUES ? 2 : 1;
         RF_TRY(rf_spill_open(scope, loading.spill_beside, copies * rf_stack_count(&stacks[RF_DATA]),
                              &input->spill));
-        RF_TRY(rf_stack_stream(scope, &stacks[RF_DATA], rf_observation_stack_names[RF_DATA], &sha,
-                               &input->spill->store));
+        input->stored = &input->spill->store;
+        RF_TRY(rf_stack_stream(scope, &stacks[RF_DATA], rf_observation_stack_names[RF_DATA], sha,
+                               input->stored));
+    } else {
+        RF_TRY(rf_stack_read(scope, &stacks[RF_DATA]));
+    }
+    if (loading.storage == RF_LINE_INTEGRALS_IN_MEMORY) {
+        rf_store *store = rf_scope_alloc(scope, 1, sizeof *store, "the job's records");
+        RF_NEED(input->stored = store);
+        *store = (rf_store){.values = stacks[RF_DATA].values};
     }
     for (int i = RF_FLATS; i < RF_OBSERVATION_STACKS; i++)
-        RF_TRY(rf_stack_read(scope, &stacks[i]));
+        if (!stacks[i].values)
+            RF_TRY(rf_stack_read(scope, &stacks[i]));
     rf_scope_start_timing(scope, RF_COMPUTING);
-    rf_observation_file_digest(&sha, &input->file);
-    RF_TRY(rf_job_pin(job, RF_KEY_OBSERVATIONS_DIGEST, input->file.path, &sha));
-    RF_TRY(check_job_mask(scope, &stacks[RF_JOB_MASK]));
-    return check_file_mask(scope, &stacks[RF_MASK]);
+    return RF_OK;
+}
+
+/* It guards against another file, and not against malice, so a sum of each row's bits will do. */
+static void checksum_rows(const rf_observations_input *input, const float *values, int64_t views) {
+    const int64_t *shape = input->file.stacks[RF_DATA].shape;
+    for (int64_t line = 0; input->row_checksums && line < views * shape[1]; line++) {
+        uint64_t sum = 0;
+        for (int64_t column = 0; column < shape[2]; column++) {
+            uint32_t bits;
+            memcpy(&bits, values + line * shape[2] + column, sizeof bits);
+            sum += bits;
+        }
+        uint64_t *checksum = &input->row_checksums[line % shape[1]];
+        *checksum = rf_checksum_word(*checksum, sum);
+    }
 }
 
 static void add_counts(rf_bad_pixels *total, const rf_bad_pixels *more) {
@@ -302,12 +321,13 @@ static rf_status mask_bad_pixels(const rf_job *job, rf_observations_input *input
                      images->set.name,
                      rf_index_label(images->shape, 3, first_pixel + found.first_fractional).text,
                      values[found.first_fractional], rf_count_label(found.fractional).text,
-                     found.fractional == 1 ? "" : "s", input->spill ? " in that view" : "");
+                     found.fractional == 1 ? "" : "s", input->stored ? " in that view" : "");
 }
 
 /* Masks the bad pixels of some views, gives their values the sign that the loss takes, and validates them. */
 static rf_status prepare_views(const rf_job *job, rf_context *host, rf_observations_input *input,
                                rf_range views, float *values, uint8_t *mask) {
+    checksum_rows(input, values, views.count);
     RF_TRY(mask_bad_pixels(job, input, views, values, mask));
     const rf_observations part = rf_observations_of_views(&input->observations, views, values, mask);
     /* The log domain predicts minus the line integral. */
@@ -331,18 +351,18 @@ rf_status rf_observations_to_line_integrals(const rf_context *host, const rf_obs
     return RF_OK;
 }
 
-/* Prepares one view at a time, and replaces it in the scratch file by its line integrals. */
-static rf_status prepare_spilled_views(const rf_job *job, rf_context *host, rf_image_storage storage,
-                                       rf_observations_input *input, uint8_t *mask) {
+/* Prepares one view at a time, and replaces it in the store by its line integrals. */
+static rf_status prepare_stored_views(const rf_job *job, rf_context *host, rf_image_storage storage,
+                                      rf_observations_input *input, uint8_t *mask) {
     rf_scope *scope = job->scope;
-    const rf_store *store = &input->spill->store;
+    const rf_store *store = input->stored;
     const int64_t *shape = input->file.stacks[RF_DATA].shape;
     const int64_t pixels = shape[1] * shape[2];
-    float *values = rf_scope_alloc(scope, pixels, sizeof *values, "a view");
-    RF_NEED(values);
+    float *buffer = rf_scope_alloc(scope, input->spill ? pixels : 0, sizeof *buffer, "a view");
+    RF_NEED(buffer);
     for (int64_t view = 0; view < shape[0]; view++) {
         const rf_range one_view = {.first = view, .count = 1};
-        rf_store_read(store, view * pixels, pixels, values);
+        float *values = rf_store_read(store, view * pixels, pixels, buffer);
         RF_TRY(rf_spill_status(scope, input->spill));
         RF_TRY(prepare_views(job, host, input, one_view, values, mask));
         if (storage == RF_SPILL_LINE_INTEGRALS_AND_VALUES)
@@ -385,30 +405,53 @@ static rf_status choose_loss(rf_job *job, rf_observations_input *input) {
     return rf_job_set_choice(job, RF_KEY_LOSS, (int)o->loss);
 }
 
+static rf_status prepare_all_views(rf_job *job, const rf_context *context, rf_image_loading loading,
+                                   rf_observations_input *input) {
+    rf_scope *scope = job->scope;
+    const rf_stack *images = &input->file.stacks[RF_DATA];
+    const int64_t *shape = images->shape;
+    uint8_t *mask =
+        rf_scope_alloc(scope, (input->stored ? 1 : shape[0]) * shape[1] * shape[2], 1, "the mask");
+    RF_NEED(mask);
+    if (loading.checksums_rows) {
+        RF_NEED(input->row_checksums =
+                    rf_scope_alloc(scope, shape[1], sizeof(uint64_t), "the rows' checksums"));
+        memset(input->row_checksums, 0, (size_t)shape[1] * sizeof(uint64_t));
+    }
+    RF_TRY(set_observations(job, mask, input));
+    rf_context host = rf_context_on_host(context);
+    if (!input->stored)
+        return prepare_views(job, &host, input, (rf_range){.count = shape[0]}, images->values, mask);
+    RF_TRY(prepare_stored_views(job, &host, loading.storage, input, mask));
+    input->observations.values.data = NULL;
+    input->observations.mask = (rf_array){0};
+    return RF_OK;
+}
+
 rf_status rf_observations_input_load(rf_job *job, const rf_context *context, rf_image_loading loading,
                                      rf_observations_input *input) {
     rf_scope *scope = job->scope;
     const rf_stack *stacks = input->file.stacks;
-    const rf_range all_views = {.first = 0, .count = stacks[RF_DATA].shape[0]};
-    const int64_t pixels = rf_stack_count(&stacks[RF_DATA]);
-    RF_TRY(read_stacks(job, loading, input));
+    rf_sha sha = rf_sha_start(scope);
+    RF_TRY(read_stacks(scope, loading, &sha, input));
+    rf_observation_file_digest(&sha, &input->file);
+    RF_TRY(rf_job_pin(job, RF_KEY_OBSERVATIONS_DIGEST, input->file.path, &sha));
+    RF_TRY(check_job_mask(scope, &stacks[RF_JOB_MASK]));
+    RF_TRY(check_file_mask(scope, &stacks[RF_MASK]));
     RF_TRY(rf_flats_combine(scope, context->pool, &stacks[RF_FLATS], &stacks[RF_DARKS]));
-
-    uint8_t *mask = rf_scope_alloc(scope, input->spill ? pixels / all_views.count : pixels, 1, "the mask");
-    RF_NEED(mask);
-    RF_TRY(set_observations(job, mask, input));
-    rf_context host = rf_context_on_host(context);
-    if (input->spill)
-        RF_TRY(prepare_spilled_views(job, &host, loading.storage, input, mask));
-    else
-        RF_TRY(prepare_views(job, &host, input, all_views, stacks[RF_DATA].values, mask));
+    RF_TRY(prepare_all_views(job, context, loading, input));
 
     note_bad_pixels(scope, input->file.path, &input->bad_pixels);
     if (input->bad_pixels.used == 0)
         return RF_REFUSE(scope->error, "%s: every pixel is masked, so there is nothing to fit",
                          input->file.path);
-    const bool mask_is_needed = loading.keep_mask || input->bad_pixels.used < pixels;
-    if (input->spill || !mask_is_needed)
+    if (!loading.keep_mask && input->bad_pixels.used == rf_stack_count(&stacks[RF_DATA]))
         input->observations.mask = (rf_array){0};
     return choose_loss(job, input);
+}
+
+rf_status rf_observations_input_load_part(rf_job *job, const rf_context *context, rf_image_loading loading,
+                                          rf_observations_input *input) {
+    RF_TRY(read_stacks(job->scope, loading, NULL, input));
+    return prepare_all_views(job, context, loading, input);
 }

@@ -1,7 +1,7 @@
 /* Reads the keys "volume.spacing", "volume.size" and "volume.centre" of a reconstruction, or chooses them. */
 #include "job/reconstruct/grid.h"
 
-#include "fit/reconstruct/field_of_view.h"
+#include "geometry/field_of_view.h"
 #include "io/json.h"
 
 /* Significant digits of a default length, so that 1.5 x 800 / 1200 is exactly 1. */

@@ -73,7 +73,7 @@ static void store_axis(const rf_refined_geometry *refined, rf_views *views, rf_r
         rf_error_append(text, "  axis          moved in columns by %.3f",
                         bin * refined->axis[RF_AXIS_COLUMN]);
     rf_error_append(text, " +- %.2g", bin * refined->axis_sigma[RF_AXIS_COLUMN]);
-    if (refined->axis_is_free[RF_AXIS_TILT])
+    if (refined->axis_sigma[RF_AXIS_TILT] > 0)
         rf_error_append(text, ", tilted by %.4f +- %.2g degrees", refined->axis[RF_AXIS_TILT] * 180 / RF_PI,
                         refined->axis_sigma[RF_AXIS_TILT] * 180 / RF_PI);
     rf_error_append(text, "\n");
@@ -83,10 +83,10 @@ rf_status rf_store_refinement(const rf_reconstruction *reconstruction, rf_views 
                               rf_error *text) {
     const rf_refined_geometry *refined = &reconstruction->refined;
     views->geometry = refined->geometry;
-    if (refined->axis_is_free[RF_AXIS_COLUMN])
+    if (refined->axis_sigma[RF_AXIS_COLUMN] > 0)
         store_axis(refined, views, result, text);
     /* A rigid motion includes the others. */
-    unsigned refine = reconstruction->settings.refine;
+    unsigned refine = reconstruction->settings.fit.refine;
     if (refine & RF_REFINE_RIGID)
         refine = RF_REFINE_RIGID;
     for (int i = 0; i < RF_COUNT(GROUPS); i++)

@@ -19,7 +19,7 @@ static void note_blank_views(rf_scope *scope, const char *path, const rf_views *
     rf_error list = {.message = ""};
     int64_t named = 0;
     for (int64_t view = 0; view < views->geometry.views && named < MAX_NAMED_VIEWS; view++) {
-        if (r->left_out[view] != RF_VIEW_BLANK)
+        if (r->corrections.left_out[view] != RF_VIEW_BLANK)
             continue;
         rf_error_append(&list, "%s%" PRId64, named ? ", " : "", view_in_file(views, view));
         named++;
@@ -77,6 +77,6 @@ void rf_summarise_survey(rf_scope *scope, const rf_observations_input *images, c
         rf_json_put_number(scope, summary, "axis_column", rf_views_whole_column(views, views->axis_column));
     cJSON *blank = rf_json_put(scope, summary, "blank_views", cJSON_CreateArray());
     for (int64_t view = 0; view < views->geometry.views; view++)
-        if (r->left_out[view] == RF_VIEW_BLANK)
+        if (r->corrections.left_out[view] == RF_VIEW_BLANK)
             rf_json_put(scope, blank, NULL, cJSON_CreateNumber((double)view_in_file(views, view)));
 }

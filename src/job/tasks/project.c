@@ -215,7 +215,7 @@ static rf_status load_task(rf_task *task) {
     if (!p->spills)
         return rf_volume_input_read_attenuation(&task->job, &p->volume);
     RF_TRY(rf_volume_input_spill(&task->job, task->result_path, p->ray_buffer_bytes > 0, &p->volume));
-    task->spill = p->volume.spill;
+    rf_task_count_spill(task, p->volume.spill);
     return RF_OK;
 }
 

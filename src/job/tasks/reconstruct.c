@@ -1,9 +1,13 @@
 /* The task `reconstruct`. It runs the driver of fit/reconstruct/reconstruction.h, and adds the job's keys and
    files, a memory plan, checkpoints and the result. The helpers for those are in job/reconstruct. */
+#include "fit/reconstruct/parts.h"
+#include "io/memory.h"
 #include "job/export.h"
 #include "job/inputs/describe.h"
 #include "job/inputs/geometry.h"
+#include "job/inputs/own_rows.h"
 #include "job/inputs/store_views.h"
+#include "job/reconstruct/block_checkpoint.h"
 #include "job/reconstruct/fit_checkpoint.h"
 #include "job/reconstruct/grid.h"
 #include "job/reconstruct/memory_plan.h"
@@ -19,9 +23,12 @@
 static const double AXIS_STEPS_A_COLUMN = 100;
 
 typedef struct reconstruct_state {
+    rf_task *task;
     rf_scope *scope;
     rf_observations_input images;
-    rf_image_storage storage;
+    rf_observations_input own_rows; /* with several ranks */
+    rf_memory_plan plan;
+    rf_spill *volume_spill;
     rf_views views;
     double centre[3]; /* of the grid */
     rf_reconstruction reconstruction;
@@ -33,7 +40,9 @@ static bool axis_is_open(const reconstruct_state *s) {
 }
 
 /* A scratch file gives zeros after a failure, so this follows whatever reads from it. */
-static rf_status check_scratch_file(const reconstruct_state *s) {
+static rf_status check_scratch_files(const reconstruct_state *s) {
+    RF_TRY(rf_spill_status(s->scope, s->volume_spill));
+    RF_TRY(rf_spill_status(s->scope, s->own_rows.spill));
     return rf_spill_status(s->scope, s->images.spill);
 }
 
@@ -48,7 +57,7 @@ static void move_axis(void *user, double columns) {
 static rf_status on_fit_start(void *user, rf_statistical_fit *fit, rf_error *error) {
     (void)error;
     reconstruct_state *s = user;
-    RF_TRY(check_scratch_file(s));
+    RF_TRY(check_scratch_files(s));
     return rf_fit_checkpoint_resume(&s->history, fit);
 }
 
@@ -58,9 +67,68 @@ static rf_status on_iteration(void *user, const rf_statistical_fit *fit, const r
     return rf_fit_checkpoint_add(&((reconstruct_state *)user)->history, fit, iteration);
 }
 
-static rf_status on_fbp_progress(void *user, double fraction, rf_error *error) {
+static rf_status on_progress(void *user, const rf_iteration *iteration, rf_error *error) {
     (void)error;
-    return rf_scope_progress(((reconstruct_state *)user)->scope, fraction);
+    const reconstruct_state *s = user;
+    RF_TRY(check_scratch_files(s));
+    return rf_scope_progress(s->scope, iteration->progress);
+}
+
+static rf_status open_volume_spill(reconstruct_state *s, int64_t voxels) {
+    if (s->volume_spill)
+        return RF_OK;
+    RF_TRY(rf_spill_open(s->scope, s->task->result_path, voxels, &s->volume_spill));
+    rf_task_count_spill(s->task, s->volume_spill);
+    return RF_OK;
+}
+
+/* The refined geometry can need other rows than were planned for. */
+static rf_status place_volume(void *user, int64_t voxels, rf_store *store, rf_error *error) {
+    reconstruct_state *s = user;
+    const rf_budget *budget = &s->task->budget;
+    const int64_t allowed = rf_max(budget->limit, rf_budget_host_bytes(budget, s->plan.work));
+    RF_TRY(rf_plan_reconstruction(&s->plan));
+    const int64_t needed = rf_budget_host_bytes(budget, s->plan.work);
+    if (needed > allowed)
+        return RF_FAIL(error, RF_NO_MEMORY,
+                       "%s: with the refined geometry this job needs %s of memory for its arrays, which is "
+                       "more than is available",
+                       s->task->job.path, rf_bytes_label(needed).text);
+    s->reconstruction.slab_slices = s->plan.slab_slices;
+    if (!s->plan.volume_on_disk) {
+        RF_NEED(store->values = rf_scope_alloc(s->scope, voxels, sizeof(float), "the volume"));
+        return RF_OK;
+    }
+    RF_TRY(open_volume_spill(s, voxels));
+    *store = s->volume_spill->store;
+    return RF_OK;
+}
+
+static rf_scan_images scan_images_of(const rf_observations_input *input, rf_range rows) {
+    return (rf_scan_images){.rows = rows, .observations = input->observations, .stored = input->stored};
+}
+
+static rf_status load_rows(void *user, rf_range rows, rf_scan_images *images, rf_error *error) {
+    (void)error;
+    reconstruct_state *s = user;
+    const rf_image_loading loading = {.storage = s->plan.own_rows, .spill_beside = s->task->result_path};
+    RF_TRY(rf_own_rows_load(&s->task->job, s->task->context, &s->images, loading, &rows, &s->own_rows));
+    *images = scan_images_of(&s->own_rows, rows);
+    return RF_OK;
+}
+
+static rf_status on_blocks_start(void *user, const rf_slice_blocks *blocks, const rf_own_slices *own,
+                                 rf_error *error) {
+    (void)error;
+    return rf_block_checkpoint_resume(&((reconstruct_state *)user)->history, blocks, own);
+}
+
+static rf_status on_blocks_round(void *user, const rf_slice_blocks *blocks, const rf_own_slices *own,
+                                 bool last, rf_error *error) {
+    (void)error;
+    reconstruct_state *s = user;
+    RF_TRY(check_scratch_files(s));
+    return rf_block_checkpoint_save(&s->history, blocks, own, last);
 }
 
 static void destroy_reconstruction(void *reconstruction) {
@@ -80,6 +148,7 @@ static rf_status open_task(rf_task *task) {
     rf_job *job = &task->job;
     reconstruct_state *s = rf_task_create_state(task, sizeof *s);
     RF_NEED(s);
+    s->task = task;
     s->scope = task->scope;
     if (rf_job_has(job, RF_KEY_EXPORT))
         RF_TRY(rf_export_check_volume_name(task->scope, rf_job_text(job, RF_KEY_EXPORT)));
@@ -92,14 +161,19 @@ static rf_status open_task(rf_task *task) {
     task->budget.input_bytes = rf_observations_input_bytes(&s->images, RF_IMAGES_IN_MEMORY);
     task->budget.geometry_bytes = rf_geometry_input_bytes(&s->images.file, &s->views);
 
-    s->reconstruction = (rf_reconstruction){.context = task->context,
-                                            .callbacks = {.user = s,
-                                                          .move_axis = axis_is_open(s) ? move_axis : NULL,
-                                                          .on_fit_start = on_fit_start,
-                                                          .on_iteration = on_iteration,
-                                                          .on_fbp_progress = on_fbp_progress},
-                                            .geometry = s->views.geometry,
-                                            .observations = &s->images.observations};
+    s->reconstruction = (rf_reconstruction){
+        .context = task->context,
+        .callbacks = {.user = s,
+                      .move_axis = axis_is_open(s) ? move_axis : NULL,
+                      .on_fit_start = on_fit_start,
+                      .on_iteration = on_iteration,
+                      .on_progress = on_progress,
+                      .place_volume = place_volume,
+                      .load_rows = load_rows,
+                      .on_blocks_start = on_blocks_start,
+                      .on_blocks_round = on_blocks_round},
+        .geometry = s->views.geometry,
+        .images = scan_images_of(&s->images, (rf_range){.count = s->views.geometry.rows})};
     RF_TRY(rf_scope_add_cleanup(task->scope, &s->reconstruction, destroy_reconstruction));
     return choose_grid(task, NULL);
 }
@@ -110,11 +184,11 @@ static rf_status read_settings(rf_job *job, const rf_geometry *geometry,
     RF_TRY(rf_job_fill(job, RF_KEY_REFINE));
     RF_TRY(rf_job_fill(job, RF_KEY_PRIOR));
     RF_TRY(rf_job_fill_number(job, RF_KEY_MAX_ITERATIONS, (double)rf_reconstruct_default().max_iterations));
-    *settings =
-        (rf_reconstruction_settings){.method = (rf_method)rf_job_choice(job, RF_KEY_METHOD),
-                                     .refine = rf_job_choices(job, RF_KEY_REFINE),
-                                     .prior = rf_job_number(job, RF_KEY_PRIOR),
-                                     .max_iterations = (int64_t)rf_job_number(job, RF_KEY_MAX_ITERATIONS)};
+    *settings = (rf_reconstruction_settings){
+        .method = (rf_method)rf_job_choice(job, RF_KEY_METHOD),
+        .fit = {.refine = rf_job_choices(job, RF_KEY_REFINE),
+                .prior = rf_job_number(job, RF_KEY_PRIOR),
+                .max_iterations = (int64_t)rf_job_number(job, RF_KEY_MAX_ITERATIONS)}};
     if (settings->method != RF_METHOD_FBP) {
         if (rf_job_has(job, RF_KEY_FILTER))
             return RF_JOB_REFUSE(job, "\"fit.filter\" is for the method \"fbp\"; for \"statistical\", "
@@ -126,27 +200,10 @@ static rf_status read_settings(rf_job *job, const rf_geometry *geometry,
     return rf_scope_prefix_error(job->scope, rf_fbp_check(geometry, job->scope->error), job->path);
 }
 
-/* The statistical fit's memory on this rank, or for `check` the most of some typical ranks. Also sets what a
-   rank receives. */
-static rf_status plan_fit(const rf_task *task, rf_footprint *memory, rf_task_needs *needs) {
-    const rf_reconstruction *r = &((const reconstruct_state *)task->state)->reconstruction;
-    *memory = (rf_footprint){0};
-    if (!rf_reconstruction_has_fit(&r->settings)) {
-        /* Rank 0 receives the most: the volume. */
-        needs->exchange_bytes = rf_size_mul(rf_size_product(r->grid.shape, 3), sizeof(float));
-        return RF_OK;
-    }
-    const rf_communicator *communicator = task->scope->communicator;
-    const bool for_other_ranks = task->ranks > 1 && !communicator;
-    needs->exchange_bytes = 0;
-    for (int i = 0; i < (for_other_ranks ? RF_TYPICAL_RANKS : 1); i++) {
-        const rf_rank rank =
-            for_other_ranks ? rf_typical_rank(task->ranks, i) : rf_communicator_rank(communicator);
-        rf_fit_needs fit;
-        RF_TRY(rf_reconstruction_fit_needs(r, rank, &fit, task->scope->error));
-        *memory = rf_footprint_max(*memory, fit.memory);
-        needs->exchange_bytes = rf_max(needs->exchange_bytes, fit.fetched_bytes);
-    }
+static rf_status plan_work(reconstruct_state *s, rf_task_needs *needs) {
+    RF_TRY(rf_plan_reconstruction(&s->plan));
+    needs->work = s->plan.work;
+    needs->exchange_bytes = s->plan.exchange_bytes;
     return RF_OK;
 }
 
@@ -154,25 +211,29 @@ static rf_status plan_task(rf_task *task, rf_task_needs *needs) {
     reconstruct_state *s = task->state;
     rf_reconstruction *r = &s->reconstruction;
     RF_TRY(read_settings(&task->job, &r->geometry, &r->settings));
-    rf_footprint fit;
-    RF_TRY(plan_fit(task, &fit, needs));
-    s->storage = rf_plan_image_storage(r, &task->budget, task->ranks, fit, axis_is_open(s));
-    task->budget.input_bytes = rf_observations_input_bytes(&s->images, s->storage);
-    needs->work = rf_plan_reconstruction_work(r, &task->budget, task->ranks, fit, s->storage);
+    rf_reconstruction_choose_route(r);
+    s->plan = (rf_memory_plan){.reconstruction = r,
+                               .images = &s->images,
+                               .budget = &task->budget,
+                               .ranks = task->ranks,
+                               .error = task->scope->error};
+    RF_TRY(rf_plan_image_storage(&s->plan, axis_is_open(s)));
+    task->budget.input_bytes = rf_observations_input_bytes(&s->images, s->plan.storage);
     needs->only_root_loads = task->ranks > 1;
-    return RF_OK;
+    return plan_work(s, needs);
 }
 
 static rf_status load_task(rf_task *task) {
     reconstruct_state *s = task->state;
     if (!rf_scope_is_root(task->scope))
         return RF_OK;
-    const rf_image_loading loading = {
-        .storage = s->storage, .spill_beside = task->result_path, .keep_mask = true};
+    const rf_image_loading loading = {.storage = s->plan.storage,
+                                      .spill_beside = task->result_path,
+                                      .keep_mask = true,
+                                      .checksums_rows = task->ranks > 1};
     RF_TRY(rf_observations_input_load(&task->job, task->context, loading, &s->images));
-    task->spill = s->images.spill;
-    if (s->images.spill)
-        s->reconstruction.stored_images = &s->images.spill->store;
+    rf_task_count_spill(task, s->images.spill);
+    s->reconstruction.images = scan_images_of(&s->images, s->reconstruction.images.rows);
     return RF_OK;
 }
 
@@ -182,9 +243,10 @@ static rf_status survey_scan(rf_task *task) {
     rf_scope *scope = task->scope;
     rf_views *views = &s->views;
     RF_TRY(rf_reconstruction_run(&s->reconstruction, RF_PHASE_SURVEY, scope->error));
-    RF_TRY(check_scratch_file(s));
+    RF_TRY(check_scratch_files(s));
     rf_loss *loss = &s->images.observations.loss;
     rf_communicator_broadcast(scope->communicator, loss, sizeof *loss);
+    s->reconstruction.images.observations.loss = *loss;
     rf_communicator_broadcast(scope->communicator, &views->unknown_axis.column,
                               sizeof views->unknown_axis.column);
     RF_TRY(rf_communicator_status(scope->communicator, scope->error));
@@ -202,11 +264,13 @@ static rf_status replan_task(rf_task *task, rf_task_needs *needs) {
     reconstruct_state *s = task->state;
     RF_TRY(survey_scan(task));
     RF_TRY(choose_grid(task, &s->reconstruction.survey));
-    rf_footprint fit;
-    RF_TRY(plan_fit(task, &fit, needs));
-    needs->work =
-        rf_plan_reconstruction_work(&s->reconstruction, &task->budget, task->ranks, fit, s->storage);
-    return RF_OK;
+    RF_TRY(plan_work(s, needs));
+    /* So that `check` counts it, and a folder that cannot take it is found before the work. */
+    const rf_reconstruction *r = &s->reconstruction;
+    if (!s->plan.volume_on_disk)
+        return RF_OK;
+    const int64_t slices = rf_part_of_rank(r, (rf_rank){.count = task->ranks}).slices.count;
+    return open_volume_spill(s, slices * r->grid.shape[1] * r->grid.shape[2]);
 }
 
 static void describe(const rf_task *task, rf_text *text) {
@@ -244,34 +308,28 @@ static void state_verdict(const rf_task *task, rf_outcome *outcome, rf_error *te
     rf_note_advice(task->scope, s->images.file.path, &s->views, r, outcome->summary);
 }
 
-/* FBP in slabs does its work here, while the result is being written. */
-static rf_status make_slices(const rf_entry *entry, int64_t first, int64_t count, void *to) {
+static rf_status read_slices(const rf_entry *entry, int64_t first, int64_t count, void *to) {
     reconstruct_state *s = entry->source;
-    const rf_activity before = rf_scope_start_timing(s->scope, RF_COMPUTING);
     const rf_range slices = {.first = first, .count = count};
     RF_TRY(rf_reconstruction_read(&s->reconstruction, slices, to, s->scope->error));
-    rf_scope_start_timing(s->scope, before);
-    return check_scratch_file(s);
+    return check_scratch_files(s);
 }
 
-static rf_status store_volume(reconstruct_state *s, rf_result *result) {
-    rf_reconstruction *r = &s->reconstruction;
+static void store_volume(reconstruct_state *s, rf_result *result) {
+    const rf_reconstruction *r = &s->reconstruction;
     const int64_t *shape = r->grid.shape;
     rf_entry volume = {.path = "/volume/data", .set = rf_dataset_of('f', sizeof(float), 3, shape)};
-    if (r->settings.method == RF_METHOD_FBP && !r->slab_slices) {
-        float *voxels = rf_scope_alloc(s->scope, rf_size_product(shape, 3), sizeof *voxels, "the volume");
-        RF_NEED(voxels);
-        RF_TRY(rf_reconstruction_read(r, (rf_range){.count = shape[0]}, voxels, s->scope->error));
-        volume.values = voxels;
+    if (r->own.store.values && !s->scope->communicator) {
+        volume.values = r->own.store.values;
     } else {
-        volume.make = make_slices;
+        volume.make = read_slices;
         volume.source = s;
-        volume.block = rf_min(rf_slices_per_block(shape), r->slab_slices ? r->slab_slices : INT64_MAX);
+        volume.block =
+            rf_min(rf_slices_per_block(shape), s->plan.volume_on_disk ? s->plan.slab_slices : INT64_MAX);
         volume.communicator = s->scope->communicator;
     }
     rf_result_add(result, volume);
     rf_result_add_doubles(result, volume.path, "affine", r->grid.affine, 2, (const int64_t[]){4, 4});
-    return RF_OK;
 }
 
 static rf_status run_task(rf_task *task, const char *job_text, const char *checkpoint_path,
@@ -279,14 +337,16 @@ static rf_status run_task(rf_task *task, const char *job_text, const char *check
     reconstruct_state *s = task->state;
     rf_scope *scope = task->scope;
     s->history = rf_history_start(scope, checkpoint_path, job_text, RF_HISTORY_OBJECTIVE);
-    RF_TRY(rf_reconstruction_run(&s->reconstruction, RF_PHASE_VOLUME, scope->error));
+    RF_TRY(rf_reconstruction_run(&s->reconstruction, RF_PHASE_VERDICT, scope->error));
+    RF_TRY(check_scratch_files(s));
+    RF_TRY(rf_block_history(&s->history, &s->reconstruction.blocks));
 
     rf_error text;
     state_verdict(task, outcome, &text);
     rf_result *result = &outcome->result;
     rf_result_start(scope, "this run", job_text, outcome->stop_reason, result);
     RF_TRY(rf_store_refinement(&s->reconstruction, &s->views, result, &text));
-    RF_TRY(store_volume(s, result));
+    store_volume(s, result);
     rf_history_store(&s->history, result);
     rf_result_add_views(result, &s->views);
     rf_summarise_survey(scope, &s->images, &s->views, &s->reconstruction, outcome->summary);

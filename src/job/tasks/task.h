@@ -20,9 +20,18 @@ typedef struct rf_task {
 
     /* The task sets these. */
     void *state;
-    const char *export_suffix; /* if it exports even with no key "export": what follows the result's name */
-    const rf_spill *spill;     /* the scratch file that loading wrote, or NULL */
+    const char *export_suffix;  /* if it exports even with no key "export": what follows the result's name */
+    const char *scratch_folder; /* NULL if it has no scratch files */
+    int64_t scratch_bytes;
 } rf_task;
+
+/* `spill` may be NULL. */
+static inline void rf_task_count_spill(rf_task *task, const rf_spill *spill) {
+    if (!spill)
+        return;
+    task->scratch_folder = spill->folder;
+    task->scratch_bytes += spill->bytes;
+}
 
 /* What a task will need when it runs. */
 typedef struct rf_task_needs {
@@ -57,11 +66,4 @@ extern const rf_task_methods rf_project_methods, rf_register_methods, rf_reconst
 static inline void *rf_task_create_state(rf_task *task, size_t bytes) {
     task->state = rf_scope_alloc(task->scope, 1, bytes, "the job's records");
     return task->state ? memset(task->state, 0, bytes) : NULL;
-}
-
-/* A plan for many ranks looks at three of them: the first, a middle one and the last. */
-enum { RF_TYPICAL_RANKS = 3 };
-static inline rf_rank rf_typical_rank(int64_t ranks, int which) {
-    const int64_t indices[RF_TYPICAL_RANKS] = {0, ranks / 2, ranks - 1};
-    return (rf_rank){.index = indices[which], .count = ranks};
 }

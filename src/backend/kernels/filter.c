@@ -1,5 +1,4 @@
-#define RF_MAP_FULL_SITES true
-#include "numeric/fft.h"
+#include "numeric/line_filter.h"
 
 #include "backend/kernels/driver.h"
 

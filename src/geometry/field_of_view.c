@@ -1,5 +1,5 @@
 /* Finds a scan's rotation axis, and measures the field of view across it and along it. */
-#include "fit/reconstruct/field_of_view.h"
+#include "geometry/field_of_view.h"
 
 #include "base/error.h"
 #include "geometry/view.h"

@@ -1,0 +1,29 @@
+/* Gives the fits and FBP their inputs. */
+#include "fit/reconstruct/state.h"
+
+const rf_geometry *rf_reconstruction_geometry(const rf_reconstruction *r) {
+    return r->refined.geometry.vectors ? &r->refined.geometry : &r->geometry;
+}
+
+rf_fit_run rf_reconstruction_fit(const rf_reconstruction *r, const rf_context *context) {
+    rf_fit_run run = {.context = context,
+                      .survey = &r->survey,
+                      .geometry = *rf_reconstruction_geometry(r),
+                      .grid = r->grid,
+                      .settings = r->settings.fit,
+                      .observations = r->images.observations,
+                      .stored = r->images.stored};
+    if (r->route.axis_by_bands)
+        run.settings.refine = 0;
+    return run;
+}
+
+rf_fbp_call rf_reconstruction_fbp(const rf_reconstruction *r, const rf_context *context, rf_range slab) {
+    return (rf_fbp_call){.context = context,
+                         .grid = r->grid,
+                         .geometry = *rf_reconstruction_geometry(r),
+                         .filter = r->settings.filter,
+                         .survey = &r->survey,
+                         .left_out = r->corrections.left_out,
+                         .slab = slab};
+}
