@@ -20,7 +20,7 @@ typedef struct rf_backend {
     rf_faults (*simulate)(const rf_context *context, const rf_simulate_call *call);
 
     /* The size of `work` for `project` and `pose_pass`, with these views and trials or fewer. */
-    int64_t (*work_bytes)(const rf_scene *scene, int trial_count);
+    int64_t (*work_bytes)(const rf_context *context, const rf_scene *scene, int trial_count);
     /* The faults are pixels that are not finite. */
     rf_faults (*project)(const rf_context *context, void *work, const rf_project_call *call);
     void (*pose_pass)(const rf_context *context, void *work, const rf_pose_call *call);

@@ -9,6 +9,11 @@
 /* The shortest time between two redraws of the progress bar. */
 static const double REDRAW_SECONDS = 0.1;
 
+/* The time left is told after so many seconds of work. */
+static const double PACE_SECONDS = 2;
+/* A log, which has no bar, gets a line after so many seconds, plus this fraction of the time so far. */
+static const double LOG_SECONDS = 60, LOG_GROWTH = 0.25;
+
 static void put_character(FILE *file, const char *bytes, size_t length, wchar_t code, markup target) {
     const bool control = (code < 0x20 && code != '\n' && code != '\t') || (code >= 0x7F && code < 0xA0) ||
                          code == 0xFFFE || code == 0xFFFF;
@@ -60,19 +65,54 @@ void console_note(console *c, const char *line) {
         put_line(c, line);
 }
 
-void console_progress(console *c, double fraction) {
-    enum { WIDTH = 30 };
-    const double now = console_seconds();
-    if (c->first_progress == 0)
-        c->first_progress = now;
-    if (c->quiet || now - c->last_drawn < REDRAW_SECONDS || !isatty(STDERR_FILENO))
+/* From the pace since the work began, which leaves the reading out. Empty until that pace can be told. */
+static void describe_time_left(const console *c, double fraction, double now, char text[32]) {
+    const double elapsed = now - c->work_start, done = fraction - c->fraction_at_start;
+    text[0] = 0;
+    if (c->work_start == 0 || elapsed < PACE_SECONDS || !(done > 0) || fraction >= 1)
         return;
+    const double seconds = elapsed * (1 - fraction) / done;
+    if (seconds < 100)
+        snprintf(text, 32, ", about %.0f s left", seconds + 0.5);
+    else if (seconds < 100 * 60)
+        snprintf(text, 32, ", about %.0f min left", seconds / 60);
+    else
+        snprintf(text, 32, ", about %.3g h left", seconds / 3600);
+}
+
+static void draw_bar(console *c, double fraction, double now, const char *time_left) {
+    enum { WIDTH = 30 };
     const int filled = (int)(fraction * WIDTH);
-    fprintf(stderr, "\r[%.*s%*s] %3.0f%%  %.1f s\033[K", filled, "##############################",
-            WIDTH - filled, "", 100 * fraction, now - c->first_progress);
+    fprintf(stderr, "\r[%.*s%*s] %3.0f%%  %.1f s%s\033[K", filled, "##############################",
+            WIDTH - filled, "", 100 * fraction, now - c->first_progress, time_left);
     fflush(stderr);
-    c->last_drawn = now;
     c->bar_shown = true;
+}
+
+void console_progress(console *c, double fraction) {
+    const double now = console_seconds();
+    if (c->first_progress == 0) {
+        c->first_progress = now;
+        c->work_start = 0;
+    }
+    if (c->work_start == 0 && fraction > 0) {
+        c->work_start = now;
+        c->fraction_at_start = fraction;
+    }
+    if (c->quiet || now - c->last_drawn < REDRAW_SECONDS)
+        return;
+    char time_left[32];
+    describe_time_left(c, fraction, now, time_left);
+    if (isatty(STDERR_FILENO)) {
+        draw_bar(c, fraction, now, time_left);
+        c->last_drawn = now;
+        return;
+    }
+    const double last_line = c->last_drawn > c->work_start ? c->last_drawn : c->work_start;
+    if (time_left[0] && now - last_line >= LOG_SECONDS + LOG_GROWTH * (last_line - c->work_start)) {
+        fprintf(stderr, "rayfit: %.0f%% done%s\n", 100 * fraction, time_left);
+        c->last_drawn = now;
+    }
 }
 
 int exit_status(const outcome *o) {

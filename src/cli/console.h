@@ -18,7 +18,8 @@ typedef struct console {
     bool quiet, json;
     bool silent; /* shows no outcome, as on all ranks but the first */
     bool bar_shown;
-    double first_progress, last_drawn; /* on the clock of console_seconds */
+    double first_progress, last_drawn;    /* on the clock of console_seconds */
+    double work_start, fraction_at_start; /* when the progress first rose above 0 */
 } console;
 
 /* The result of one call of the library. */

@@ -48,7 +48,7 @@ int64_t rf_operator_bytes(const rf_context *context, const rf_scene *scene, unsi
     if (operations & RF_ONLY_ALIGNED)
         return bytes;
     if (operations & RF_FORWARD)
-        bytes = rf_max(bytes, context->backend->work_bytes(scene, 1));
+        bytes = rf_max(bytes, context->backend->work_bytes(context, scene, 1));
     if (operations & RF_ADJOINT)
         bytes = rf_max(bytes, fixed_point_bytes(scene) + context->backend->adjoint_bytes(scene));
     return bytes;

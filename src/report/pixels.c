@@ -64,7 +64,7 @@ void rf_sample_project(rf_page *page, const rf_sampled_pixels *sample, rf_range 
                                   .trial = {.pose = transform, .anchor = transform},
                                   .images = rf_array_dense(images, RF_F32, 1, &pixels)};
     const rf_context host = rf_context_on_host(page->context);
-    void *work = rf_alloc(host.backend->work_bytes(&scene, 1), 1);
+    void *work = rf_alloc(host.backend->work_bytes(&host, &scene, 1), 1);
     if (work)
         (void)host.backend->project(&host, work, &call); /* a fault shows as a masked pixel */
     else

@@ -66,7 +66,7 @@ static rf_status render_pose_derivatives(rf_run *run, const rf_physics *physics,
     rf_array output = images;
     rf_copy_input_to_device(&copies, &scene.volume);
     rf_copy_output_from_device(&copies, &output);
-    void *work = rf_backend_alloc(run->context, run->context->backend->work_bytes(&scene, 1));
+    void *work = rf_backend_alloc(run->context, run->context->backend->work_bytes(run->context, &scene, 1));
     rf_pose_renderer renderer = {0};
     rf_status status =
         work ? rf_device_copies_status(&copies, run->error) : RF_OUT_OF_MEMORY(run->error, "the projector");

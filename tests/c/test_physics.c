@@ -126,7 +126,7 @@ static void all_stages_together_have_their_derivatives_by_the_pose(void **state)
     const rf_physics physics = test_physics(WIDE_SCATTER);
     rf_pose_renderer renderer;
     EXPECT_OK(rf_pose_renderer_create(context, &physics, &scene, &renderer, &error));
-    void *work = rf_backend_alloc(context, context->backend->work_bytes(&scene, 1));
+    void *work = rf_backend_alloc(context, context->backend->work_bytes(context, &scene, 1));
     rf_se3 placement;
     EXPECT_OK(rf_placement_read(&scene.grid, NULL, &placement, &error));
     placement = rf_placement_step(placement, (const double[]){0.1, 0, -0.2, 0.2, -0.1, 0.15});

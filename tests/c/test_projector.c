@@ -356,13 +356,12 @@ static void bad_scenes_are_refused(void **state) {
 
 /* Ranks and last batches take some of the views through the same work space. */
 static void fewer_views_need_no_more_work_space(void **state) {
-    (void)state;
     rf_scene scene = {.grid = {.shape = {64, 64, 64}},
                       .geometry = {.beam = RF_CONE, .views = 1, .rows = 200, .columns = 200}};
     for (const rf_backend *cpu = rf_backend_available(0); scene.geometry.views < 40;) {
-        const int64_t forward = cpu->work_bytes(&scene, 1), back = cpu->adjoint_bytes(&scene);
+        const int64_t forward = cpu->work_bytes(*state, &scene, 1), back = cpu->adjoint_bytes(&scene);
         scene.geometry.views++;
-        assert_true(cpu->work_bytes(&scene, 1) >= forward && cpu->adjoint_bytes(&scene) >= back);
+        assert_true(cpu->work_bytes(*state, &scene, 1) >= forward && cpu->adjoint_bytes(&scene) >= back);
     }
 }
 

@@ -28,9 +28,9 @@ def slow(folder, request):
     return folder
 
 
-def interrupt(folder, number):
+def interrupt(folder, number, backend="scalar"):
     """Sends the signal as soon as there is a checkpoint."""
-    words = [RAYFIT, "run", "job.json", "--backend", "scalar", "--threads", "1"]
+    words = [RAYFIT, "run", "job.json", "--backend", backend, "--threads", "1"]
     # A shell's background jobs inherit an ignored SIGINT, which the command respects.
     heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(words, cwd=folder.path, stderr=subprocess.DEVNULL, preexec_fn=heed) as process:

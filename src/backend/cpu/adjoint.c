@@ -21,7 +21,6 @@ typedef struct adjoint {
     /* The slab under way. Sizes and strides are the volume's, along k, u and v. */
     rf_slab slab;
     int64_t size[3], stride[3];
-    int64_t crossing_chunks;
     int32_t task_planes;
     int32_t planes; /* of the whole volume */
 } adjoint;
@@ -157,7 +156,7 @@ static void scatter_planes(void *argument, int64_t task) {
     const int32_t planes = (int32_t)rf_min(state->task_planes, state->slab.end_plane - first);
     int64_t *sums = state->buffer + task * state->task_planes * state->slab.plane_pitch;
     memset(sums, 0, (size_t)(planes * state->slab.plane_pitch) * sizeof *sums);
-    for (int64_t i = 0; i < state->crossing_chunks; i++)
+    for (int64_t i = 0; i < state->sweep.schedule.count; i++)
         scatter_chunk(state, &state->sweep.chunks[state->sweep.schedule.order[i]], sums, first,
                       first + planes);
     add_to_volume(state, sums, first, planes);
@@ -176,9 +175,11 @@ static void scatter_along(adjoint *state, int axis, int threads) {
     while (rf_slab_next(slab, state->size, planes)) {
         rf_schedule_make(&state->sweep.schedule, state->sweep.pool, state->sweep.chunks,
                          state->sweep.chunk_count, slab, state->size, state->planes);
-        state->crossing_chunks = rf_schedule_next(&state->sweep.schedule, INT64_MAX, slab).count;
-        if (state->crossing_chunks == 0)
+        const rf_range crossing = {.count = state->sweep.schedule.count};
+        if (crossing.count == 0)
             continue;
+        const rf_part_size all = {.voxels = INT64_MAX, .max_floats = INT64_MAX};
+        (void)rf_schedule_next(&state->sweep.schedule, crossing, all, slab);
         rf_slab_fit_box(slab);
         slab->plane_pitch = rf_slab_plane_floats(slab->columns, slab->rows + 1);
         rf_pool_run(state->sweep.pool, rf_ceil_div(slab->end_plane - slab->first_plane, state->task_planes),

@@ -20,7 +20,7 @@
 
 bool rf_cpu_objective(const rf_context *context, const rf_objective_call *call, rf_objective_result *result);
 rf_faults rf_cpu_simulate(const rf_context *context, const rf_simulate_call *call);
-int64_t rf_cpu_work_bytes(const rf_scene *scene, int trial_count);
+int64_t rf_cpu_work_bytes(const rf_context *context, const rf_scene *scene, int trial_count);
 rf_faults rf_cpu_project(const rf_context *context, void *work, const rf_project_call *call);
 void rf_cpu_pose_pass(const rf_context *context, void *work, const rf_pose_call *call);
 int64_t rf_cpu_adjoint_bytes(const rf_scene *scene);

@@ -19,8 +19,8 @@ static void lay_out(pose_job *job, rf_arena *arena) {
     job->by_view = rf_arena_take(arena, job->sweep.scene->geometry.views, sizeof(term_row));
 }
 
-int64_t rf_cpu_work_bytes(const rf_scene *scene, int trial_count) {
-    pose_job job = {.sweep = {.scene = scene, .trial_count = trial_count}};
+int64_t rf_cpu_work_bytes(const rf_context *context, const rf_scene *scene, int trial_count) {
+    pose_job job = {.sweep = {.pool = context->pool, .scene = scene, .trial_count = trial_count}};
     rf_arena arena = {0};
     lay_out(&job, &arena);
     return arena.used;

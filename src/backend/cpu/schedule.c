@@ -22,6 +22,12 @@ static void join(rf_plane_box *box, const rf_plane_box *other) {
         widen(box, n, other->low[n], other->high[n]);
 }
 
+static int64_t plane_floats(const rf_plane_box *box) {
+    rf_slab slab = {.box = *box};
+    rf_slab_fit_box(&slab);
+    return rf_slab_plane_floats(slab.columns, slab.rows);
+}
+
 typedef struct crossing_search {
     const rf_schedule *schedule;
     const rf_chunk *chunks;
@@ -69,7 +75,7 @@ static void find_crossings(void *argument, int64_t task) {
 void rf_schedule_make(rf_schedule *s, rf_pool *pool, const rf_chunk *chunks, int64_t count,
                       const rf_slab *slab, const int64_t size[3], int32_t planes) {
     s->bands = (int32_t)rf_min(rf_ceil_div(size[2], BAND_ROWS), RF_MOST_BANDS);
-    s->next_band = 0;
+    s->largest_floats = 0;
     const int64_t top = slab->skipped[1];
     const int64_t keys = (int64_t)s->bands * BAND_CELLS;
     crossing_search p = {
@@ -90,27 +96,36 @@ void rf_schedule_make(rf_schedule *s, rf_pool *pool, const rf_chunk *chunks, int
     for (const rf_chunk_crossing *c = s->crossings; c < s->crossings + count; c++)
         if (c->key >= 0) {
             starts[c->key + 1]++;
+            s->largest_floats = rf_max(s->largest_floats, plane_floats(&c->box));
             join(&s->boxes[c->key / BAND_CELLS], &c->box);
         }
     for (int64_t key = 0; key < keys; key++)
         starts[key + 1] += starts[key];
-    for (int64_t band = 0; band <= s->bands; band++)
-        s->starts[band] = starts[band * BAND_CELLS];
+    s->count = starts[keys];
     for (int32_t i = 0; i < count; i++)
         if (s->crossings[i].key >= 0)
             s->order[starts[s->crossings[i].key]++] = i;
 }
 
-rf_range rf_schedule_next(rf_schedule *s, int64_t voxels, rf_slab *slab) {
-    const int32_t first = s->starts[s->next_band];
+int64_t rf_schedule_next(const rf_schedule *s, rf_range chunks, rf_part_size size, rf_slab *slab) {
+    const rf_chunk_crossing *first = &s->crossings[s->order[chunks.first]];
     rf_plane_box *box = &slab->box;
-    for (*box = EMPTY; s->next_band < s->bands; s->next_band++) {
-        const rf_plane_box *next = &s->boxes[s->next_band];
-        const float height = box->high[1] - box->low[1];
-        if (s->starts[s->next_band] > first && height * (box->high[0] - box->low[0]) >= (float)voxels &&
-            height >= LEAST_HEIGHT_OVER_OVERLAP * (box->high[1] - next->low[1]))
-            break;
-        join(box, next);
+    *box = first->box;
+    int32_t band = first->key / BAND_CELLS;
+    for (int64_t taken = 1; taken < chunks.count; taken++) {
+        const rf_chunk_crossing *next = &s->crossings[s->order[chunks.first + taken]];
+        if (next->key / BAND_CELLS != band) {
+            band = next->key / BAND_CELLS;
+            const float height = box->high[1] - box->low[1], overlap = box->high[1] - s->boxes[band].low[1];
+            if (height * (box->high[0] - box->low[0]) >= (float)size.voxels &&
+                height >= LEAST_HEIGHT_OVER_OVERLAP * overlap)
+                return taken;
+        }
+        rf_plane_box joined = *box;
+        join(&joined, &next->box);
+        if (plane_floats(&joined) > size.max_floats)
+            return taken;
+        *box = joined;
     }
-    return rf_range_between(first, s->starts[s->next_band]);
+    return chunks.count;
 }

@@ -20,8 +20,9 @@ typedef struct rf_schedule {
     rf_chunk_crossing *crossings;
     int32_t *order;
 
-    int32_t bands, next_band;
-    int32_t starts[RF_MOST_BANDS + 1]; /* in `order` */
+    int32_t bands;
+    int32_t count;          /* of the chunks that cross, which `order` lists */
+    int64_t largest_floats; /* of a plane that holds one chunk's box */
     rf_plane_box boxes[RF_MOST_BANDS];
 } rf_schedule;
 
@@ -29,6 +30,12 @@ typedef struct rf_schedule {
 void rf_schedule_make(rf_schedule *schedule, rf_pool *pool, const rf_chunk *chunks, int64_t count,
                       const rf_slab *slab, const int64_t size[3], int32_t planes);
 
-/* Takes the next bands that cover about so many voxels of a plane, and sets the slab's box to theirs. Returns
-   their part of `order`, which is empty at the end. */
-rf_range rf_schedule_next(rf_schedule *schedule, int64_t voxels, rf_slab *slab);
+/* In one plane of a part of a slab. */
+typedef struct rf_part_size {
+    int64_t voxels;     /* it ends with the band in which it reaches about so many */
+    int64_t max_floats; /* or before it passes so many, with at least one chunk */
+} rf_part_size;
+
+/* Takes a part from the start of some chunks of `order`, and sets the slab's box to theirs. Returns how many.
+ */
+int64_t rf_schedule_next(const rf_schedule *schedule, rf_range chunks, rf_part_size size, rf_slab *slab);

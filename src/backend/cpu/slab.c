@@ -5,15 +5,13 @@
 
 #include <stdlib.h>
 
-/* The least work for a task, which keeps the cost of handing it to a thread small. */
-enum { TASK_VOXELS = 1 << 14, LEAST_TASK_ROWS = 8 };
 enum { LINE_BYTES = 64, LINE_FLOATS = 16 };
 
 typedef struct slab_copy {
     const rf_slab *slab;
     const float *volume;        /* at the slab's first plane and first column inside the volume */
     int64_t size[3], stride[3]; /* along k, u and v, in floats */
-    int32_t planes, rows_per_task;
+    int32_t planes;
     int32_t border_columns; /* of the slab, left of the volume */
     int32_t volume_columns; /* of the slab, within the volume */
 } slab_copy;
@@ -97,15 +95,12 @@ static float *slab_row(const slab_copy *copy, int32_t plane, int32_t row) {
     return copy->slab->data + plane * copy->slab->plane_pitch + (int64_t)row * copy->slab->row_pitch;
 }
 
-static void fill_rows(void *argument, int64_t task) {
-    const slab_copy *copy = argument;
-    const int32_t first = (int32_t)task * copy->rows_per_task;
-    const int32_t end = (int32_t)rf_min(first + copy->rows_per_task, copy->slab->rows);
+static void fill_rows(const slab_copy *copy) {
     const int64_t left = 2 * (int64_t)copy->border_columns;
     const int64_t right = left + 2 * (int64_t)copy->volume_columns;
     const bool transposed = copy->stride[0] == 1 && copy->planes >= 4 && copy->volume_columns >= RF_F_LANES &&
                             llabs(copy->stride[1]) < INT32_MAX / RF_F_LANES;
-    for (int32_t row = first; row < end; row++) {
+    for (int32_t row = 0; row < copy->slab->rows; row++) {
         /* A whole border at each end: the voxels overwrite what is too much, and rows have padding. */
         for (int32_t plane = 0; plane < copy->planes; plane++) {
             float *to = slab_row(copy, plane, row);
@@ -116,13 +111,13 @@ static void fill_rows(void *argument, int64_t task) {
                           volume_row(copy, plane, row + 2), copy->stride[1], copy->volume_columns);
         }
         if (transposed)
-            pair_rows_transposed(
-                copy, slab_row(copy, 0, row) + left, row > first ? slab_row(copy, 0, row - 1) + left : NULL,
-                volume_row(copy, 0, row), volume_row(copy, 0, row + 1), volume_row(copy, 0, row + 2));
+            pair_rows_transposed(copy, slab_row(copy, 0, row) + left,
+                                 row > 0 ? slab_row(copy, 0, row - 1) + left : NULL, volume_row(copy, 0, row),
+                                 volume_row(copy, 0, row + 1), volume_row(copy, 0, row + 2));
     }
 }
 
-void rf_slab_fill(rf_pool *pool, const rf_array *volume, int32_t skipped, float *buffer, rf_slab *slab) {
+void rf_slab_fill(const rf_array *volume, int32_t skipped, float *buffer, rf_slab *slab) {
     slab_copy copy = {.slab = slab, .planes = slab->end_plane - slab->first_plane};
     rf_axis_sizes(volume->shape, slab->axis, copy.size);
     rf_axis_sizes(volume->strides, slab->axis, copy.stride);
@@ -140,7 +135,35 @@ void rf_slab_fill(rf_pool *pool, const rf_array *volume, int32_t skipped, float 
     /* The volume's part starts on a cache line. */
     slab->data = buffer + (copy.border_columns ? LINE_FLOATS - 2 * copy.border_columns : 0);
     slab->plane_pitch = rf_slab_plane_floats(slab->columns, slab->rows);
-    copy.rows_per_task =
-        (int32_t)rf_max(LEAST_TASK_ROWS, TASK_VOXELS / rf_max((int64_t)slab->columns * copy.planes, 1));
-    rf_pool_run(pool, rf_ceil_div(slab->rows, copy.rows_per_task), fill_rows, &copy);
+    fill_rows(&copy);
+}
+
+static bool row_is_zero(const float *row, int32_t floats) {
+    if (floats < RF_F_LANES) {
+        for (int32_t i = 0; i < floats; i++)
+            if (row[i] != 0)
+                return false;
+        return true;
+    }
+    unsigned zeros = mf_bits(vf_eq(vf_load(row + floats - RF_F_LANES), vf_set(0)));
+    for (int32_t i = 0; i + RF_F_LANES < floats; i += RF_F_LANES)
+        zeros &= mf_bits(vf_eq(vf_load(row + i), vf_set(0)));
+    return zeros == (1U << RF_F_LANES) - 1;
+}
+
+/* Each row holds the next one too, so every other row will do. Matter that fills the box ends the search at
+   once, and an empty box costs a fraction of what its rays would. */
+bool rf_slab_is_empty(const rf_slab *slab, const rf_plane_box *box) {
+    rf_slab part = {.box = *box};
+    rf_slab_fit_box(&part);
+    const float *corner = slab->data + 2L * (part.corner[0] - slab->corner[0]) +
+                          (int64_t)slab->row_pitch * (part.corner[1] - slab->corner[1]);
+    for (int64_t plane = 0; plane < slab->end_plane - slab->first_plane; plane++)
+        for (int64_t row = 0; row <= part.rows; row += 2) {
+            const float *pairs =
+                corner + plane * slab->plane_pitch + rf_min(row, part.rows - 1) * slab->row_pitch;
+            if (!row_is_zero(pairs, 2 * part.columns))
+                return false;
+        }
+    return true;
 }

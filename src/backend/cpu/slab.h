@@ -7,6 +7,7 @@
 #include "backend/backend.h"
 
 #define rf_slab_fill RF_LANE_SYMBOL(rf_slab_fill)
+#define rf_slab_is_empty RF_LANE_SYMBOL(rf_slab_is_empty)
 
 /* Bounds on positions along u and v. */
 typedef struct rf_plane_box {
@@ -72,4 +73,7 @@ static inline void rf_slab_fit_box(rf_slab *slab) {
 }
 
 /* The data of `volume` start at the plane `skipped`. */
-void rf_slab_fill(rf_pool *pool, const rf_array *volume, int32_t skipped, float *buffer, rf_slab *slab);
+void rf_slab_fill(const rf_array *volume, int32_t skipped, float *buffer, rf_slab *slab);
+
+/* Whether every sample within a part of a filled slab's box is zero. */
+bool rf_slab_is_empty(const rf_slab *slab, const rf_plane_box *box);

@@ -2,6 +2,8 @@
  * tile. */
 #include "backend/cpu/sweep.h"
 
+#include <stdatomic.h>
+
 /* None of these constants can change a result. They trade memory for speed. */
 
 /* A batch has one ray for so many voxels, within these bounds: at most 0.65 of a large volume's memory. */
@@ -11,6 +13,10 @@ enum { RAY_BYTES = sizeof(float[RF_TRACK_FIELDS + RF_RAY_SUMS]) };
 enum { SLAB_BYTES = 5 << 20, PLANES_PER_SLAB_PLANE = 16 };
 /* The voxels of a slab that are copied at a time for each thread, so that its rays find them in the cache. */
 enum { PART_VOXELS = 1 << 17 };
+/* With the rows that it shares with the next, such a part takes about so many floats. */
+enum { THREAD_FLOATS = 4 * PART_VOXELS };
+/* Several tasks for each thread balance the load, but each copies the rows at its ends once more. */
+enum { TASKS_PER_THREAD = 2, MOST_SLOTS = 256 };
 enum { LINE_FLOATS = 16, TASK_TILES = 4 };
 
 /* A cache line's worth for the x axis, which also spares rays from stopping and starting. Fewer where the
@@ -73,7 +79,8 @@ void rf_sweep_lay_out(rf_sweep *s, rf_arena *arena) {
         s->slab_planes[axis] = planes_per_slab(s->scene, size, plane);
         slab_floats = rf_max(slab_floats, s->slab_planes[axis] * plane);
     }
-    s->slab_buffer = rf_arena_take(arena, slab_floats, sizeof(float));
+    s->slab_floats = rf_max(slab_floats, rf_pool_threads(s->pool) * rf_min(slab_floats, THREAD_FLOATS));
+    s->slab_buffer = rf_arena_take(arena, s->slab_floats, sizeof(float));
     s->read_buffer = rf_arena_take(arena, s->scene->ray_buffer_bytes ? slab_floats / 2 : 0, sizeof(float));
     /* Rays with one sum come in larger batches. Whatever the caller lays out next must lie past both. */
     rf_arena other = *arena;
@@ -188,38 +195,62 @@ bool rf_sweep_start(rf_sweep *s) {
     return s->span_count > 0;
 }
 
+/* Each task takes some chunks through one slab. It copies the voxels that they need into a slot of the
+   buffer, which no other thread reads. */
 typedef struct march {
     const rf_sweep *sweep;
     rf_slab slab;
-    int32_t planes;   /* of the whole volume */
-    rf_range ordered; /* the part of the schedule's order that is under way */
+    int32_t planes; /* of the whole volume */
+    rf_array volume;
+    int64_t tasks, slots, slot_floats;
+    atomic_bool slot_is_taken[MOST_SLOTS];
 } march;
 
-static const rf_chunk *chunk_at(const march *m, int64_t index) {
-    return &m->sweep
-                ->chunks[m->sweep->schedule.order[m->ordered.first + rf_min(index, m->ordered.count - 1)]];
-}
-
-static void march_chunk(void *argument, int64_t index) {
-    const march *m = argument;
-    __builtin_prefetch(chunk_at(m, index + 2));
-    rf_chunk_march(chunk_at(m, index), chunk_at(m, index + 1), &m->slab, m->planes);
-}
-
-/* A part of the slab at a time, so that rays find it in the cache. */
-static void cross_slab(rf_sweep *s, march *m, const int64_t size[3]) {
-    rf_slab *slab = &m->slab;
-    rf_schedule_make(&s->schedule, s->pool, s->chunks, s->chunk_count, slab, size, m->planes);
-    if (s->schedule.starts[s->schedule.bands] == 0)
-        return;
-    const rf_array volume = s->scene->volume_on_disk ? read_planes(s, slab) : s->scene->volume;
-    const int64_t voxels =
-        (int64_t)PART_VOXELS * rf_pool_threads(s->pool) / (slab->end_plane - slab->first_plane);
-    while ((m->ordered = rf_schedule_next(&s->schedule, voxels, slab)).count) {
-        rf_slab_fill(s->pool, &volume, s->scene->volume_on_disk ? slab->first_plane : slab->skipped[0],
-                     s->slab_buffer, slab);
-        rf_pool_run(s->pool, m->ordered.count, march_chunk, m);
+static void march_part(const march *m, rf_range part, const rf_slab *slab) {
+    const rf_sweep *s = m->sweep;
+    const int32_t *order = s->schedule.order + part.first;
+    for (int64_t i = 0; i < part.count; i++) {
+        __builtin_prefetch(&s->chunks[order[rf_min(i + 2, part.count - 1)]]);
+        if (!rf_slab_is_empty(slab, &s->schedule.crossings[order[i]].box))
+            rf_chunk_march(&s->chunks[order[i]], &s->chunks[order[rf_min(i + 1, part.count - 1)]], slab,
+                           m->planes);
     }
+}
+
+/* A part of the slab at a time, so that rays find it in the cache. No more tasks run at once than there are
+   slots, and a thread that takes its own tasks keeps to one. */
+static void march_chunks(void *argument, int64_t task) {
+    march *m = argument;
+    const rf_sweep *s = m->sweep;
+    int64_t slot = task * m->slots / m->tasks;
+    while (atomic_exchange(&m->slot_is_taken[slot], true))
+        slot = (slot + 1) % m->slots;
+    rf_slab slab = m->slab;
+    const int64_t planes = slab.end_plane - slab.first_plane;
+    const rf_part_size size = {.voxels = PART_VOXELS / planes, .max_floats = m->slot_floats / planes};
+    const int64_t end = s->schedule.count * (task + 1) / m->tasks;
+    for (rf_range part = {.first = s->schedule.count * task / m->tasks}; part.first < end;
+         part.first += part.count) {
+        part.count = rf_schedule_next(&s->schedule, rf_range_between(part.first, end), size, &slab);
+        rf_slab_fill(&m->volume, s->scene->volume_on_disk ? slab.first_plane : slab.skipped[0],
+                     s->slab_buffer + slot * m->slot_floats, &slab);
+        march_part(m, part, &slab);
+    }
+    m->slot_is_taken[slot] = false;
+}
+
+static void cross_slab(rf_sweep *s, march *m, const int64_t size[3]) {
+    const rf_slab *slab = &m->slab;
+    rf_schedule_make(&s->schedule, s->pool, s->chunks, s->chunk_count, slab, size, m->planes);
+    if (s->schedule.count == 0)
+        return;
+    m->volume = s->scene->volume_on_disk ? read_planes(s, slab) : s->scene->volume;
+    const int64_t threads = rf_pool_threads(s->pool);
+    const int64_t largest = s->schedule.largest_floats * (slab->end_plane - slab->first_plane);
+    m->slots = rf_min(rf_min(threads, MOST_SLOTS), rf_max(s->slab_floats / largest, 1));
+    m->slot_floats = s->slab_floats / m->slots / LINE_FLOATS * LINE_FLOATS;
+    m->tasks = m->slots == threads && threads > 1 ? TASKS_PER_THREAD * threads : m->slots;
+    rf_pool_run(s->pool, m->tasks, march_chunks, m);
 }
 
 bool rf_sweep_next(rf_sweep *s) {

@@ -39,7 +39,8 @@ typedef struct rf_sweep {
     rf_packet_summary *summaries;
     float (*tracks)[RF_TRACK_FIELDS][RF_PACKET];
     float (*sums)[RF_PACKET];
-    float *slab_buffer;
+    float *slab_buffer; /* for a whole slab, or for a part on each thread */
+    int64_t slab_floats;
     float *read_buffer; /* for a slab of a volume on disk, as it is stored */
 
     /* The batch, and where the next one starts. */

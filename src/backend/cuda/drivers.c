@@ -91,7 +91,8 @@ static ray_work lay_out(rf_arena *arena, const rf_scene *scene, int trials) {
     return w;
 }
 
-static int64_t work_bytes(const rf_scene *scene, int trial_count) {
+static int64_t work_bytes(const rf_context *context, const rf_scene *scene, int trial_count) {
+    (void)context;
     rf_arena arena = {0};
     lay_out(&arena, scene, trial_count);
     return arena.used;

@@ -6,12 +6,12 @@
 
 /* The slices that are fitted and dropped on each side of a block. book/src/large.md has the error at a seam.
  */
-enum { OVERLAP_SLICES = 3 };
+enum { OVERLAP_SLICES = 2 };
 /* A block has at most so many slices of its own, or half as many if a slice has over so many voxels. Thicker
    ones waste less on the overlap, and need more memory. */
 enum { BLOCK_SLICES = 32, LARGE_SLICE_VOXELS = 1 << 21 };
-/* A fit of up to so many voxels takes about 60 MB, and is not divided. */
-enum { MAX_UNDIVIDED_VOXELS = 1 << 20 };
+/* A fit of up to so many voxels takes about 130 MB, and is not divided. */
+enum { MAX_UNDIVIDED_VOXELS = 1 << 21 };
 
 /* The rows that see some slices in any view. */
 static rf_range rows_seeing(const rf_grid *grid, const rf_geometry *g, rf_range slices) {

@@ -36,7 +36,12 @@ static const double MIN_ATTENUATION_FACTOR = 0.1, MAX_ATTENUATION_FACTOR = 100, 
 
 /* The most iterations of the warm-up and of a coarse level. These only give the next level its start, so they
    need not converge; the views get longer, as they should be aligned while that is cheap. */
-enum { WARM_UP_ITERATIONS = 6, COARSE_ITERATIONS = 30, COARSE_ITERATIONS_REFINING = 120 };
+enum {
+    WARM_UP_ITERATIONS = 6,
+    COARSE_ITERATIONS = 12,
+    COARSE_ITERATIONS_AXIS = 30,
+    COARSE_ITERATIONS_VIEWS = 120
+};
 
 /* The fit aims to stay within so many times the wanted volume, plus some bytes. About FIXED_VOLUMES of its
    own go to the unknowns, the gradient, the scales and the operators, and the rest to L-BFGS, two a slot. */
@@ -271,13 +276,19 @@ static bool is_near_minimum(const rf_statistical_fit *fit) {
            2 * optimiser->loss <= STALLED_VARIANCE * sub->noise * sub->pixels;
 }
 
+static int64_t coarse_iterations(unsigned refine) {
+    if (!refine)
+        return COARSE_ITERATIONS;
+    return refine == RF_REFINE_AXIS ? COARSE_ITERATIONS_AXIS : COARSE_ITERATIONS_VIEWS;
+}
+
 static bool meets_stopping_rule(const rf_statistical_fit *fit) {
     const rf_statistical_fit_state *state = fit->state;
     const int64_t iterations = state->subproblem_iterations;
     const int64_t level = state->subproblem.level;
     if (is_warm_up(fit))
         return iterations >= WARM_UP_ITERATIONS;
-    if (level > 0 && iterations >= (fit->settings.refine ? COARSE_ITERATIONS_REFINING : COARSE_ITERATIONS))
+    if (level > 0 && iterations >= coarse_iterations(fit->settings.refine))
         return true;
     if (iterations < RF_STOP_WINDOW)
         return false;

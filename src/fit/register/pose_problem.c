@@ -67,9 +67,10 @@ static void lay_out_work(rf_pose_problem *problem, rf_arena *host, rf_arena *are
     problem->verdict_projection = rf_arena_take(arena, pixels, sizeof(float));
 
     const rf_backend *backend = problem->context->backend;
-    int64_t work_bytes = backend->work_bytes(&one_view, 1);
+    int64_t work_bytes = backend->work_bytes(problem->context, &one_view, 1);
     for (int i = 0; i < pyramid->count; i++)
-        work_bytes = rf_max(work_bytes, backend->work_bytes(&pyramid->levels[i].scene, RF_MAX_CANDIDATES));
+        work_bytes = rf_max(
+            work_bytes, backend->work_bytes(problem->context, &pyramid->levels[i].scene, RF_MAX_CANDIDATES));
     problem->work = rf_arena_take(arena, work_bytes, 1);
 }
 
