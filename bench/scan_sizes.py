@@ -25,7 +25,7 @@ ROUNDS = 3
 
 
 def run_job(folder: Path, command: Path = COMMAND) -> dict[str, Any]:
-    words = [command, "run", "job.json", "--json", "--no-report", "--threads", "1"]
+    words = [str(command), "run", "job.json", "--json", "--no-report", "--threads", "1"]
     return dict(json.loads(subprocess.run(words, cwd=folder, capture_output=True, check=True).stdout))
 
 
@@ -67,9 +67,7 @@ def units() -> None:
 
 
 def growth() -> None:
-    print(
-        "| FBP of 8 slices, with 3/4 as many views as columns | ms a slice | ns for each N² log2 N |\n| --- | --- | --- |"
-    )
+    print("| columns N, with 3N/4 views | ms a slice | ns for each N² log2 N |\n| --- | --- | --- |")
     for columns in (512, 1024, 2048, 4096):
         one = slices.scan(columns, columns * 3 // 4, 1)
         scan = slices.Scan(one.counts.repeat(8, 1), one.degrees, one.truth)
@@ -122,7 +120,7 @@ def cone() -> None:
     """JAX takes all cores that it may, so the process keeps to one."""
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     print(
-        "| cone fit, 48 noisy views | mbirjax, s | rayfit, s | times as fast (target) | its error | ours | times as fast to its error |\n"
+        "| cone fit | mbirjax, s | rayfit, s | times as fast (target) | its error | ours | to its error |\n"
         + "| --- " * 7
         + "|"
     )
@@ -157,7 +155,7 @@ def tooth(older: Path | None) -> None:
         if not command or "RAYFIT_DATA" not in os.environ:
             continue
         with tempfile.TemporaryDirectory() as folder:
-            words = [command, "init", Path(os.environ["RAYFIT_DATA"]) / "scans/tooth.h5"]
+            words = [str(command), "init", os.environ["RAYFIT_DATA"] + "/scans/tooth.h5"]
             subprocess.run(words, cwd=folder, capture_output=True, check=True)
             seconds = run_job(Path(folder), command)["seconds"]["compute"]
             with h5py.File(next(Path(folder).glob("*.h5"))) as file:

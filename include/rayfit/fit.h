@@ -7,6 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Among a fit's flags for what to fit of the scanner: its own choice. */
+enum { RF_NUISANCE_AUTO = 256 };
+
 /* What a fit reports after each iteration. Its pointers last until the callback returns. */
 typedef struct rf_iteration {
     int64_t number;        /* from 1 */

@@ -54,6 +54,11 @@ RF_API rf_status rf_job_verify(rf_context *context, const char *job, const rf_jo
 RF_API rf_status rf_job_draw(rf_context *context, const char *job, const rf_job_options *options,
                              rf_report **report, rf_error *error);
 
+/* Draws a few slices of a reconstruction on an HTML page, from a few rows of its scan. `sweep` is NULL,
+   "axis" or "prior". The options' `result` names the page. */
+RF_API rf_status rf_job_preview(rf_context *context, const char *job, const char *sweep,
+                                const rf_job_options *options, rf_report **report, rf_error *error);
+
 /* With `result` in the options, it also draws the differences in an HTML file of that name. */
 RF_API rf_status rf_results_diff(const char *first, const char *second, const rf_job_options *options,
                                  rf_report **report, rf_error *error);

@@ -11,6 +11,10 @@ typedef enum rf_method { RF_METHOD_STATISTICAL = 0, RF_METHOD_FBP } rf_method;
 typedef enum rf_fbp_filter { RF_RAMP = 0, RF_SHEPP_LOGAN, RF_COSINE, RF_HAMMING, RF_HANN } rf_fbp_filter;
 enum { RF_REFINE_AXIS = 1, RF_REFINE_SHIFT = 2, RF_REFINE_ANGLE = 4, RF_REFINE_RIGID = 8 };
 
+/* What is fitted of the scanner: a gain for each pixel, the beam's level in each view, and a curve for the
+   beam hardening of an object of one material. RF_NUISANCE_AUTO is the first two. */
+enum { RF_NUISANCE_RINGS = 16, RF_NUISANCE_FLUX = 32, RF_NUISANCE_HARDENING = 64 };
+
 typedef struct rf_reconstruct_options {
     size_t size; /* sizeof(rf_reconstruct_options) */
     rf_method method;
@@ -26,6 +30,8 @@ typedef struct rf_reconstruct_options {
      * 0. */
     int (*on_iteration)(void *user, const rf_iteration *iteration);
     void *user;
+    uint64_t nuisance;      /* a sum of RF_NUISANCE_ flags */
+    double sample_diameter; /* in mm, of a round sample about the axis that is wider than the field; or 0 */
 } rf_reconstruct_options;
 
 static inline rf_reconstruct_options rf_reconstruct_default(void) {
@@ -34,6 +40,7 @@ static inline rf_reconstruct_options rf_reconstruct_default(void) {
     options.size = sizeof options;
     options.prior = 1;
     options.max_iterations = 2000;
+    options.nuisance = RF_NUISANCE_AUTO;
     return options;
 }
 

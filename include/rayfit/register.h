@@ -18,13 +18,7 @@ typedef enum rf_robust {
    and scatter a smooth field; each includes a gain, an offset and the attenuation's scale. RF_NUISANCE_AUTO
    fits that scale, and a response and scatter where the images need them. It gives way to any other flag, and
    to a correlation, which takes neither a response nor scatter. 0 fits nothing. */
-enum {
-    RF_NUISANCE_GAIN = 1,
-    RF_NUISANCE_OFFSET = 2,
-    RF_NUISANCE_RESPONSE = 4,
-    RF_NUISANCE_SCATTER = 8,
-    RF_NUISANCE_AUTO = 256
-};
+enum { RF_NUISANCE_GAIN = 1, RF_NUISANCE_OFFSET = 2, RF_NUISANCE_RESPONSE = 4, RF_NUISANCE_SCATTER = 8 };
 
 typedef struct rf_register_options {
     size_t size;            /* sizeof(rf_register_options) */

@@ -134,6 +134,8 @@ rf_reconstruct_options = _struct(
     motion_sigmas=c_void_p,
     on_iteration=ON_ITERATION,
     user=c_void_p,
+    nuisance=c_uint64,
+    sample_diameter=c_double,
 )
 rf_reconstruct_result = _struct(
     "rf_reconstruct_result",

@@ -27,6 +27,7 @@ from rayfit._progress import OnIteration, guarded
 
 KINDS = ("counts", "transmission", "line_integral")
 NUISANCE_AUTO = 256  # RF_NUISANCE_AUTO
+NUISANCE_RINGS = 16  # RF_NUISANCE_RINGS
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,12 @@ def _observed(
     return observations(loss, "counts", 1, images, weights, mask, 1 if photons is None else photons, dark)
 
 
+def _nuisances(names: str | Iterable[str], known: tuple[str, ...], first_flag: int = 1) -> int:
+    if isinstance(names, str) and names == "auto":
+        return NUISANCE_AUTO
+    return first_flag * flags("a nuisance", names, known)
+
+
 def register(
     volume: Arraylike,
     affine: Arraylike,
@@ -141,9 +148,7 @@ def register(
     "offset", "response" and "scatter". `robust` is "auto", "off" or "on". A fit that fails to converge is returned all
     the same.
     """
-    nuisances = NUISANCE_AUTO
-    if not (isinstance(nuisance, str) and nuisance == "auto"):
-        nuisances = flags("a nuisance", nuisance, ("gain", "offset", "response", "scatter"))
+    nuisances = _nuisances(nuisance, ("gain", "offset", "response", "scatter"))
     if photons is None and nuisances and KINDS[choice("the kind", kind, KINDS)] == "counts":
         kind = "transmission"
     volume = as_operand("the volume", volume, SINGLE)
@@ -208,13 +213,16 @@ def reconstruct(
     max_iterations: int = 2000,
     on_iteration: OnIteration = None,
     centre: Arraylike = (0, 0, 0),
+    nuisance: str | Iterable[str] = "auto",
+    sample_diameter: float = 0.0,
 ) -> Reconstruction:
     """Finds a volume of `shape` (z, y, x), with its `centre` at (x, y, z), from images (view, row, column).
 
     `spacing` is one number or (x, y, z). The images are described as for `register`. `method` is "statistical", with
     `prior` as a factor on the prior's strength, or "fbp", with the `filter` "ramp", "shepp_logan", "cosine", "hamming"
-    or "hann". `refine` is any of "axis", "shift", "angle" and "rigid". A scan that contradicts its geometry is
-    returned all the same: see `converged` and `advice`.
+    or "hann". `refine` is any of "axis", "shift", "angle" and "rigid". `nuisance` is any of "rings", "flux" and
+    "hardening"; "auto" is the first two. `sample_diameter` is that of a round sample that is wider than the detector.
+    A scan that contradicts its geometry is returned all the same: see `converged` and `advice`.
     """
     observed, arrays = _observed(images, kind, loss, photons, dark, weights, mask)
     grid = _geometry.grid(shape, spacing)
@@ -235,6 +243,8 @@ def reconstruct(
         vectors=address(refined),
         motions=address(motions),
         motion_sigmas=address(sigmas),
+        nuisance=_nuisances(nuisance, ("rings", "flux", "hardening"), NUISANCE_RINGS),
+        sample_diameter=real("the sample's diameter", sample_diameter),
     )
     with guarded() as guard:
         options.on_iteration = guard.on_iteration(on_iteration)

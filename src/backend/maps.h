@@ -8,7 +8,7 @@
 /* Some lines for each file in backend/kernels, which defines them for every back end. */
 // clang-format off
 #define RF_MAPS(DO) \
-    DO(combine) DO(multiply) DO(moments) DO(rectify) DO(unfix) \
+    DO(combine) DO(multiply) DO(add_levels) DO(moments) DO(rectify) DO(unfix) \
     DO(filter) \
     DO(prior) DO(prior_gradient) \
     DO(stack) DO(unstack) DO(slice_sums) DO(slices_to_rows) \
@@ -18,10 +18,11 @@
     DO(sinogram_to_spectra) DO(spectra_to_grid) DO(grid_to_image) \
     DO(enlarge) DO(pair_rows) DO(backproject) \
     DO(measure) DO(information) DO(seed) DO(seed_and_motion) DO(motion_information) \
+    DO(ring_start) DO(ring_offsets) DO(ring_seeds) \
     DO(view_gradient) \
     DO(logarithm) DO(response) DO(response_and_pose) \
     DO(correlate) DO(correlation_seed) DO(correlation_store) \
-    DO(material_part) DO(spectrum) DO(spectrum_derivative) DO(spectrum_adjoint) \
+    DO(material_part) DO(spectrum) DO(spectrum_derivative) DO(spectrum_adjoint) DO(spectrum_depth) \
     DO(convolve) DO(to_coarse_rows) DO(from_coarse_rows) DO(scatter) \
     DO(photon_noise) DO(record) DO(signal_depth) \
     DO(lie) DO(lie_from_matrix) DO(lie_backward) DO(sum_records) \

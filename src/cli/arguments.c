@@ -17,7 +17,7 @@ enum { UNLIMITED = 1 << 30 };
 static const double MAX_MEMORY = 1e18;
 
 /* The letters, from the table of options below, of those that only some commands take. */
-static const char RESTRICTED_OPTIONS[] = "orxenmkf";
+static const char RESTRICTED_OPTIONS[] = "orxenmkfs";
 
 static const struct {
     const char *name, *operands;
@@ -37,6 +37,12 @@ static const struct {
                .max_files = 1,
                .options = "ornmkf",
                .help = "validate a job and its inputs, and print the plan with its peak memory"},
+    [PREVIEW] = {.name = "preview",
+                 .operands = "JOB",
+                 .min_files = 1,
+                 .max_files = 1,
+                 .options = "omfs",
+                 .help = "draw a few slices of a reconstruction, in seconds"},
     [REPORT] = {.name = "report",
                 .operands = "JOB [RESULT]",
                 .min_files = 1,
@@ -88,21 +94,14 @@ static const struct {
 };
 
 static const struct option options[] = {
-    {"out", required_argument, NULL, 'o'},
-    {"backend", required_argument, NULL, 'b'},
-    {"threads", required_argument, NULL, 't'},
-    {"memory", required_argument, NULL, 'm'},
-    {"ranks", required_argument, NULL, 'k'},
-    {"resume", no_argument, NULL, 'r'},
-    {"no-report", no_argument, NULL, 'n'},
-    {"tolerance", required_argument, NULL, 'e'},
-    {"junit", required_argument, NULL, 'x'},
-    {"quiet", no_argument, NULL, 'q'},
-    {"json", no_argument, NULL, 'j'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},
-    {"force", no_argument, NULL, 'f'},
-    {NULL, 0, NULL, 0},
+    {"out", required_argument, NULL, 'o'},     {"backend", required_argument, NULL, 'b'},
+    {"threads", required_argument, NULL, 't'}, {"memory", required_argument, NULL, 'm'},
+    {"ranks", required_argument, NULL, 'k'},   {"resume", no_argument, NULL, 'r'},
+    {"no-report", no_argument, NULL, 'n'},     {"tolerance", required_argument, NULL, 'e'},
+    {"junit", required_argument, NULL, 'x'},   {"sweep", required_argument, NULL, 's'},
+    {"quiet", no_argument, NULL, 'q'},         {"json", no_argument, NULL, 'j'},
+    {"help", no_argument, NULL, 'h'},          {"version", no_argument, NULL, 'v'},
+    {"force", no_argument, NULL, 'f'},         {NULL, 0, NULL, 0},
 };
 
 void print_help(void) {
@@ -110,13 +109,14 @@ void print_help(void) {
     for (int i = 0; i < COMMANDS; i++)
         printf("  rayfit %-8s %-16s %s\n", commands[i].name, commands[i].operands, commands[i].help);
     puts("\nOptions:\n"
-         "  --out FILE       the result file, in place of the job's \"output\"; diff: an HTML page to draw\n"
+         "  --out FILE       the result file, in place of the job's \"output\"; diff, preview: the page\n"
          "  --backend NAME   auto (the default), scalar, avx2, avx512, neon or cuda\n"
          "  --threads N      by default, every CPU that the process may use\n"
          "  --memory SIZE    the most to use, such as 500M or 2GiB; by default, what is available\n"
          "  --ranks N        check: plan for mpirun -n N\n"
          "  --resume         run: go on from the checkpoint, if there is one\n"
          "  --no-report      run: write no HTML report\n"
+         "  --sweep WHAT     preview: one slice for several values of the axis or the prior\n"
          "  --force          replace files that rayfit did not write for this job; never an input\n"
          "  --tolerance X    verify, diff: how far results of two numerics versions may differ\n"
          "  --junit FILE     verify: also write the findings as JUnit XML\n"
@@ -155,6 +155,7 @@ static void parse_option(int letter, const char *word, arguments *a, rf_error *e
     case 'o': a->out = optarg; break;
     case 'b': a->backend = optarg; break;
     case 'x': a->junit = optarg; break;
+    case 's': a->sweep = optarg; break;
     case 'r': a->resume = true; break;
     case 'n': a->no_report = true; break;
     case 'f': a->force = true; break;

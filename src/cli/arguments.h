@@ -8,6 +8,7 @@
 typedef enum command {
     RUN,
     CHECK,
+    PREVIEW,
     REPORT,
     VERIFY,
     DIFF,
@@ -23,7 +24,7 @@ typedef struct arguments {
     command command;
     char **files;
     int file_count;
-    const char *out, *backend, *junit;
+    const char *out, *backend, *junit, *sweep;
     int threads, ranks;
     double tolerance, memory;
     bool resume, no_report, force, quiet, json, help, version;

@@ -101,6 +101,9 @@ static void call_library(const arguments *a, rf_context *context, const rf_job_o
     switch (a->command) {
     case RUN: o->status = rf_job_run(context, a->files[0], options, &o->report, &o->error); break;
     case CHECK: o->status = rf_job_check(context, a->files[0], options, &o->report, &o->error); break;
+    case PREVIEW:
+        o->status = rf_job_preview(context, a->files[0], a->sweep, options, &o->report, &o->error);
+        break;
     case REPORT: o->status = rf_job_draw(context, a->files[0], options, &o->report, &o->error); break;
     case DIFF: o->status = rf_results_diff(a->files[0], a->files[1], options, &o->report, &o->error); break;
     case INSPECT: o->status = rf_file_inspect(a->files[0], &o->report, &o->error); break;
@@ -132,7 +135,8 @@ int run_file_command(const arguments *a, const rf_ranks *ranks, console *c) {
 
     outcome o = {0};
     rf_context *context = NULL;
-    if (a->command == RUN || a->command == CHECK || a->command == REPORT || a->command == VERIFY)
+    if (a->command == RUN || a->command == CHECK || a->command == PREVIEW || a->command == REPORT ||
+        a->command == VERIFY)
         o.status =
             rf_context_create(a->backend, a->threads ? a->threads : ranks_threads(ranks), &context, &o.error);
     if (a->command == RUN || a->command == VERIFY)

@@ -31,7 +31,7 @@ static bool is_distributed(command chosen) {
 
 /* MPI can start only once in a launch, so only the commands that distribute their work start it. */
 static rf_status start_ranks(command chosen, rf_ranks *ranks, rf_error *error) {
-    const bool writes = is_distributed(chosen) || chosen == INIT || chosen == REPORT;
+    const bool writes = is_distributed(chosen) || chosen == INIT || chosen == PREVIEW || chosen == REPORT;
     const rf_status status = writes ? ranks_refuse_copies(error) : RF_OK;
     return status == RF_OK && is_distributed(chosen) ? ranks_join(ranks, error) : status;
 }

@@ -181,6 +181,18 @@ rf_field_of_view rf_scanned_field(const rf_geometry *g, bool truncated) {
     return field;
 }
 
+rf_grid rf_grid_of_field(const rf_geometry *g, bool truncated) {
+    const rf_field_of_view field = rf_scanned_field(g, truncated);
+    int64_t shape[3];
+    for (int i = 0; i < 3; i++)
+        shape[2 - i] = (int64_t)vd_clamp(field.size[i] / field.pixel[i] + 0.5, 1, RF_MAX_SIDE);
+    rf_grid grid;
+    rf_grid_centred(shape, field.pixel, &grid);
+    for (int i = 0; i < 3; i++)
+        grid.affine[4 * i + 3] += field.centre[i];
+    return grid;
+}
+
 static rf_extent extent_of_grid(const rf_grid *grid, int axis) {
     const double spacing = rf_grid_spacing(grid, axis);
     const double low = grid->affine[4L * axis + 3] - 0.5 * spacing;

@@ -32,6 +32,9 @@ typedef struct rf_field_of_view {
 /* `truncated`: the object runs past a side of the detector. */
 rf_field_of_view rf_scanned_field(const rf_geometry *geometry, bool truncated);
 
+/* A grid that holds that box, with a voxel for each pixel. */
+rf_grid rf_grid_of_field(const rf_geometry *geometry, bool truncated);
+
 /* Along the rotation axis: the length that a grid and the scanned extent have in common, over the shorter. */
 double rf_scanned_overlap(const rf_grid *grid, const rf_geometry *geometry);
 /* Refuses a grid that lies wholly above or below what was scanned. */

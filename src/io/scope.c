@@ -167,6 +167,8 @@ static void apply_own_settings(const rf_scope *scope) {
 }
 
 void rf_scope_note(rf_scope *scope, const char *format, ...) {
+    if (scope->is_silent)
+        return;
     rf_error line;
     va_list arguments;
     va_start(arguments, format);

@@ -31,6 +31,7 @@ typedef struct rf_scope {
     rf_communicator *communicator; /* NULL for one rank */
     rf_report report;
     rf_text notes;           /* the first ones, a line each */
+    bool is_silent;          /* notes are dropped */
     bool json_out_of_memory; /* some JSON could not be allocated */
     const char *job_file;    /* from the result's folder; NULL for a job that is no file */
 

@@ -67,6 +67,10 @@ static inline int64_t rf_stack_count(const rf_stack *stack) {
     return rf_size_product(stack->shape, 3);
 }
 
+static inline bool rf_stack_is_unsigned(const rf_stack *stack) {
+    return stack->set.kind == 'u';
+}
+
 /* Whether FP32 holds every value of the stored type. */
 static inline bool rf_stack_is_exact(const rf_stack *stack) {
     return stack->set.bytes <= (stack->set.kind == 'f' ? 4 : 2);

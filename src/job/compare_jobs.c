@@ -120,8 +120,10 @@ static void compare_setting(rf_comparison *c, const char *section, json_pair obj
     texts = shorten_lists(c->scope, values, texts, &key);
     /* Where the values are the same, it does not matter what their file is called. */
     const bool renamed = both_have_it && names_input_file(name);
+    /* A reconstruction of 0.1.0 does not state its nuisances. Its values show whether the default has changed it. */
+    const bool unstated = !both_have_it && strcmp(name, rf_key_name(RF_KEY_NUISANCE)) == 0 && cJSON_IsString(values.side[values.side[1] != NULL]);
     const char *cause = renamed ? "name" : "setting";
-    rf_comparison_add(c, !renamed, cause, key.message, "the %s \"%s\" is %.200s in %s, but %.200s in %s",
+    rf_comparison_add(c, !renamed && !unstated, cause, key.message, "the %s \"%s\" is %.200s in %s, but %.200s in %s",
                       cause, key.message, texts.side[0], c->names[0], texts.side[1], c->names[1]);
 }
 

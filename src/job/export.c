@@ -24,11 +24,36 @@ bool rf_export_is_tiff(const char *path) {
     return rf_ends_in_any(path, TIFF_ENDINGS);
 }
 
-rf_status rf_export_check_volume_name(rf_scope *scope, const char *path) {
-    if (rf_export_is_tiff(path) || rf_ends_in_any(path, NIFTI_ENDINGS))
-        return RF_OK;
-    return RF_REFUSE(scope->error, "%s: the name in \"export\" must end in .nii, .nii.gz, .tif or .tiff",
-                     path);
+rf_export_levels rf_export_levels_of(const rf_job *job) {
+    const int bits = (int)rf_job_number_or(job, RF_KEY_EXPORT_BITS, 32);
+    if (bits == 32)
+        return (rf_export_levels){.bits = bits, .step = 1};
+    double window[2] = {0, 0};
+    rf_job_numbers_if_given(job, RF_KEY_EXPORT_WINDOW, window);
+    return (rf_export_levels){.bits = bits,
+                              .low = window[0],
+                              .step = (window[1] - window[0]) / (double)((1U << (unsigned)bits) - 1)};
+}
+
+rf_status rf_export_check_volume_keys(rf_job *job) {
+    const char *path = rf_job_text(job, RF_KEY_EXPORT);
+    if (path && !rf_export_is_tiff(path) && !rf_ends_in_any(path, NIFTI_ENDINGS))
+        return RF_REFUSE(job->scope->error,
+                         "%s: the name in \"export\" must end in .nii, .nii.gz, .tif or .tiff", path);
+    if (!rf_job_has(job, RF_KEY_EXPORT_SLICES))
+        RF_TRY(rf_job_refuse_without(job, RF_KEY_EXPORT_BITS, RF_KEY_EXPORT));
+    const rf_export_levels levels = rf_export_levels_of(job);
+    if (levels.bits != 8 && levels.bits != 16 && levels.bits != 32)
+        return RF_JOB_REFUSE(job, "\"export_bits\" is %d, but must be 8, 16 or 32", levels.bits);
+    if (levels.bits == 32 && rf_job_has(job, RF_KEY_EXPORT_WINDOW))
+        return RF_JOB_REFUSE(
+            job, "\"export_window\" is for an \"export_bits\" of 8 or 16; give that, or remove it");
+    if (!(levels.step > 0))
+        return RF_JOB_REFUSE(job,
+                             "%d bits need \"export_window\": the lowest attenuation per mm, and then a "
+                             "higher one. \"rayfit preview\" shows the range",
+                             levels.bits);
+    return RF_OK;
 }
 
 rf_status rf_export_check_transform_name(rf_scope *scope, const char *path) {
@@ -37,27 +62,55 @@ rf_status rf_export_check_transform_name(rf_scope *scope, const char *path) {
     return RF_REFUSE(scope->error, "%s: the name in \"export\" must end in .tfm", path);
 }
 
-typedef struct exporter {
-    const rf_entry *volume;
-    const double *affine;
-    rf_output *output;
-    float *slice;
-} exporter;
-
-/* The output keeps the first failure. */
-static void check_write(const exporter *e, bool succeeded) {
-    if (!succeeded && !e->output->failure)
-        e->output->failure = errno ? errno : EIO;
+rf_status rf_volume_exporter_start(const rf_result *result, rf_export_levels levels, rf_volume_exporter *e) {
+    *e = (rf_volume_exporter){.scope = result->scope,
+                              .volume = rf_result_find(result, "/volume/data", NULL),
+                              .affine = rf_result_find(result, "/volume/data", "affine")->values,
+                              .levels = levels};
+    const int64_t bytes = rf_entry_slice_bytes(e->volume);
+    e->slice_bytes = bytes / (32 / levels.bits);
+    RF_NEED(e->slice = rf_scope_alloc(e->scope, bytes, 1, "a slice"));
+    return RF_OK;
 }
 
-rf_nifti_start rf_export_nifti_start(const int64_t shape[3], const double affine[16]) {
+/* The levels replace the floats from the start on, so they never overtake them. */
+rf_status rf_volume_exporter_fetch(const rf_volume_exporter *e, int64_t z) {
+    RF_TRY(rf_entry_fetch(e->volume, z, 1, e->slice));
+    const rf_export_levels levels = e->levels;
+    if (levels.bits == 32)
+        return RF_OK;
+    const double highest = (double)((1U << (unsigned)levels.bits) - 1);
+    uint8_t *bytes = e->slice;
+    for (int64_t i = 0; i < e->volume->set.shape[1] * e->volume->set.shape[2]; i++) {
+        float value;
+        memcpy(&value, bytes + 4 * i, sizeof value);
+        const uint16_t level = (uint16_t)vd_clamp((value - levels.low) / levels.step + 0.5, 0, highest);
+        if (levels.bits == 8)
+            bytes[i] = (uint8_t)level;
+        else
+            memcpy(bytes + 2 * i, &level, sizeof level);
+    }
+    return RF_OK;
+}
+
+/* The output keeps the first failure. */
+static void check_write(rf_output *output, bool succeeded) {
+    if (!succeeded && !output->failure)
+        output->failure = errno ? errno : EIO;
+}
+
+rf_nifti_start rf_export_nifti_start(const rf_volume_exporter *e) {
+    const int64_t *shape = e->volume->set.shape;
+    const double *affine = e->affine;
+    const short integer_type = e->levels.bits == 8 ? DT_UINT8 : DT_UINT16;
     nifti_1_header header = {.sizeof_hdr = sizeof header,
                              .dim = {3, (short)shape[2], (short)shape[1], (short)shape[0], 1, 1, 1, 1},
-                             .datatype = DT_FLOAT32,
-                             .bitpix = 32,
+                             .datatype = (short)(e->levels.bits == 32 ? DT_FLOAT32 : integer_type),
+                             .bitpix = (short)e->levels.bits,
                              .pixdim = {1, (float)affine[0], (float)affine[5], (float)affine[10]},
                              .vox_offset = sizeof header + 4,
-                             .scl_slope = 1,
+                             .scl_slope = (float)e->levels.step,
+                             .scl_inter = (float)e->levels.low,
                              .xyzt_units = NIFTI_UNITS_MM,
                              .descrip = "attenuation per mm",
                              .qform_code = NIFTI_XFORM_SCANNER_ANAT,
@@ -77,76 +130,80 @@ rf_nifti_start rf_export_nifti_start(const int64_t shape[3], const double affine
     return start;
 }
 
-static rf_status write_nifti(rf_scope *scope, const exporter *e) {
+static rf_status write_nifti(const rf_volume_exporter *e, rf_output *output) {
     const int64_t *n = e->volume->set.shape;
     if (rf_max(n[0], rf_max(n[1], n[2])) > INT16_MAX)
-        return RF_REFUSE(scope->error, "%s: NIfTI holds at most %d voxels along an axis; export a TIFF",
-                         e->output->path, INT16_MAX);
+        return RF_REFUSE(e->scope->error, "%s: NIfTI holds at most %d voxels along an axis; export a TIFF",
+                         output->path, INT16_MAX);
     /* The fastest compression, or none. */
-    gzFile stream = gzdopen(dup(e->output->descriptor), rf_ends_in(e->output->path, ".gz") ? "wb1" : "wT");
-    const rf_nifti_start start = rf_export_nifti_start(n, e->affine);
-    check_write(e, stream && gzfwrite(&start, sizeof start, 1, stream));
+    gzFile stream = gzdopen(dup(output->descriptor), rf_ends_in(output->path, ".gz") ? "wb1" : "wT");
+    const rf_nifti_start start = rf_export_nifti_start(e);
+    check_write(output, stream && gzfwrite(&start, sizeof start, 1, stream));
     rf_status status = RF_OK;
-    for (int64_t z = 0; z < n[0] && status == RF_OK && !e->output->failure; z++) {
-        status = rf_entry_fetch(e->volume, z, 1, e->slice);
+    for (int64_t z = 0; z < n[0] && status == RF_OK && !output->failure; z++) {
+        status = rf_volume_exporter_fetch(e, z);
         if (status == RF_OK)
-            check_write(e, gzfwrite(e->slice, (size_t)rf_entry_slice_bytes(e->volume), 1, stream));
+            check_write(output, gzfwrite(e->slice, (size_t)e->slice_bytes, 1, stream));
     }
-    check_write(e, gzclose(stream) == Z_OK);
-    return status;
+    check_write(output, gzclose(stream) == Z_OK);
+    RF_TRY(status);
+    rf_output_sync(output);
+    return rf_output_status(e->scope, output);
 }
 
-/* ImageJ takes the spacing of the slices from it. */
-const char *rf_export_tiff_description(rf_scope *scope, int64_t slices, const double affine[16]) {
-    return rf_scope_format(scope, "ImageJ=1.11a\nslices=%d\nunit=cm\nspacing=%.9g\n", (int)slices,
-                           affine[10] / MM_PER_CM);
+/* ImageJ takes the spacing of the slices from it, and the straight line from levels to values. */
+const char *rf_export_tiff_description(const rf_volume_exporter *e, int64_t slices) {
+    rf_error line = {""};
+    if (e->levels.bits < 32)
+        rf_error_write(&line, "cf=0\nc0=%.9g\nc1=%.9g\nvunit=1/mm\n", e->levels.low, e->levels.step);
+    return rf_scope_format(e->scope, "ImageJ=1.11a\nslices=%d\nunit=cm\nspacing=%.9g\n%s", (int)slices,
+                           e->affine[10] / MM_PER_CM, line.message);
 }
 
-static bool write_tiff_page(TIFF *tiff, const exporter *e, int64_t z, const char *description) {
+/* Only the first page has a description. */
+static bool write_tiff_page(TIFF *tiff, const rf_volume_exporter *e, const char *description) {
     const uint32_t rows = (uint32_t)e->volume->set.shape[1], columns = (uint32_t)e->volume->set.shape[2];
     return TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, columns) && TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, rows) &&
-           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 32) &&
-           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_IEEEFP) &&
+           TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, e->levels.bits) &&
+           TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT,
+                        e->levels.bits == 32 ? SAMPLEFORMAT_IEEEFP : SAMPLEFORMAT_UINT) &&
            TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK) &&
            TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, rows) &&
            TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, RESUNIT_CENTIMETER) &&
            TIFFSetField(tiff, TIFFTAG_XRESOLUTION, MM_PER_CM / e->affine[0]) &&
            TIFFSetField(tiff, TIFFTAG_YRESOLUTION, MM_PER_CM / e->affine[5]) &&
-           (z > 0 || TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description)) &&
-           TIFFWriteEncodedStrip(tiff, 0, e->slice, rf_entry_slice_bytes(e->volume)) >= 0 &&
-           TIFFWriteDirectory(tiff);
+           (!description || TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, description)) &&
+           TIFFWriteEncodedStrip(tiff, 0, e->slice, e->slice_bytes) >= 0 && TIFFWriteDirectory(tiff);
 }
 
-static rf_status write_tiff(rf_scope *scope, const exporter *e) {
-    const int64_t slices = e->volume->set.shape[0];
-    const char *description = rf_export_tiff_description(scope, slices, e->affine);
+rf_status rf_export_tiff(const rf_volume_exporter *e, rf_range slices, rf_output *output) {
+    const char *description = rf_export_tiff_description(e, slices.count);
     RF_NEED(description);
-    const int descriptor = dup(e->output->descriptor);
-    const bool big = slices * (rf_entry_slice_bytes(e->volume) + TIFF_PAGE_HEADER_BYTES) > UINT32_MAX;
-    TIFF *tiff = TIFFFdOpen(descriptor, e->output->part, big ? "wl8" : "wl");
-    check_write(e, tiff);
+    const int descriptor = dup(output->descriptor);
+    const bool big = slices.count * (e->slice_bytes + TIFF_PAGE_HEADER_BYTES) > UINT32_MAX;
+    TIFF *tiff = TIFFFdOpen(descriptor, output->part, big ? "wl8" : "wl");
+    check_write(output, tiff);
     rf_status status = RF_OK;
-    for (int64_t z = 0; z < slices && status == RF_OK && !e->output->failure; z++) {
-        status = rf_entry_fetch(e->volume, z, 1, e->slice);
+    for (int64_t i = 0; i < slices.count && status == RF_OK && !output->failure; i++) {
+        status = rf_volume_exporter_fetch(e, slices.first + i);
         if (status == RF_OK)
-            check_write(e, write_tiff_page(tiff, e, z, description));
+            check_write(output, write_tiff_page(tiff, e, i ? NULL : description));
     }
     if (tiff)
         TIFFClose(tiff);
     else
         close(descriptor);
-    return status;
+    RF_TRY(status);
+    rf_output_sync(output);
+    return rf_output_status(e->scope, output);
 }
 
-rf_status rf_export_volume(const rf_result *result, rf_output *output) {
-    rf_scope *scope = result->scope;
-    exporter e = {.volume = rf_result_find(result, "/volume/data", NULL),
-                  .affine = rf_result_find(result, "/volume/data", "affine")->values,
-                  .output = output};
-    RF_NEED(e.slice = rf_scope_alloc(scope, rf_entry_slice_bytes(e.volume), 1, "a slice"));
-    RF_TRY(rf_export_is_tiff(output->path) ? write_tiff(scope, &e) : write_nifti(scope, &e));
-    rf_output_sync(output);
-    return rf_output_status(scope, output);
+rf_status rf_export_volume(const rf_result *result, rf_export_levels levels, rf_output *output) {
+    rf_volume_exporter e;
+    RF_TRY(rf_volume_exporter_start(result, levels, &e));
+    if (rf_export_is_tiff(output->path))
+        return rf_export_tiff(&e, (rf_range){.count = rf_entry_slices(e.volume)}, output);
+    return write_nifti(&e, output);
 }
 
 const char RF_TRANSFORM_PLACEMENT[] = "#From the object to the volume in ITK:";

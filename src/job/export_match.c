@@ -11,6 +11,7 @@
 
 typedef struct match {
     const char *export, *result;
+    rf_export_levels levels;
     bool equal;
 } match;
 
@@ -42,16 +43,15 @@ static void close_tiff(void *tiff) {
 }
 
 /* Compares the slices that `read_slice` gives. That returns false if the file has no such slice. */
-static rf_status compare_slices(rf_scope *scope, const rf_entry *volume, void *file,
+static rf_status compare_slices(const rf_volume_exporter *e, void *file,
                                 bool (*read_slice)(void *file, int64_t z, void *to, int64_t bytes),
                                 bool *equal) {
-    const int64_t bytes = rf_entry_slice_bytes(volume);
-    char *stored = rf_scope_alloc(scope, bytes, 2, "a slice");
-    RF_NEED(stored);
-    char *exported = stored + bytes;
-    for (int64_t z = 0; z < rf_entry_slices(volume); z++) {
-        RF_TRY(rf_entry_fetch(volume, z, 1, stored));
-        if (!read_slice(file, z, exported, bytes) || memcmp(stored, exported, (size_t)bytes) != 0)
+    char *exported = rf_scope_alloc(e->scope, e->slice_bytes, 1, "a slice");
+    RF_NEED(exported);
+    for (int64_t z = 0; z < rf_entry_slices(e->volume); z++) {
+        RF_TRY(rf_volume_exporter_fetch(e, z));
+        if (!read_slice(file, z, exported, e->slice_bytes) ||
+            memcmp(e->slice, exported, (size_t)e->slice_bytes) != 0)
             return RF_OK;
     }
     *equal = true;
@@ -67,32 +67,32 @@ static bool read_tiff_slice(void *tiff, int64_t z, void *to, int64_t bytes) {
     return (z == 0 || TIFFReadDirectory(tiff)) && TIFFReadEncodedStrip(tiff, 0, to, bytes) == bytes;
 }
 
-static rf_status match_nifti(rf_scope *scope, const rf_entry *volume, const double *affine, match *m) {
-    const rf_nifti_start expected = rf_export_nifti_start(volume->set.shape, affine);
+static rf_status match_nifti(const rf_volume_exporter *e, match *m) {
+    const rf_nifti_start expected = rf_export_nifti_start(e);
     char found[sizeof expected];
     gzFile stream = gzopen(m->export, "rbe");
     if (!stream)
         return RF_OK;
-    RF_TRY(rf_scope_add_cleanup(scope, stream, close_stream));
+    RF_TRY(rf_scope_add_cleanup(e->scope, stream, close_stream));
     if (gzfread(found, sizeof found, 1, stream) != 1 || memcmp(found, expected.bytes, sizeof found) != 0)
         return RF_OK;
-    RF_TRY(compare_slices(scope, volume, stream, read_nifti_slice, &m->equal));
+    RF_TRY(compare_slices(e, stream, read_nifti_slice, &m->equal));
     m->equal = m->equal && gzgetc(stream) < 0;
     return RF_OK;
 }
 
-static rf_status match_tiff(rf_scope *scope, const rf_entry *volume, const double *affine, match *m) {
-    const char *expected = rf_export_tiff_description(scope, volume->set.shape[0], affine);
+static rf_status match_tiff(const rf_volume_exporter *e, match *m) {
+    const char *expected = rf_export_tiff_description(e, rf_entry_slices(e->volume));
     const char *found;
     RF_NEED(expected);
     /* Not mapped into memory, and each slice as the one strip that it was written as. */
     TIFF *tiff = TIFFOpen(m->export, "rmc");
     if (!tiff)
         return RF_OK;
-    RF_TRY(rf_scope_add_cleanup(scope, tiff, close_tiff));
+    RF_TRY(rf_scope_add_cleanup(e->scope, tiff, close_tiff));
     if (!TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &found) || strcmp(found, expected) != 0)
         return RF_OK;
-    RF_TRY(compare_slices(scope, volume, tiff, read_tiff_slice, &m->equal));
+    RF_TRY(compare_slices(e, tiff, read_tiff_slice, &m->equal));
     m->equal = m->equal && TIFFLastDirectory(tiff);
     return RF_OK;
 }
@@ -103,9 +103,9 @@ static rf_status match_volume(const rf_result *result, match *m) {
     if (!volume || !affine || affine->set.kind != 'f' ||
         rf_entry_slices(affine) * rf_entry_slice_bytes(affine) != sizeof(double[16]))
         return RF_OK;
-    if (rf_export_is_tiff(m->export))
-        return match_tiff(result->scope, volume, affine->values, m);
-    return match_nifti(result->scope, volume, affine->values, m);
+    rf_volume_exporter e;
+    RF_TRY(rf_volume_exporter_start(result, m->levels, &e));
+    return rf_export_is_tiff(m->export) ? match_tiff(&e, m) : match_nifti(&e, m);
 }
 
 /* The result does not say whether its volume was in LPS. */
@@ -172,10 +172,10 @@ static rf_status match_any(rf_scope *scope, void *argument) {
     return match_volume(&result, m);
 }
 
-rf_status rf_export_matches(rf_scope *scope, const char *export, const char *result, bool *matches) {
-    match m = {.export = export, .result = result};
+rf_status rf_export_matches(const rf_job *job, const char *export, const char *result, bool *matches) {
+    match m = {.export = export, .result = result, .levels = rf_export_levels_of(job)};
     if (rf_file_has_contents(result))
-        RF_TRY(rf_scope_try_reading(scope, match_any, &m));
+        RF_TRY(rf_scope_try_reading(job->scope, match_any, &m));
     *matches = m.equal;
     return RF_OK;
 }

@@ -108,6 +108,12 @@ const rf_key_spec rf_keys[RF_KEYS] = {
          .tasks = RECONSTRUCT,
          SIGNED,
          .columns = 3},
+    [RF_KEY_SAMPLE_DIAMETER] = {.path = "volume.sample_diameter",
+                                .type = RF_NUMBER,
+                                .help = "In mm, of a round sample about the axis that is wider than the "
+                                        "detector. It sets the level of the attenuation.",
+                                .tasks = RECONSTRUCT,
+                                POSITIVE},
 
     [RF_KEY_OBSERVATIONS] = {.path = "observations",
                              .type = RF_SECTION,
@@ -149,11 +155,11 @@ const rf_key_spec rf_keys[RF_KEYS] = {
                      .help = "What the images hold. Default: their attribute kind, or counts where there are "
                              "flats or photons.",
                      .choices = {RF_KIND_WORDS}},
-    [RF_KEY_PHOTONS] =
-        {.path = "observations.photons",
-         .type = RF_NUMBER,
-         .help = "Where there are no flats: the count in a pixel with nothing in the beam, above the dark.",
-         POSITIVE},
+    [RF_KEY_PHOTONS] = {.path = "observations.photons",
+                        .type = RF_NUMBER,
+                        .help = "Where there are no flats: the count in a pixel with nothing in the beam, "
+                                "above the dark. To reconstruct, it is estimated by default.",
+                        POSITIVE},
     [RF_KEY_TRANSPOSE] =
         {.path = "observations.transpose",
          .type = RF_CHOICE,
@@ -291,13 +297,13 @@ const rf_key_spec rf_keys[RF_KEYS] = {
                             SIGNED},
     [RF_KEY_CENTRAL_ROW] = {.path = "geometry.central_row",
                             .type = RF_NUMBER,
-                            .help =
-                                "The row that the central ray meets. Default: the file's, or (rows - 1) / 2.",
+                            .help = "The row that the central ray meets. Default: the file's, or found with "
+                                    "the axis, or (rows - 1) / 2.",
                             SIGNED},
     [RF_KEY_ROLL] = {.path = "geometry.roll_deg",
                      .type = RF_NUMBER,
                      .help = "The detector's turn about the central ray, clockwise as the source sees it. "
-                             "Default: the file's, or 0.",
+                             "Default: the file's, or found with the axis, or 0.",
                      .low = -360,
                      .high = 360},
     [RF_KEY_GEOMETRY_SIGMA_TRANSLATION] = {.path = "geometry.sigma_translation",
@@ -616,15 +622,15 @@ const rf_key_spec rf_keys[RF_KEYS] = {
                      .choices = {"gaussian", "poisson", "quasi_poisson", "ncc", "gradient_ncc", "auto"},
                      .fallback = "\"auto\""},
 
-    [RF_KEY_NUISANCE] = {.path = "objective.nuisance",
-                         .type = RF_CHOICES,
-                         .help =
-                             "What to fit for each view beside the pose. auto fits the attenuation's scale, "
-                             "and a response curve and scatter where the images need them; [] fits nothing.",
-                         .tasks = REGISTER,
-                         .choices = {"gain", "offset", "response", "scatter"},
-                         .or_auto = true,
-                         .fallback = "\"auto\""},
+    [RF_KEY_NUISANCE] =
+        {.path = "objective.nuisance",
+         .type = RF_CHOICES,
+         .help = "What to fit of the scanner; [] fits nothing. To register: the first four, where auto fits "
+                 "the attenuation's scale, and a response curve and scatter where the images need them. To "
+                 "reconstruct: the last three, where auto is rings and flux.",
+         .choices = {"gain", "offset", "response", "scatter", "rings", "flux", "hardening"},
+         .or_auto = true,
+         .fallback = "\"auto\""},
     [RF_KEY_ROBUST] = {.path = "objective.robust",
                        .type = RF_CHOICE,
                        .help =
@@ -711,7 +717,7 @@ const rf_key_spec rf_keys[RF_KEYS] = {
     [RF_KEY_PHYSICS] = {.path = "physics",
                         .type = RF_SECTION,
                         .help = "What is known of the beam, the materials and the detector.",
-                        .tasks = PROJECT | REGISTER},
+                        .tasks = WITH_POSE | RECONSTRUCT},
     [RF_KEY_ENERGIES] = {.path = "physics.energies_kev",
                          .type = RF_LIST,
                          .help = "The spectrum's energies, from 1 to 800 keV.",
@@ -784,16 +790,19 @@ const rf_key_spec rf_keys[RF_KEYS] = {
     [RF_KEY_RAYS] = {.path = "physics.rays",
                      .type = RF_WHOLE,
                      .help = "A pixel averages the transmissions of this many rays along each of its sides.",
+                     .tasks = WITH_POSE,
                      .low = 1,
                      .high = 16,
                      .fallback = "1"},
     [RF_KEY_BLUR] = {.path = "physics.blur",
                      .type = RF_NUMBER,
                      .help = "The standard deviation of the detector's Gaussian blur, in mm on the detector.",
+                     .tasks = WITH_POSE,
                      .high = 1e15},
     [RF_KEY_SCATTER] = {.path = "physics.scatter",
                         .type = RF_SECTION,
-                        .help = "Scatter by kernel superposition."},
+                        .help = "Scatter by kernel superposition.",
+                        .tasks = WITH_POSE},
     [RF_KEY_SCATTER_AMPLITUDE] =
         {.path = "physics.scatter.amplitude",
          .type = RF_NUMBER,
@@ -805,6 +814,18 @@ const rf_key_spec rf_keys[RF_KEYS] = {
                               .help = "The standard deviation of the Gaussian kernel, in mm on the detector.",
                               .required = ALL_TASKS,
                               POSITIVE},
+    [RF_KEY_PROPAGATION] = {.path = "physics.propagation",
+                            .type = RF_NUMBER,
+                            .help = "For delta_beta: the distance in mm from the sample to the detector. "
+                                    "Default: a cone's, or the file's.",
+                            .tasks = RECONSTRUCT,
+                            POSITIVE},
+    [RF_KEY_DELTA_BETA] = {.path = "physics.delta_beta",
+                           .type = RF_NUMBER,
+                           .help = "The material's ratio of delta to beta. It turns on Paganin's phase "
+                                   "retrieval, at the one energy of energies_kev or of the file.",
+                           .tasks = RECONSTRUCT,
+                           POSITIVE},
     [RF_KEY_PHYSICS_DIGEST] = {.path = "physics.digest", DIGEST},
 
     [RF_KEY_SIMULATE] = {.path = "simulate",
@@ -842,6 +863,24 @@ const rf_key_spec rf_keys[RF_KEYS] = {
                  "default NAME.adjusted.g2o or NAME.adjusted.txt. To prepare a scan: the cloud, ending in "
                  ".pcd or .ply; by default NAME.prepared.pcd or NAME.prepared.ply.",
          .tasks = WITH_OBJECTIVE | ADJUST | PREPARE},
+    [RF_KEY_EXPORT_SLICES] = {.path = "export_slices",
+                              .type = RF_TEXT,
+                              .help = "A folder for one TIFF a slice, from slice_00000.tif on.",
+                              .tasks = RECONSTRUCT},
+    [RF_KEY_EXPORT_BITS] =
+        {.path = "export_bits",
+         .type = RF_WHOLE,
+         .help = "Of an exported volume: 8 or 16 for unsigned integers, or 32 for floats. Default: 32.",
+         .tasks = RECONSTRUCT,
+         .low = 8,
+         .high = 32},
+    [RF_KEY_EXPORT_WINDOW] = {.path = "export_window",
+                              .type = RF_LIST,
+                              .help = "For 8 or 16 bits: the attenuations per mm of the lowest and the "
+                                      "highest level. Values beyond them are clipped.",
+                              .tasks = RECONSTRUCT,
+                              SIGNED,
+                              .columns = 2},
     [RF_KEY_ENCODING] = {.path = "encoding",
                          .type = RF_CHOICE,
                          .help = "Of an exported cloud. Only PCD can be compressed.",

@@ -19,6 +19,7 @@ typedef enum rf_key {
     RF_KEY_SIZE,
     RF_KEY_SPACING,
     RF_KEY_CENTRE,
+    RF_KEY_SAMPLE_DIAMETER,
     RF_KEY_OBSERVATIONS,
     RF_KEY_OBSERVATIONS_FILE,
     RF_KEY_DATASET,
@@ -151,6 +152,8 @@ typedef enum rf_key {
     RF_KEY_SCATTER,
     RF_KEY_SCATTER_AMPLITUDE,
     RF_KEY_SCATTER_SIGMA,
+    RF_KEY_PROPAGATION,
+    RF_KEY_DELTA_BETA,
     RF_KEY_PHYSICS_DIGEST,
     RF_KEY_SIMULATE,
     RF_KEY_SIMULATE_PHOTONS,
@@ -158,6 +161,9 @@ typedef enum rf_key {
     RF_KEY_ALLOW_UNCONVERGED,
     RF_KEY_OUTPUT, /* a result does not store the keys from here on */
     RF_KEY_EXPORT,
+    RF_KEY_EXPORT_SLICES,
+    RF_KEY_EXPORT_BITS,
+    RF_KEY_EXPORT_WINDOW,
     RF_KEY_ENCODING,
     RF_KEY_SCHEMA,
     RF_KEYS

@@ -44,6 +44,8 @@ static rf_status recognise_page(rf_scope *scope, const char *path, rf_recognised
         return RF_OK;
     const bool compares = strstr(page.text, "<h1 id=\"verdict\">The two results ");
     found->kind = compares ? RF_DIFFERENCES_PAGE : RF_REPORT_PAGE;
+    if (strstr(page.text, "<h1 id=\"verdict\">A preview"))
+        found->kind = RF_PREVIEW_PAGE;
     return RF_OK;
 }
 
@@ -69,7 +71,8 @@ rf_status rf_check_page_output(rf_scope *scope, const char *path, rf_file_kind k
     RF_TRY(rf_recognise(scope, path, &old));
     if (old.kind == kind)
         return RF_OK;
-    return rf_output_refuse(scope, path,
-                            kind == RF_REPORT_PAGE ? "it is not a report that rayfit drew"
-                                                   : "it is not a page that \"rayfit diff\" drew");
+    static const char *const causes[] = {[RF_REPORT_PAGE] = "it is not a report that rayfit drew",
+                                         [RF_DIFFERENCES_PAGE] = "it is not a page that \"rayfit diff\" drew",
+                                         [RF_PREVIEW_PAGE] = "it is not a page that \"rayfit preview\" drew"};
+    return rf_output_refuse(scope, path, causes[kind]);
 }

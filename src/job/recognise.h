@@ -11,7 +11,8 @@ typedef enum rf_file_kind {
     RF_RESULT_FILE,
     RF_CHECKPOINT_FILE,
     RF_REPORT_PAGE,
-    RF_DIFFERENCES_PAGE
+    RF_DIFFERENCES_PAGE,
+    RF_PREVIEW_PAGE
 } rf_file_kind;
 
 typedef struct rf_recognised {

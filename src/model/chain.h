@@ -7,12 +7,13 @@
 
 #include "model/attenuation.h"
 #include "model/detector.h"
+#include "model/hardening.h"
 #include "model/scatter.h"
 
 /* In the order in which they act on the beam. */
 // clang-format off
 #define RF_MODEL_STAGES(DO)                 \
-    DO(air)                                 \
+    DO(hardening) DO(air) DO(rings)         \
     DO(beer) DO(log_transmission)           \
     DO(gradient_contrast)                   \
     DO(gain) DO(offset) DO(flat) DO(dark)

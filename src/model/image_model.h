@@ -3,7 +3,8 @@
      RF_COUNTS    flat (gain exp(-(t + air)) + offset) + dark
      RF_LOG       gain (-(t + air)) + offset
 
-   and their inverse, from a measured value to an optical depth. Air, gain and offset are optional. */
+   and their inverse, from a measured value to an optical depth. Air, gain and offset are optional, and in a
+   scan t may first pass through the stages of hardening and rings. */
 #pragma once
 
 #include "model/chain.h"
@@ -13,6 +14,8 @@
 #define RF_DETECTOR_STAGES (RF_CHAIN(flat) | RF_CHAIN(dark))
 /* What a registration may fit for each view. */
 #define RF_RESPONSE_STAGES (RF_CHAIN(gain) | RF_CHAIN(offset))
+/* What a reconstruction may fit for its scanner. */
+#define RF_SCANNER_STAGES (RF_CHAIN(hardening) | RF_CHAIN(air) | RF_CHAIN(rings))
 #define RF_NO_STAGES 0U
 
 /* The stages that the domain always has. */

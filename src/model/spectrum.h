@@ -160,3 +160,25 @@ RF_KERNEL void rf_map_spectrum_adjoint(const rf_spectrum_arguments *a, rf_site s
             rf_site_store(a->depth_changes + (n * materials + m) * a->pixels, site, pass.slope[m] * seed);
     }
 }
+
+/* For a reconstruction, whose other stages take an optical depth. */
+typedef struct rf_spectrum_depth_arguments {
+    rf_spectrum spectrum;
+    int64_t pixels;
+    float *depths; /* of each material, which become the derivatives of `images` by them */
+    float *images; /* out: minus the logarithm of the signal */
+} rf_spectrum_depth_arguments;
+
+RF_KERNEL void rf_map_spectrum_depth(const rf_spectrum_depth_arguments *a, rf_site site, int width,
+                                     vd *terms) {
+    (void)width;
+    (void)terms;
+    vd depth[RF_MAX_MATERIALS];
+    for (int m = 0; m < a->spectrum.materials; m++)
+        depth[m] = rf_site_load(a->depths + m * a->pixels, site);
+    rf_spectrum_pass pass;
+    rf_spectrum_forward(&a->spectrum, depth, true, &pass);
+    rf_site_store(a->images, site, rf_beer_inverse(NULL, pass.signal));
+    for (int m = 0; m < a->spectrum.materials; m++)
+        rf_site_store(a->depths + m * a->pixels, site, -pass.slope[m] / pass.signal);
+}

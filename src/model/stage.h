@@ -22,7 +22,9 @@
 
 /* The parameters of all stages, as they apply to one pixel. A chain reads only those of its own stages. */
 typedef struct rf_model_parameters {
+    vd hardening_scale, soft_fraction, hardening_rate;
     vd air;
+    vd ring_offset, ring_slope;
     vd contrast, scatter, inverse_transmission;
     vd gain, offset;
     vd flat, dark;

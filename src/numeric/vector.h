@@ -36,6 +36,18 @@ RF_KERNEL void rf_map_multiply(const rf_multiply_arguments *a, rf_site s, int wi
     vf_store_first(a->out + s.index, s.count, vf_load_first(a->factors + s.index, s.count) * sum);
 }
 
+/* out = x + a times a level for each group. */
+typedef struct rf_level_arguments {
+    double a;
+    const float *x, *levels;
+    float *out;
+} rf_level_arguments;
+
+RF_KERNEL void rf_map_add_levels(const rf_level_arguments *a, rf_site s, int width, vd *terms) {
+    (void)width, (void)terms;
+    rf_site_store(a->out, s, rf_site_load(a->x, s) + a->a * a->levels[s.group]);
+}
+
 /* The sums of x, x^2 and x^4 over an array that rf_array_broadcast gave. */
 typedef struct rf_moment_arguments {
     rf_array x;

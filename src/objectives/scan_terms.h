@@ -10,12 +10,22 @@
 enum { RF_DETECTOR_MOTIONS = 2, RF_MOTIONS = RF_DETECTOR_MOTIONS + 6 };
 enum { RF_MOTION_PAIRS = RF_MOTIONS * (RF_MOTIONS + 1) / 2 };
 
+/* The parameters of RF_SCANNER_STAGES. Only those of the `stages` are read. */
+typedef struct rf_scanner_arguments {
+    rf_chain stages;
+    double hardening_scale, soft_fraction, hardening_rate;
+    double air;                             /* the optical depth of a ray that meets nothing */
+    const float *flux, *positions;          /* optional, for each view; the flux adds to the air */
+    const float *offsets, *drifts, *slopes; /* for each pixel of a view: see preprocess/corrections.h */
+} rf_scanner_arguments;
+
 typedef struct rf_scan_arguments {
     rf_loss_settings settings;
     rf_observed observed;
-    double air;    /* the optical depth of a ray that meets nothing */
-    int64_t first; /* the batch's first pixel */
-    float *images; /* of the batch */
+    rf_scanner_arguments scanner;
+    int64_t first_view, columns; /* of the batch; only for the scanner's stages */
+    int64_t first;               /* the batch's first pixel */
+    float *images;               /* of the batch */
 
     /* Only for motions. */
     /* Of the images, (count, pixels): the 6 by the object's pose, or else that by the column and maybe that
@@ -31,14 +41,36 @@ RF_KERNEL rf_pixel rf_scan_pixel(const rf_scan_arguments *a, rf_site site) {
     return rf_observed_pixels(&a->observed, a->first + site.index, site.count);
 }
 
-/* The images become the measured optical depths, and NaN where a pixel is not used. */
+RF_KERNEL rf_model_parameters rf_scan_parameters(const rf_scan_arguments *a, rf_site site, rf_pixel pixel) {
+    const rf_scanner_arguments *scanner = &a->scanner;
+    const int64_t view = a->first_view + site.group;
+    rf_model_parameters parameters = rf_pixel_parameters(pixel);
+    parameters.hardening_scale = vd_set(scanner->hardening_scale);
+    parameters.soft_fraction = vd_set(scanner->soft_fraction);
+    parameters.hardening_rate = vd_set(scanner->hardening_rate);
+    parameters.air = vd_set(scanner->flux ? scanner->air + scanner->flux[view] : scanner->air);
+    if (scanner->stages & RF_CHAIN(rings)) {
+        site.index = site.row * a->columns + site.column;
+        const vd position = vd_set(scanner->positions[view]);
+        parameters.ring_offset =
+            vd_fma(rf_site_load(scanner->drifts, site), position, rf_site_load(scanner->offsets, site));
+        parameters.ring_slope = rf_site_load(scanner->slopes, site);
+    }
+    return parameters;
+}
+
+/* The images become the measured optical depths before the scanner's stages, and NaN where a pixel is not
+ * used. */
 RF_KERNEL void rf_map_measure(const rf_scan_arguments *a, rf_site site, int pitch, double *terms) {
     (void)pitch, (void)terms;
     rf_pixel_run pixels;
     rf_observed_run(&a->observed, a->first + site.index, site.count, &pixels);
     for (int i = 0; i < site.count; i += RF_D_LANES) {
         const rf_pixel pixel = rf_pixels_in_run(&pixels, i);
-        const vd depth = rf_measured_depth(a->settings, pixel);
+        vd depth = rf_measured_depth(a->settings, pixel);
+        if (a->scanner.stages)
+            depth = rf_chain_inverse(a->scanner.stages & RF_SCANNER_STAGES,
+                                     rf_scan_parameters(a, rf_site_in_run(site, i), pixel), depth);
         rf_site_store(a->images, rf_site_in_run(site, i),
                       vd_select(rf_pixel_used(pixel), depth, vd_set(NAN)));
     }
@@ -65,10 +97,11 @@ RF_ROUTINE void rf_depths_to_seeds(const rf_scan_arguments *a, rf_site site, dou
     const rf_loss_settings settings = a->settings;
     rf_observed_run(&a->observed, a->first + site.index, site.count, &pixels);
     for (int i = 0; i < site.count; i += RF_D_LANES) {
-        rf_model_parameters parameters = rf_pixel_parameters(rf_pixels_in_run(&pixels, i));
-        parameters.air = vd_set(a->air);
+        const rf_model_parameters parameters =
+            rf_scan_parameters(a, rf_site_in_run(site, i), rf_pixels_in_run(&pixels, i));
         const vd depth = rf_site_load(a->images, rf_site_in_run(site, i));
-        expected[i / RF_D_LANES] = rf_expect(settings.domain, RF_CHAIN(air), parameters, depth);
+        expected[i / RF_D_LANES] =
+            rf_expect(settings.domain, a->scanner.stages & RF_SCANNER_STAGES, parameters, depth);
     }
     for (int i = 0; i < site.count; i += RF_D_LANES) {
         const rf_pixel pixel = rf_pixels_in_run(&pixels, i);

@@ -48,8 +48,9 @@ static float *put_factor(float *to, double magnitude, double turns) {
 static int32_t digit_reversed(const rf_fft *fft, int32_t position) {
     int32_t place = 0;
     for (int pass = fft->passes - 1; pass >= 0; pass--) {
-        place = place * fft->radices[pass] + position % fft->radices[pass];
-        position /= fft->radices[pass];
+        const int32_t radix = (int32_t)rf_max(fft->radices[pass], 2);
+        place = place * radix + position % radix;
+        position /= radix;
     }
     return place;
 }

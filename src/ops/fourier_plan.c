@@ -49,8 +49,8 @@ void rf_fourier_plan_lay_out(rf_fourier_plan *plan, const rf_context *context, r
                                .padded_height = (int32_t)rf_padded_lines(shape.height),
                                .padded_views = (int32_t)rf_padded_lines(shape.views),
                                .padded_grid_columns = (int32_t)rf_padded_lines(last_cell + RF_MAX_FFT_LINES)};
-    plan->views = rf_arena_take(host, a->padded_views, sizeof(float[RF_VIEW_TABLE_ROWS]));
-    a->views = rf_arena_take(arena, a->padded_views, sizeof(float[RF_VIEW_TABLE_ROWS]));
+    plan->views = rf_arena_take(host, a->padded_views, sizeof(float[RF_SPOKE_TABLE_ROWS]));
+    a->views = rf_arena_take(arena, a->padded_views, sizeof(float[RF_SPOKE_TABLE_ROWS]));
     plan->scales = rf_arena_take(host, a->width, sizeof(float));
     a->scales = rf_arena_take(arena, a->width, sizeof(float));
     plan->grid_rows = rf_arena_take(host, a->along_y.size, sizeof(rf_grid_row));
@@ -143,21 +143,21 @@ void rf_fourier_plan_set_view(const rf_fourier_plan *plan, int64_t number, rf_fo
     const double per_x = vd_clamp(fabs(view.per_x), 0, plan->shape.max_per_x);
     const double max_per_y = 2.0 * RF_MAX_FOURIER_SIDE / a->height;
     const double per_y = vd_clamp(sign * view.per_y, -max_per_y, max_per_y);
-    const double row[RF_VIEW_TABLE_ROWS] = {[RF_VIEW_STEP_X] = per_x * 2 * a->along_x.size / period,
-                                            [RF_VIEW_STEP_Y] = per_y * a->along_y.size / period,
-                                            [RF_VIEW_SIGN] = sign,
-                                            [RF_VIEW_SHIFT] = shift,
-                                            [RF_VIEW_SHIFT_REST] = shift - (float)shift,
-                                            [RF_VIEW_SHIFT_A_SLICE] = view.per_z / period,
-                                            [RF_VIEW_BLUR] = view.blur / period,
-                                            [RF_VIEW_GAIN] = view.gain};
-    for (int64_t i = 0; i < RF_VIEW_TABLE_ROWS; i++)
+    const double row[RF_SPOKE_TABLE_ROWS] = {[RF_SPOKE_STEP_X] = per_x * 2 * a->along_x.size / period,
+                                            [RF_SPOKE_STEP_Y] = per_y * a->along_y.size / period,
+                                            [RF_SPOKE_SIGN] = sign,
+                                            [RF_SPOKE_SHIFT] = shift,
+                                            [RF_SPOKE_SHIFT_REST] = shift - (float)shift,
+                                            [RF_SPOKE_SHIFT_A_SLICE] = view.per_z / period,
+                                            [RF_SPOKE_BLUR] = view.blur / period,
+                                            [RF_SPOKE_GAIN] = view.gain};
+    for (int64_t i = 0; i < RF_SPOKE_TABLE_ROWS; i++)
         plan->views[i * a->padded_views + number] = (float)row[i];
 }
 
 void rf_fourier_plan_upload_views(const rf_context *context, const rf_fourier_plan *plan) {
     const rf_fourier_arguments *a = &plan->arguments;
-    upload(context, a->views, plan->views, a->padded_views, sizeof(float[RF_VIEW_TABLE_ROWS]));
+    upload(context, a->views, plan->views, a->padded_views, sizeof(float[RF_SPOKE_TABLE_ROWS]));
 }
 
 static rf_fourier_arguments arguments_for(const rf_fourier_plan *plan, rf_fourier_batch batch) {

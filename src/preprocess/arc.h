@@ -32,6 +32,11 @@ static inline double rf_fade(double distance, double width) {
     return t * t * (3 - 2 * t);
 }
 
+/* Of a line at this distance from a circle's centre; 0 if it misses. */
+static inline double rf_half_chord(double radius, double distance) {
+    return sqrt(vd_max(radius * radius - distance * distance, 0));
+}
+
 /* The direction of the ray through the origin: from x towards y, and from 0 to 2 pi. */
 double rf_view_angle(const rf_geometry *geometry, int64_t view);
 

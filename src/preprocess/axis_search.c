@@ -1,5 +1,6 @@
 /* Starts from the opposite views' match, or else from the object's centroid, and descends the coarse slice's
-   residual. Of the two estimates, the one with the smaller error bar wins. */
+   residual. Of the two estimates, the one with the smaller error bar wins, and a rough one is averaged with
+   the junction's. */
 #include "preprocess/axis_search.h"
 
 enum {
@@ -16,6 +17,8 @@ static const double REBUILD_DISTANCE = 0.5;
 /* A slice that leaves more than this fraction of the structure, beyond this multiple of the estimated noise,
    says nothing about the axis. */
 static const double MAX_UNEXPLAINED = 0.1, NOISE_MARGIN = 2;
+/* In the sinogram's columns: the junction seldom does better than this. */
+static const double ROUGH_SIGMA = 0.2;
 /* An estimate rules out what is this many standard deviations away, and this many of the detector's columns.
  */
 static const double SIGNIFICANT_SIGMAS = 3, MIN_DIFFERENCE = 0.05;
@@ -27,6 +30,7 @@ void rf_circle_tests_lay_out(rf_circle_tests *tests, const rf_geometry *geometry
     rf_view_pairs_lay_out(&tests->pairs, &tests->sinogram, arena);
     rf_mirror_search_lay_out(&tests->mirror, &tests->pairs, arena);
     rf_coarse_slice_lay_out(&tests->slice, &tests->sinogram, arena);
+    rf_junction_search_lay_out(&tests->junction, arena);
 }
 
 bool rf_circle_tests_start(rf_circle_tests *tests, const rf_scan *scan, int direction) {
@@ -77,6 +81,16 @@ static rf_axis_estimate axis_from_slice(rf_coarse_slice *slice, rf_circle_guess 
     return (rf_axis_estimate){.column = guess.axis, .sigma = INFINITY};
 }
 
+/* The weighted mean, whose error bar grows where the two disagree (by Birge's ratio). */
+static rf_axis_estimate combined(rf_axis_estimate a, rf_axis_estimate b) {
+    if (!isfinite(a.sigma) || !isfinite(b.sigma))
+        return isfinite(b.sigma) ? b : a;
+    const double gap = b.column - a.column, gap_sigma = sqrt(a.sigma * a.sigma + b.sigma * b.sigma);
+    const double share = a.sigma / gap_sigma;
+    return (rf_axis_estimate){.column = a.column + share * share * gap,
+                              .sigma = share * b.sigma * vd_max(fabs(gap) / gap_sigma, 1)};
+}
+
 rf_axis_estimate rf_axis_search(rf_circle_tests *tests, rf_circle_guess guess) {
     const rf_axis_estimate unknown = {.column = guess.axis, .sigma = INFINITY};
     const rf_mirror_match match = rf_find_mirror_axis(&tests->mirror, guess);
@@ -84,6 +98,10 @@ rf_axis_estimate rf_axis_search(rf_circle_tests *tests, rf_circle_guess guess) {
     rf_axis_estimate best = axis_from_slice(&tests->slice, guess);
     if (match.found && match.sigma < best.sigma)
         best = (rf_axis_estimate){.column = match.axis, .sigma = match.sigma};
+    if (best.sigma > ROUGH_SIGMA) {
+        guess.axis = isfinite(best.sigma) ? best.column : 0.5 * (double)(tests->sinogram.columns - 1);
+        best = combined(best, rf_find_junction_axis(&tests->junction, &tests->sinogram, guess));
+    }
     const bool on_detector = best.column > -0.5 && best.column < (double)tests->sinogram.columns - 0.5;
     return isfinite(best.sigma) && on_detector ? best : unknown;
 }

@@ -1,28 +1,25 @@
 /* Finds a circular scan's centre of rotation: the column of its axis. Opposite views search all columns, and
    are sharp where there are many views. The coarse slice is better where the views are few or noisy, or cover
-   less than half a turn. */
+   less than half a turn. Where both are rough, the junction of half a turn is tried too. */
 #pragma once
 
 #include "preprocess/coarse_slice.h"
+#include "preprocess/junction_axis.h"
 #include "preprocess/mirror_axis.h"
 
-/* A sinogram, with both ways to test a guess of its geometry. */
+/* A sinogram, with the ways to test a guess of its geometry. */
 typedef struct rf_circle_tests {
     rf_sinogram sinogram;
     rf_view_pairs pairs;
     rf_mirror_search mirror;
     rf_coarse_slice slice;
+    rf_junction_search junction;
 } rf_circle_tests;
 
 void rf_circle_tests_lay_out(rf_circle_tests *tests, const rf_geometry *geometry, rf_arena *arena);
 /* Returns false if the scan is not on a circle about z, or is too small to be tested. `direction` is as for
    rf_sinogram_sample. */
 bool rf_circle_tests_start(rf_circle_tests *tests, const rf_scan *scan, int direction);
-
-/* In the sinogram's columns. Where the data cannot tell, it is the guess with an infinite sigma. */
-typedef struct rf_axis_estimate {
-    double column, sigma;
-} rf_axis_estimate;
 
 rf_axis_estimate rf_axis_search(rf_circle_tests *tests, rf_circle_guess guess);
 

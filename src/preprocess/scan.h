@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/store.h"
 #include "preprocess/arc.h"
+#include "preprocess/corrections.h"
 
 /* The median of |x| for standard normal noise. */
 #define RF_MEDIAN_ABSOLUTE_NORMAL 0.6745
@@ -19,7 +20,8 @@ typedef struct rf_scan {
     rf_loss_settings settings;
     const rf_observed *observed;    /* only its noise model counts */
     const rf_store *line_integrals; /* (view, row, column), with NaN for masked pixels */
-    float *buffer;                  /* for RF_BUFFERED_VIEWS, if the store is not in memory */
+    rf_corrections *corrections;
+    float *buffer; /* for one view, or for RF_BUFFERED_VIEWS if the store is not in memory */
     /* The views in use. Every step takes them in this order, so their order in the file changes nothing. */
     rf_arc arc;
     double dispersion;       /* the pixels' variance over the noise model's */
@@ -42,21 +44,39 @@ static inline int64_t rf_scan_pick_view(const rf_scan *scan, int64_t which, int6
     return rf_arc_at(&scan->arc, which * scan->arc.count / count)->number;
 }
 
+/* Where the z axis falls on the detector, in the mean of the views: on this column of the middle row, from
+   the first, and so many further on in each next row. */
+typedef struct rf_axis_line {
+    double column, slope;
+} rf_axis_line;
+
+static inline double rf_axis_in_row(rf_axis_line axis, const rf_geometry *geometry, int64_t row) {
+    return axis.column + axis.slope * ((double)row - 0.5 * (double)(geometry->rows - 1));
+}
+
 /* The readers return the values where they lie in memory, or else a copy in the buffer. */
 
 static inline float *rf_scan_read(const rf_scan *scan, int64_t first_pixel, int64_t count) {
     return rf_store_read(scan->line_integrals, first_pixel, count, scan->buffer);
 }
 
-static inline float *rf_scan_read_rows(const rf_scan *scan, int64_t view, int64_t first, int64_t count) {
+/* This one alone takes out the flux and the rings, as far as they have been found. */
+static inline const float *rf_scan_read_rows(const rf_scan *scan, int64_t view, int64_t first,
+                                             int64_t count) {
     const int64_t columns = scan->geometry->columns;
-    return rf_scan_read(scan, (view * scan->geometry->rows + first) * columns, count * columns);
+    const float *measured =
+        rf_scan_read(scan, (view * scan->geometry->rows + first) * columns, count * columns);
+    if (!scan->corrections->summary->has_flux && !scan->corrections->summary->has_rings)
+        return measured;
+    rf_correct_line_integrals(scan->corrections, view, first * columns, count * columns, measured,
+                              scan->buffer);
+    return scan->buffer;
 }
 
 /* `slot` says which of the buffer's views to use. */
 static inline float *rf_scan_read_view(const rf_scan *scan, int64_t view, int64_t slot) {
     const int64_t pixels = rf_scan_view_pixels(scan);
-    float *buffer = scan->buffer ? scan->buffer + slot * pixels : NULL;
+    float *buffer = scan->line_integrals->values ? NULL : scan->buffer + slot * pixels;
     return rf_store_read(scan->line_integrals, view * pixels, pixels, buffer);
 }
 
@@ -85,6 +105,20 @@ static inline int64_t rf_first_nan(const float *values, int64_t count) {
     while (first < count && !isnan(values[first]))
         first++;
     return first;
+}
+
+/* Interpolates linearly across a row's NaNs. A gap at an end is filled level. */
+static inline void rf_fill_gaps(float *row, int64_t columns) {
+    for (int64_t first = rf_first_nan(row, columns); first < columns;) {
+        int64_t end = first;
+        while (end < columns && isnan(row[end]))
+            end++;
+        const float before = first > 0 ? row[first - 1] : 0;
+        const float right = end < columns ? row[end] : before, left = first > 0 ? before : right;
+        for (int64_t i = first; i < end; i++)
+            row[i] = left + (right - left) * (float)(i - first + 1) / (float)(end - first + 1);
+        first = end + rf_first_nan(row + end, columns - end);
+    }
 }
 
 /* The mean of the values that are not NaN. It is NaN if there are none. */

@@ -24,8 +24,6 @@ static const double MIRROR_RADIUS = 1.5;
 static const double EXTRAPOLATION_FACTOR = 2;
 /* The quantile of a window's steps that is its slope. A stripe makes the largest two of the eight. */
 static const double SLOPE_QUANTILE = 0.75;
-/* In radians. Over a shorter arc, a part of the object can stay on one column throughout. */
-static const double MIN_ARC = 2;
 
 static bool may_have_stripes(const rf_geometry *geometry) {
     return geometry->columns >= WINDOW && geometry->views >= MIN_VIEWS;
@@ -212,35 +210,22 @@ static int64_t mark_row(const rf_stripes *stripes, const rf_scan *scan, int64_t 
 }
 
 /* Returns the count of marked pixels. */
-static int64_t mark_stripes(const rf_stripes *stripes, const rf_scan *scan, double axis_shift) {
+static int64_t mark_stripes(const rf_stripes *stripes, const rf_scan *scan, rf_axis_line axis) {
     const rf_geometry *geometry = scan->geometry;
-    double axis = 0, axis_slope = 0; /* its column in the middle row, and the change from row to row */
-    for (int64_t i = 0; i < scan->arc.count; i++) {
-        const rf_view view = rf_scan_view_at(scan, i);
-        if (!rf_rows_are_horizontal(&view))
-            return 0;
-        axis += rf_view_axis_column(&view) / (double)scan->arc.count;
-        axis_slope += rf_view_axis_slope(&view) / (double)scan->arc.count;
-    }
-    axis += 0.5 * (double)(geometry->columns - 1) + axis_shift;
-    if (!isfinite(axis + axis_slope))
-        return 0;
     sum_sectors(stripes, scan);
     int64_t count = 0;
-    for (int64_t row = 0; row < geometry->rows; row++) {
-        const double from_middle = (double)row - 0.5 * (double)(geometry->rows - 1);
-        count += mark_row(stripes, scan, row, axis + axis_slope * from_middle);
-    }
+    for (int64_t row = 0; row < geometry->rows; row++)
+        count += mark_row(stripes, scan, row, rf_axis_in_row(axis, geometry, row));
     return count;
 }
 
-int64_t rf_mask_stripes(const rf_stripes *stripes, const rf_scan *scan, double axis_shift, uint8_t *striped) {
-    if (!may_have_stripes(scan->geometry) || scan->arc.count < MIN_VIEWS || scan->arc.length < MIN_ARC)
+int64_t rf_mask_stripes(const rf_stripes *stripes, const rf_scan *scan, rf_axis_line axis) {
+    if (!may_have_stripes(scan->geometry) || scan->arc.count < MIN_VIEWS)
         return 0;
-    if (mark_stripes(stripes, scan, axis_shift) == 0)
+    if (mark_stripes(stripes, scan, axis) == 0)
         return 0;
     for (int64_t pixel = 0; pixel < rf_scan_view_pixels(scan); pixel++)
-        striped[pixel] = isnan(stripes->sums[pixel]) != 0;
+        scan->corrections->striped[pixel] = isnan(stripes->sums[pixel]) != 0;
     int64_t count = 0;
     for (int64_t i = 0; i < scan->arc.count; i++) {
         const int64_t view = scan->arc.views[i].number;

@@ -81,6 +81,16 @@ static rf_verdict wrong_axis(const rf_geometry *geometry, double shift) {
                         .value = shift};
 }
 
+/* A rough estimate that does not rule out the detector's middle gives way to it, as it does where no axis is stated. */
+static double advised_shift(const rf_scan *scan, rf_circle_tests *tests, rf_axis_estimate axis, double shift) {
+    const rf_sinogram *sinogram = &tests->sinogram;
+    const rf_view view = rf_scan_view_at(scan, 0);
+    const double bin = (double)sinogram->bin, to_middle = -rf_view_axis_column(&view);
+    if (axis.sigma * bin > 1 && !rf_axis_differs(sinogram, axis, sinogram->stated.axis + to_middle / bin))
+        return to_middle;
+    return rf_correct_axis_shift(tests, scan, shift);
+}
+
 static rf_verdict check_circle(const rf_scan *scan, rf_circle_tests *tests, unsigned refine) {
     const rf_sinogram *sinogram = &tests->sinogram;
     const rf_axis_estimate axis = rf_axis_search(tests, sinogram->stated);
@@ -98,7 +108,7 @@ static rf_verdict check_circle(const rf_scan *scan, rf_circle_tests *tests, unsi
         stated = rf_fit_guess(tests, sinogram->stated, false);
         if (verdict.misfit == RF_MISFIT_NONE &&
             (rf_explains_clearly_more(tests, &best, &stated) || rf_guess_fails(tests, &stated)))
-            verdict = wrong_axis(scan->geometry, rf_correct_axis_shift(tests, scan, shift));
+            verdict = wrong_axis(scan->geometry, advised_shift(scan, tests, axis, shift));
     }
     verdict.is_circle = true;
     verdict.unexplained = NAN;
@@ -177,6 +187,7 @@ rf_stop rf_verdict_stop(const rf_verdict *verdict) {
     case RF_MISFIT_NONE:
     case RF_MISFIT_SLIGHT_AXIS: return RF_CONVERGED;
     case RF_MISFIT_NO_BEAM: return RF_BLANK_IMAGES;
+    case RF_MISFIT_UNSEEN_AXIS:
     case RF_MISFIT_ONE_SIDE: return RF_UNDETERMINED;
     default: return RF_POOR_FIT;
     }
@@ -227,6 +238,11 @@ void rf_verdict_explain(const rf_verdict *verdict, double better_axis, rf_error 
                        "the refined axis has strayed, as it can in an interior scan; opposite views put it "
                        "on column %.2f, so give that and do not refine it",
                        better_axis);
+        break;
+    case RF_MISFIT_UNSEEN_AXIS:
+        rf_error_write(text,
+                       "the images of this interior scan do not show where the axis is; give "
+                       "\"geometry.axis_column\", which \"rayfit preview\" can sweep, and do not refine it");
         break;
     case RF_MISFIT_DIRECTION:
         rf_error_write(text, "the scan fits better if it turns in the other direction; negate the angles, or "

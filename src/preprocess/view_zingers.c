@@ -97,8 +97,7 @@ static int64_t next_candidate(const float *row, int64_t column, int64_t columns,
     return column;
 }
 
-static int64_t mask_in_view(const rf_scan *scan, int64_t view, float *values, const adjacent_view others[2],
-                            rf_pixel_list *list) {
+static int64_t mask_in_view(const rf_scan *scan, int64_t view, float *values, const adjacent_view others[2]) {
     const int64_t rows = scan->geometry->rows, columns = scan->geometry->columns;
     const double min_depth = MIN_DIP_FRACTION * (scan->highest - scan->lowest);
     int64_t count = 0;
@@ -114,7 +113,7 @@ static int64_t mask_in_view(const rf_scan *scan, int64_t view, float *values, co
             const double sigma = sqrt(scan->dispersion / information);
             if (here.depth > MIN_SIGMAS * sigma && is_zinger(scan, values, others, row, column, here.depth)) {
                 values[pixel] = NAN;
-                rf_pixel_list_add(list, view * rows * columns + pixel);
+                rf_pixel_list_add(&scan->corrections->zingers, view * rows * columns + pixel);
                 count++;
             }
         }
@@ -136,7 +135,7 @@ static adjacent_view describe_adjacent(const rf_scan *scan, const rf_arc_view *o
                                motion <= (view.rows < MIN_ROWS ? NEAR_MOTION_WITH_FEW_ROWS : NEAR_MOTION)};
 }
 
-int64_t rf_mask_zingers(const rf_scan *scan, rf_pixel_list *list) {
+int64_t rf_mask_zingers(const rf_scan *scan) {
     const rf_arc *arc = &scan->arc;
     if (scan->geometry->columns < 2L * DIP_RADIUS)
         return 0;
@@ -152,7 +151,7 @@ int64_t rf_mask_zingers(const rf_scan *scan, rf_pixel_list *list) {
             next_values = rf_scan_read_view(scan, next->number, (i + 1) % RF_BUFFERED_VIEWS);
         const adjacent_view others[2] = {describe_adjacent(scan, view, previous, previous_values),
                                          describe_adjacent(scan, view, next, next_values)};
-        const int64_t masked = mask_in_view(scan, view->number, values, others, list);
+        const int64_t masked = mask_in_view(scan, view->number, values, others);
         if (masked)
             rf_scan_write_view(scan, view->number, values);
         count += masked;

@@ -7,6 +7,8 @@
 /* The slices that one site takes together. The sites run through square patches of voxels, whose shadows in a
    whole batch of views stay in the cache, however wide the detector is. */
 enum { RF_BACKPROJECTED_SLICES = 8, RF_PATCH_SIDE = 16 };
+/* A fan scan or a preview has only so many. */
+enum { RF_FEW_SLICES = 2 };
 /* The axis has the depth 1. A voxel nearer to the source than this gets nothing, as its weight has no bound.
  */
 #define RF_LEAST_DEPTH 1e-3F
@@ -60,7 +62,7 @@ RF_KERNEL rf_column_sample rf_column_sample_of(const rf_backproject_arguments *a
 
 /* One view, for a few slices. All offsets come first, so that the loads overlap. */
 RF_KERNEL void rf_backproject_view(const rf_backproject_arguments *a, int64_t view, vf x, float y,
-                                   const vf *z, bool upright, vf *sums) {
+                                   const vf *z, int slices, bool upright, vf *sums) {
     float matrix[12];
     RF_UNROLL
     for (int i = 0; i < 12; i++)
@@ -71,7 +73,7 @@ RF_KERNEL void rf_backproject_view(const rf_backproject_arguments *a, int64_t vi
     vf row_fraction[RF_BACKPROJECTED_SLICES];
     rf_column_sample samples[RF_BACKPROJECTED_SLICES];
     RF_UNROLL
-    for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++) {
+    for (int n = 0; n < slices; n++) {
         samples[n] = upright && n ? samples[0] : rf_column_sample_of(a, matrix, x, y, z[n]);
         const vf row =
             vf_clamp(rf_matrix_row(matrix + 4, x, y, z[n]) * samples[n].magnification, first_row, last_row);
@@ -81,7 +83,7 @@ RF_KERNEL void rf_backproject_view(const rf_backproject_arguments *a, int64_t vi
     RF_IN_MEMORY(offsets);
     RF_IN_MEMORY(pairs);
     RF_UNROLL
-    for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++) {
+    for (int n = 0; n < slices; n++) {
         vf corner[4];
         vf_load_quads(pairs, offsets[n], corner);
         const vf low = vf_fma(samples[n].column_fraction, corner[2] - corner[0], corner[0]),
@@ -115,10 +117,12 @@ RF_KERNEL void rf_map_backproject(const rf_backproject_arguments *a, rf_site s, 
     }
     for (int64_t view = 0; view < a->views; view++) {
         const bool upright = a->matrices[12 * view + 2] == 0 && a->matrices[12 * view + 10] == 0;
-        if (upright)
-            rf_backproject_view(a, view, x, (float)s.row, heights, true, sums);
+        if (a->size[2] - z <= RF_FEW_SLICES)
+            rf_backproject_view(a, view, x, (float)s.row, heights, RF_FEW_SLICES, false, sums);
+        else if (upright)
+            rf_backproject_view(a, view, x, (float)s.row, heights, RF_BACKPROJECTED_SLICES, true, sums);
         else
-            rf_backproject_view(a, view, x, (float)s.row, heights, false, sums);
+            rf_backproject_view(a, view, x, (float)s.row, heights, RF_BACKPROJECTED_SLICES, false, sums);
     }
     RF_UNROLL
     for (int n = 0; n < RF_BACKPROJECTED_SLICES; n++)

@@ -20,15 +20,15 @@ enum { RF_SLICES_TOGETHER = 4 };
 /* The rows of the table of views. Steps are in cells of the grid, from one frequency of a view to the next.
  */
 enum {
-    RF_VIEW_STEP_X, /* never negative, since a real slice needs only half of its spectrum */
-    RF_VIEW_STEP_Y,
-    RF_VIEW_SIGN,          /* -1 if the steps were reversed for that, which conjugates the samples */
-    RF_VIEW_SHIFT,         /* where the slice's origin falls, in periods of the projection */
-    RF_VIEW_SHIFT_REST,    /* what a float leaves of that */
-    RF_VIEW_SHIFT_A_SLICE, /* on a rolled detector */
-    RF_VIEW_BLUR,          /* the half width of a voxel's triangular shadow, in periods */
-    RF_VIEW_GAIN,
-    RF_VIEW_TABLE_ROWS
+    RF_SPOKE_STEP_X, /* never negative, since a real slice needs only half of its spectrum */
+    RF_SPOKE_STEP_Y,
+    RF_SPOKE_SIGN,          /* -1 if the steps were reversed for that, which conjugates the samples */
+    RF_SPOKE_SHIFT,         /* where the slice's origin falls, in periods of the projection */
+    RF_SPOKE_SHIFT_REST,    /* what a float leaves of that */
+    RF_SPOKE_SHIFT_A_SLICE, /* on a rolled detector */
+    RF_SPOKE_BLUR,          /* the half width of a voxel's triangular shadow, in periods */
+    RF_SPOKE_GAIN,
+    RF_SPOKE_TABLE_ROWS
 };
 
 /* A row of the slice, and the row of the grid that holds it while y is a position. */
@@ -52,7 +52,7 @@ typedef struct rf_fourier_arguments {
     float *grids;
     float *spectra; /* blocks of lines: of the views, or of the slices' rows */
     rf_fft along_x, along_y, along_view;
-    const float *views;  /* (RF_VIEW_TABLE_ROWS, padded_views) */
+    const float *views;  /* (RF_SPOKE_TABLE_ROWS, padded_views) */
     const float *scales; /* 1 over the window's transform, for each x */
     /* Those that hold a row of the slice, in the grid's order, and then the empty ones. */
     const rf_grid_row *grid_rows;
@@ -124,15 +124,15 @@ RF_KERNEL const float *rf_view_table_row(const rf_fourier_arguments *a, int64_t 
 RF_KERNEL rf_view_lanes rf_view_lanes_at(const rf_fourier_arguments *a, int64_t line) {
     const int64_t view = line % a->padded_views, slice = a->first_slice + line / a->padded_views;
     const vf shift_rest =
-        vf_fma(vf_set((float)slice), vf_load(rf_view_table_row(a, RF_VIEW_SHIFT_A_SLICE) + view),
-               vf_load(rf_view_table_row(a, RF_VIEW_SHIFT_REST) + view));
-    return (rf_view_lanes){.step_x = vf_load(rf_view_table_row(a, RF_VIEW_STEP_X) + view),
-                           .step_y = vf_load(rf_view_table_row(a, RF_VIEW_STEP_Y) + view),
-                           .sign = vf_load(rf_view_table_row(a, RF_VIEW_SIGN) + view),
-                           .shift = vf_load(rf_view_table_row(a, RF_VIEW_SHIFT) + view),
+        vf_fma(vf_set((float)slice), vf_load(rf_view_table_row(a, RF_SPOKE_SHIFT_A_SLICE) + view),
+               vf_load(rf_view_table_row(a, RF_SPOKE_SHIFT_REST) + view));
+    return (rf_view_lanes){.step_x = vf_load(rf_view_table_row(a, RF_SPOKE_STEP_X) + view),
+                           .step_y = vf_load(rf_view_table_row(a, RF_SPOKE_STEP_Y) + view),
+                           .sign = vf_load(rf_view_table_row(a, RF_SPOKE_SIGN) + view),
+                           .shift = vf_load(rf_view_table_row(a, RF_SPOKE_SHIFT) + view),
                            .shift_rest = shift_rest,
-                           .blur = vf_load(rf_view_table_row(a, RF_VIEW_BLUR) + view),
-                           .gain = vf_load(rf_view_table_row(a, RF_VIEW_GAIN) + view)};
+                           .blur = vf_load(rf_view_table_row(a, RF_SPOKE_BLUR) + view),
+                           .gain = vf_load(rf_view_table_row(a, RF_SPOKE_GAIN) + view)};
 }
 
 /* What takes the slice's spectrum to the projection's: gain sinc^2(k blur) exp(-2 pi i k shift), with the

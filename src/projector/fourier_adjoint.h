@@ -89,8 +89,8 @@ RF_KERNEL void rf_spread_run(const rf_sample_run *run, int64_t first, int64_t en
 
 RF_KERNEL void rf_spread_view(const rf_fourier_arguments *a, int64_t slice, int64_t view,
                               const rf_half_row halves[2], rf_slice_group slices, float *z) {
-    const float step_x = rf_view_table_row(a, RF_VIEW_STEP_X)[view];
-    const float step_y = rf_view_table_row(a, RF_VIEW_STEP_Y)[view];
+    const float step_x = rf_view_table_row(a, RF_SPOKE_STEP_X)[view];
+    const float step_y = rf_view_table_row(a, RF_SPOKE_STEP_Y)[view];
     const int32_t samples = a->along_view.size + 1;
     const double per_step = 1 / ((double)step_x + FLT_MIN);
     int32_t firsts[2], ends[2];

@@ -28,13 +28,18 @@ RF_INLINE double rf_spline_reach(bool quadratic) {
     return quadratic ? 1.5 : 1;
 }
 
+RF_INLINE double rf_within(double x, double low, double high) {
+ const double at_least = x > low ? x : low;
+ return at_least < high ? at_least : high;
+}
+
 /* The items of a range that lie between two positions, in either order, or within `reach` of one. One that
    is as far off as that to within rounding has no weight, and is left out. */
 RF_INLINE rf_range rf_range_near(rf_range range, double a, double b, double reach) {
     const double rounding = 1e-9;
     const double first = (double)range.first, end = (double)rf_range_end(range);
-    const int64_t low = (int64_t)fmin(fmax(fmin(a, b) - reach + rounding + 1, first), end);
-    const int64_t high = (int64_t)fmin(fmax(fmax(a, b) + reach - rounding + 1, first), end);
+    const int64_t low = (int64_t)rf_within((a < b ? a : b) - reach + rounding + 1, first, end);
+    const int64_t high = (int64_t)rf_within((a < b ? b : a) + reach - rounding + 1, first, end);
     return (rf_range){.first = low, .count = high - low};
 }
 

@@ -71,10 +71,11 @@ static inline int64_t rf_picked(rf_picks picks, int64_t which) {
 /* A stack of images, of which the page shows one frame at a time. */
 typedef struct rf_picture {
     const char *label;
-    const char *frame_name; /* what the slider is called, such as "view" */
-    rf_array values;        /* FP32 (frame, row, column); NaN is masked */
-    rf_picks frames;        /* the numbers that the slider shows */
-    double low, high;       /* the range of the grey levels; if they are equal, the values decide */
+    const char *frame_name;      /* what the slider is called, such as "view" */
+    rf_array values;             /* FP32 (frame, row, column); NaN is masked */
+    rf_picks frames;             /* the numbers that the slider shows */
+    const double *frame_numbers; /* optional, in place of those */
+    double low, high;            /* the range of the grey levels; if they are equal, the values decide */
     double pixel_width, pixel_height;
     const char *unit; /* of those two, for a scale bar; or NULL */
 } rf_picture;

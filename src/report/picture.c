@@ -71,6 +71,8 @@ static void add_image_element(rf_page *page, const rf_picture *picture, const ui
     RF_HTML(page, "<img alt=\"%s\" data-frame-name=\"%s\"", picture->label, picture->frame_name);
     RF_HTML(page, " data-frames=\"%" PRId64 " %" PRId64 " %" PRId64 "\"", picture->frames.first,
             picture->frames.step, picture->values.shape[0]);
+    if (picture->frame_numbers)
+        rf_page_numbers(page, "numbers", picture->frame_numbers, picture->values.shape[0], 1);
     RF_HTML(page, " data-range=\"%.9g %.9g\"", picture->low, picture->high);
     RF_HTML(page, " data-pixel=\"%.9g %.9g\" data-unit=\"%s\"", picture->pixel_width, picture->pixel_height,
             picture->unit ? picture->unit : "");

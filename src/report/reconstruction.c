@@ -1,6 +1,5 @@
 /* The figures of the task `reconstruct`: slices, a sinogram with its residuals, and the recovered motion. The
    volume is read once, in slabs, whose projections add up. */
-#include "model/chain.h"
 #include "report/figures.h"
 #include "report/image_residuals.h"
 
@@ -60,6 +59,39 @@ static rf_picture sinogram_picture(const rf_sampled_pixels *sample, const char *
                         .frames = sample->rows,
                         .pixel_width = SINOGRAM_ASPECT / (double)sample->columns.count,
                         .pixel_height = 1 / (double)sample->views.count};
+}
+
+/* A pixel's Fisher information in one view, typically. */
+static double typical_information(const rf_compared_images *images) {
+    double standardised = 0, plain = 0;
+    for (int64_t i = 0; i < images->sample.count; i++) {
+        const double difference = images->observed[i] - images->predicted[i];
+        if (!isfinite(images->residuals[i] + difference))
+            continue;
+        standardised += (double)images->residuals[i] * images->residuals[i];
+        plain += difference * difference;
+    }
+    return plain > 0 ? standardised / plain : 0;
+}
+
+/* The fit eliminates the last part of each gain, so a result does not store it. It follows from the residuals, as in
+   objectives/ring_terms.h. */
+static void refine_gains(const rf_compared_images *images, rf_reconstruct_figure_inputs inputs) {
+    const double information = typical_information(images) * (double)inputs.geometry->views;
+    const int64_t count = images->sample.count, pixels = count / images->sample.views.count;
+    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+        const double spread = inputs.corrections->gain_spreads[rf_sample_place(&images->sample, pixel).row];
+        const double precision = rf_gain_precision(spread, inputs.dispersion, information);
+        double sum = 0, used = 0;
+        for (int64_t i = pixel; i < count; i += pixels)
+            if (isfinite(images->residuals[i] + images->observed[i])) {
+                sum += images->observed[i] - images->predicted[i];
+                used++;
+            }
+        for (int64_t i = pixel; precision > 0 && used > 0 && i < count; i += pixels)
+            images->predicted[i] += (float)(sum / used * information / (information + precision));
+    }
+    rf_compare_images(images, NULL, NULL);
 }
 
 static void add_sinogram(rf_page *page, const rf_compared_images *images) {
@@ -129,16 +161,22 @@ void rf_draw_reconstruction(rf_page *page, rf_reconstruct_figure_inputs inputs) 
     rf_page_blocks(page, "/volume/data", grid->shape, add_slab, &figure);
     if (page->status != RF_OK)
         return;
-    const rf_model_parameters with_air = {.air = inputs.air};
-    for (int64_t i = 0; i < images->sample.count; i++)
-        images->predicted[i] = (float)rf_chain_forward(RF_CHAIN(air), with_air, images->predicted[i]);
+    for (int64_t i = 0; i < images->sample.count; i++) {
+        const rf_pixel_place place = rf_sample_place(&images->sample, i);
+        images->predicted[i] = (float)rf_measured_line_integral(
+            inputs.corrections, inputs.air, place.view, place.row * inputs.geometry->columns + place.column,
+            images->predicted[i]);
+    }
     rf_compare_images(images, NULL, NULL);
+    if (inputs.refines_gains && inputs.corrections->summary->has_rings)
+ refine_gains(images, inputs);
 
     RF_HTML(
         page,
         "<section><h2>Volume</h2>\n<p>Attenuation per mm. The result has every slice, at full depth.</p>\n");
     rf_page_slices(page, &figure.slices);
     RF_HTML(page, "</section>\n");
+    rf_draw_scanner(page, inputs);
     add_sinogram(page, images);
     add_motions(page);
     rf_page_history(page);

@@ -80,7 +80,7 @@ static rf_status check_export_is_ours(const rf_run_outputs *outputs, const char 
         return RF_OK;
     if (lists_export(record, "file", name))
         return rf_output_refuse(scope, outputs->export, "it has changed since rayfit exported it");
-    RF_TRY(rf_export_matches(scope, outputs->export, outputs->result, &ours));
+    RF_TRY(rf_export_matches(outputs->job, outputs->export, outputs->result, &ours));
     return ours ? RF_OK : rf_output_refuse(scope, outputs->export, "it is not an export of this job");
 }
 
@@ -147,7 +147,7 @@ static rf_status is_export_of(const rf_run_outputs *outputs, const char *digest,
             *matches = rf_record_says(export, "sha256", sha256);
             return RF_OK;
         }
-    return rf_export_matches(scope, outputs->export, outputs->result, matches);
+    return rf_export_matches(outputs->job, outputs->export, outputs->result, matches);
 }
 
 rf_status rf_export_verify(const rf_run_outputs *outputs, const rf_result *stored,

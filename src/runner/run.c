@@ -4,6 +4,7 @@
 #include "io/memory.h"
 #include "job/checkpoint.h"
 #include "job/compare.h"
+#include "job/export_slices.h"
 #include "job/recognise.h"
 #include "parallel/split.h"
 #include "report/report.h"
@@ -20,10 +21,9 @@ static const rf_task_methods *const TASKS[] = {
 
 /* Steps that the commands have in common. */
 
-static rf_status open_and_plan(rf_scope *scope, const char *path, rf_runner *r) {
+rf_status rf_runner_plan(rf_runner *r) {
     rf_task *task = &r->task;
-    *task = (rf_task){.scope = scope, .context = &r->context};
-    RF_TRY(rf_job_read(scope, path, &task->job));
+    rf_scope *scope = task->scope;
     r->methods = TASKS[rf_job_choice(&task->job, RF_KEY_TASK)];
     RF_TRY(r->methods->open(task));
     RF_TRY(rf_inputs_check_converged(&task->job));
@@ -46,13 +46,15 @@ static rf_status print_job(rf_runner *r, bool compare_ranks) {
     return rf_communicator_status(scope->communicator, scope->error);
 }
 
-static rf_status load_and_replan(rf_runner *r, bool checks_outputs) {
+rf_status rf_runner_load(rf_runner *r, bool checks_outputs) {
     rf_task *task = &r->task;
     if (task->scope->communicator)
         RF_TRY(print_job(r, true));
     if (checks_outputs) {
         RF_TRY(rf_outputs_check_names(&r->outputs));
         RF_TRY(rf_outputs_check_owner(&r->outputs));
+        if (rf_job_has(&task->job, RF_KEY_EXPORT_SLICES))
+            RF_TRY(rf_export_slices_check(&task->job));
     }
     if (r->methods->load)
         RF_TRY(r->methods->load(task));
@@ -84,7 +86,7 @@ static rf_status finish_parallel_work(rf_scope *scope, rf_runner *r) {
 
 /* What the ranks other than 0 do in a run or a verification. */
 static rf_status work_for_root(rf_scope *scope, rf_runner *r, const char *checkpoint_path) {
-    RF_TRY(load_and_replan(r, false));
+    RF_TRY(rf_runner_load(r, false));
     if (r->needs.exchange_bytes)
         RF_TRY(r->methods->run(&r->task, r->job_text, checkpoint_path, &r->outcome));
     return finish_parallel_work(scope, r);
@@ -132,6 +134,8 @@ static rf_status describe_run(rf_scope *scope, const rf_runner *r, const char *d
                 threads, threads == 1 ? "" : "s", scope->seconds[RF_WRITING]);
     if (r->outputs.export)
         rf_text_add(&report->text, "  exported      %s\n", r->outputs.export);
+    if (rf_job_has(&r->task.job, RF_KEY_EXPORT_SLICES))
+        rf_text_add(&report->text, "  slices        %s\n", rf_job_text(&r->task.job, RF_KEY_EXPORT_SLICES));
     if (r->outputs.draws_page)
         rf_text_add(&report->text, "  report        %s\n", r->outputs.page);
     rf_json_print(r->outcome.summary, false, &report->json);
@@ -165,11 +169,19 @@ static void draw_after_run(rf_scope *scope, rf_runner *r) {
     scope->json_out_of_memory = false;
 }
 
+/* From the stored result, which is safe whatever happens here. */
+static rf_status export_slices(rf_scope *scope, const rf_runner *r) {
+    rf_result stored;
+    RF_TRY(rf_result_open(scope, r->outputs.result, &stored));
+    return rf_scope_prefix_error(scope, rf_export_slices(&r->task.job, &stored),
+                                 "the result was written, but not all of its slices");
+}
+
 static rf_status run_job(rf_scope *scope, rf_runner *r) {
     const rf_run_outputs *outputs = &r->outputs;
     if (!rf_scope_is_root(scope))
         return work_for_root(scope, r, outputs->checkpoint);
-    RF_TRY(load_and_replan(r, true));
+    RF_TRY(rf_runner_load(r, true));
     RF_TRY(r->methods->run(&r->task, r->job_text, outputs->checkpoint, &r->outcome));
 
     rf_scope_start_timing(scope, RF_WRITING);
@@ -185,7 +197,7 @@ static rf_status run_job(rf_scope *scope, rf_runner *r) {
         draw_after_run(scope, r);
     if (had_page)
         (void)chmod(outputs->page, old_page.st_mode & 0777); /* a private report stays private */
-    return RF_OK;
+    return rf_job_has(&r->task.job, RF_KEY_EXPORT_SLICES) ? export_slices(scope, r) : RF_OK;
 }
 
 /* rayfit check */
@@ -209,7 +221,7 @@ static void describe_plan(const rf_runner *r, rf_text *text) {
 }
 
 static rf_status check_job(rf_scope *scope, rf_runner *r) {
-    RF_TRY(load_and_replan(r, true));
+    RF_TRY(rf_runner_load(r, true));
     describe_plan(r, &scope->report.text);
     rf_runner_summarise(r, NULL);
     rf_json_put(scope, r->outcome.summary, "settings", rf_job_settings(&r->task.job));
@@ -223,7 +235,7 @@ static rf_status check_job(rf_scope *scope, rf_runner *r) {
 static rf_status run_and_compare(rf_scope *scope, rf_runner *r, const rf_result *stored,
                                  rf_comparison *comparison) {
     rf_digest digest;
-    RF_TRY(load_and_replan(r, false));
+    RF_TRY(rf_runner_load(r, false));
     RF_TRY(r->methods->run(&r->task, r->job_text, NULL, &r->outcome));
     RF_TRY(rf_compare_results(comparison, stored, &r->outcome.result, &digest));
     RF_TRY(finish_parallel_work(scope, r));
@@ -283,7 +295,7 @@ static rf_status draw_job(rf_scope *scope, rf_runner *r) {
     RF_TRY(rf_scope_add_source(scope, outputs->result));
     RF_TRY(rf_result_open(scope, outputs->result, &stored));
     RF_TRY(rf_check_page_output(scope, outputs->page, RF_REPORT_PAGE));
-    RF_TRY(load_and_replan(r, false));
+    RF_TRY(rf_runner_load(r, false));
     RF_TRY(rf_report_recall(scope, outputs->record, &stored, &account));
     RF_TRY(check_same_inputs(scope, r, &stored));
     RF_TRY(rf_report_draw(&r->task, &stored, account, outputs->page));
@@ -306,7 +318,9 @@ static rf_status open_and_call(job_command *command, rf_scope *scope, const rf_c
     if (!context)
         return RF_REFUSE(scope->error, "the context is a null pointer");
     runner->context = rf_context_with_communicator(*context, scope->communicator);
-    RF_TRY(open_and_plan(scope, path, runner));
+    runner->task = (rf_task){.scope = scope, .context = &runner->context};
+    RF_TRY(rf_job_read(scope, path, &runner->task.job));
+    RF_TRY(rf_runner_plan(runner));
     return command(scope, runner);
 }
 

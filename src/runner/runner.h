@@ -15,6 +15,13 @@ typedef struct rf_runner {
     rf_outcome outcome;
 } rf_runner;
 
+/* run.c */
+
+/* Opens the task of a job that has been read, names its outputs, and plans its memory. */
+rf_status rf_runner_plan(rf_runner *runner);
+/* Reads its inputs, and plans again. Afterwards the job's text has every default. */
+rf_status rf_runner_load(rf_runner *runner, bool checks_outputs);
+
 /* memory_check.c */
 
 /* Sets the most that the job's arrays may take, which is the same on all ranks. */

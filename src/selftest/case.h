@@ -78,7 +78,8 @@ enum {
     RF_CASE_ITERATIVE = 8192,
     RF_CASE_CURVED = 16384,
     RF_CASE_RESPONSE = 32768,
-    RF_CASE_FOURIER = 65536
+    RF_CASE_FOURIER = 65536,
+    RF_CASE_SPECTRUM = 131072
 };
 
 rf_status rf_case_copy(rf_run *run);

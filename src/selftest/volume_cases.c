@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/fpmode.h"
 #include "fit/fbp/fbp.h"
-#include "fit/reconstruct/statistical_fit.h"
+#include "fit/statistical/statistical_fit.h"
 #include "geometry/view.h"
 #include "ops/objective.h"
 #include "selftest/fixture.h"
@@ -53,12 +53,13 @@ static rf_status make_scan(rf_run *run, const rf_layout *layout, rf_fixture *s, 
                            rf_corrections *corrections, rf_survey_call *call) {
     RF_TRY(rf_fixture_make(run, layout, true, s));
     RF_TRY(rf_fixture_observe(run, s));
-    *call = (rf_survey_call){.geometry = &s->scene.geometry,
+    *call = (rf_survey_call){.pool = run->context->pool,
+                             .geometry = &s->scene.geometry,
                              .observed = observed,
                              .line_integrals.values = rf_run_array(run, RF_F32, 3, layout->images).data,
                              .corrections = corrections};
-    *corrections = (rf_corrections){.left_out = rf_run_array(run, RF_U8, 1, layout->images).data,
-                                    .striped = rf_run_array(run, RF_U8, 2, layout->images + 1).data};
+    const int64_t bytes = rf_corrections_lay_out(call->geometry, NULL).bytes;
+    *corrections = rf_corrections_lay_out(call->geometry, rf_run_array(run, RF_U8, 1, &bytes).data);
     RF_TRY(run->status);
     const rf_context host = rf_context_on_host(run->context);
     RF_TRY(rf_observations_prepare(&s->observations, RF_FORM_DEPTH, &call->settings, observed, run->error));
@@ -93,6 +94,37 @@ rf_status rf_case_survey(rf_run *run) {
     return RF_OK;
 }
 
+/* Made-up faults for every stage of the scanner. With a spectrum, that takes the place of the hardening. */
+static void add_scanner_model(const rf_geometry *g, bool with_spectrum, rf_corrections *corrections, rf_statistical_fit *fit) {
+    *corrections->summary = (rf_correction_summary){.has_flux = true, .has_rings = true, .has_hardening = !with_spectrum,
+        .hardening = {.scale = 1.125, .soft_fraction = 0.25, .rate = 2}};
+    for (int64_t view = 0; view < g->views; view++) {
+        corrections->flux[view] = (float)(view % 5) / 256;
+        corrections->positions[view] = (float)(2 * view - g->views) / 32;
+    }
+    for (int64_t i = 0; i < g->rows * g->columns; i++) {
+        corrections->gain_spreads[i / g->columns] = 1.0F / 64;
+        corrections->row_means[i / g->columns] = 1.0F / 8;
+        for (int term = 0; term < RF_RING_TERMS; term++)
+            corrections->rings[term][i] = (float)((i + term) % 7 - 3) / 256;
+    }
+    fit->corrections = corrections;
+    fit->settings.refine = 0;
+    fit->settings.sample_diameter = with_spectrum ? 0 : 256;
+}
+
+enum { ENERGIES = 2, MATERIALS = 2, SPECTRUM_COLUMNS = RF_SPECTRUM_RATIOS + MATERIALS };
+
+static rf_physics two_energies(double table[ENERGIES][SPECTRUM_COLUMNS]) {
+    for (int e = 0; e < ENERGIES; e++) {
+        table[e][RF_SPECTRUM_SHARE] = e ? 0.75 : 0.25;
+        table[e][RF_SPECTRUM_GAIN] = 1;
+        for (int m = 0; m < MATERIALS; m++)
+            table[e][RF_SPECTRUM_RATIOS + m] = e ? 0.875 - 0.25 * m : 1.5 + m;
+    }
+    return (rf_physics){.materials = {.count = MATERIALS, .attenuation = {0.004, 0.011}}, .spectrum = rf_spectrum_of(table[0], ENERGIES, MATERIALS), .rays = 1};
+}
+
 rf_status rf_case_reconstruct(rf_run *run) {
     static const rf_layout small = {.volume = {17, 25, 25}, .images = {9, 17, 27}, .source = 500};
     static const rf_layout large = {.volume = {128, 128, 128}, .images = {128, 128, 128}, .source = 500};
@@ -108,6 +140,7 @@ rf_status rf_case_reconstruct(rf_run *run) {
     RF_TRY(make_scan(run, run->timed ? &large : &small, &s, &fit.problem.pyramid.levels[0].observed,
                      &corrections, &survey));
     RF_TRY(survey_in_default_fp_mode(&survey, &found, run->error));
+    found.wide = found.wide || (run->variant & RF_CASE_NUISANCE);
     fit.problem.pyramid.settings = survey.settings;
     run->items = 1;
     if (run->variant & RF_CASE_FILTERED) {
@@ -124,6 +157,12 @@ rf_status rf_case_reconstruct(rf_run *run) {
         rf_run_hash_array(run, &s.scene.volume);
         return run->status;
     }
+    double table[ENERGIES][SPECTRUM_COLUMNS];
+    const rf_physics physics = two_energies(table);
+    if (run->variant & RF_CASE_SPECTRUM)
+        fit.settings.physics = &physics;
+    if (run->variant & RF_CASE_NUISANCE)
+        add_scanner_model(&s.scene.geometry, fit.settings.physics != NULL, &corrections, &fit);
     double *vectors =
         rf_run_array(run, RF_F64, 2, (const int64_t[]){s.scene.geometry.views, RF_VIEW_NUMBERS}).data;
     RF_TRY(run->status);

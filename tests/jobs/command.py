@@ -24,7 +24,7 @@ class Folder:
         done = subprocess.run(
             [self.command, *map(str, words)], cwd=self.path, capture_output=True, text=True, timeout=600, **options
         )
-        assert done.returncode == status, done.stderr
+        assert done.returncode in ((0, 1) if status is None else (status,)), done.stderr
         return done
 
     def summary(self, *words, status=0):

@@ -1,5 +1,6 @@
 """Tall scans: the statistical fit in blocks of slices, and the axis from a few rows."""
 
+import json
 import os
 import pty
 import re
@@ -47,11 +48,10 @@ def test_blocks_leave_no_seam(folder):
 @pytest.mark.plain_build
 def test_a_fit_that_does_not_fit_the_memory_has_the_same_bits(folder):
     write_tall_scan(folder, max_iterations=14)
-    whole = folder.run("--no-report", "--threads", 1, "--out", "whole.h5", status=1)
+    whole = folder.run("--no-report", "--threads", 2, "--out", "whole.h5", status=1)
     limit = whole["peak_bytes"] - folder.read("volume/data", "whole.h5").nbytes // 4
-    parts, resident, _ = measure(
-        folder, "run", "--memory", f"{limit // 1000}kB", "--no-report", "--threads", 1, status=1
-    )
+    resident, _ = measure(folder, "run", "--memory", f"{limit // 1000}kB", "--no-report", status=1)
+    parts = json.loads((folder / "result.run.json").read_text())
     assert (whole["scratch_bytes"], parts["scratch_bytes"] > 0) == (0, True) and resident <= limit
     assert (folder / "result.h5").read_bytes() == (folder / "whole.h5").read_bytes()
 

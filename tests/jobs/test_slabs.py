@@ -39,7 +39,7 @@ def write_scan(folder, beam, rows, tilt=0, **keys):
     folder.put("views.h5", "exchange/data_white", rng.poisson(1e4 + 20, (3, rows, 44)))
     folder.put("views.h5", "exchange/data_dark", rng.poisson(20, (2, rows, 44)))
     folder.put("views.h5", "geometry/vectors", vectors, {"beam": beam})
-    volume = {"size": [110, 100, 41], "spacing": [0.4, 0.4, 1.1 * rows / 41]}
+    volume = {"size": [130, 110, 41], "spacing": [0.35, 0.35, 1.1 * rows / 41]}
     folder.write_job("reconstruct", observations={"file": "views.h5"}, volume=volume, fit={"method": "fbp"}, **keys)
     return counts, vectors
 

@@ -265,8 +265,8 @@ def test_measured_scans_succeed_and_a_wrong_axis_does_not(folder, data, name):
         "neutron": (
             {"file": "neutron.tif", "kind": "transmission"},
             {**PARALLEL, "angles_deg": np.linspace(0, 360, 459).tolist()},
-            245.75,
-            1.1,
+            244.88,  # where opposite views match best, by NumPy; Algotom has 245.75
+            0.4,
         ),
         "tube": (
             {"file": f"{scans}/mm.nxs", "dataset": "/entry1/stxm_entry/data/data", "kind": "transmission"},

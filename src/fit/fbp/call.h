@@ -11,7 +11,9 @@ typedef struct rf_fbp_call {
     rf_geometry geometry;
     rf_fbp_filter filter;
     const rf_survey *survey;
-    const uint8_t *left_out; /* optional: is not 0 for each view that is to be left out */
+    const rf_corrections *corrections; /* optional: the flux, the rings and the hardening to take out */
+    double sample_diameter;            /* in mm, or 0 if it is not known */
+    const uint8_t *left_out;           /* optional: is not 0 for each view that is to be left out */
     /* (view, row, column), with NaN where none was measured. It has `rows`, which include rf_fbp_rows. */
     rf_store line_integrals;
     rf_range rows;

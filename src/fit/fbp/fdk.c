@@ -7,6 +7,8 @@
 /* A batch has 1 / this as many floats as the slab, since each batch passes over the slab once and the buffers
    should stay small beside it; but at least so many floats, so that a launch has enough work. */
 enum { VOXELS_A_BATCH_FLOAT = 16, MIN_BATCH_FLOATS = 1 << 20 };
+/* The corners of a square grid fall 1 / this of a row beyond its ends. */
+enum { CORNER_DIVISOR = 4 };
 /* Rows beyond the slab's shadow that are filtered too, for interpolation and rounding. */
 enum { ROW_MARGIN = 2 };
 /* Relative to the axis's depth: a voxel that is nearer to the source may fall on any row. */
@@ -35,16 +37,18 @@ typedef struct fbp {
 } fbp;
 
 /* Filtered rows go on past the detector, to the volume's corners and to the far side of an offset axis. */
-static int64_t padding_of(const rf_geometry *g) {
+static int64_t padding_of(const rf_fbp_call *call) {
+    const rf_geometry *g = &call->geometry;
     const rf_view first = rf_view_at(g, 0);
     const double axis_offset = vd_min(fabs(rf_view_axis_column(&first)), (double)g->columns);
-    return rf_extrapolated_columns(g->columns) + 2 + (int64_t)(2 * axis_offset);
+    return rf_max(g->columns / CORNER_DIVISOR, rf_extrapolated_columns(call)) + 2 +
+           (int64_t)(2 * axis_offset);
 }
 
 static void lay_out(fbp *f, rf_arena *host, rf_arena *arena) {
     const rf_fbp_call *call = f->call;
     const rf_geometry *g = &call->geometry;
-    f->padding = padding_of(g);
+    f->padding = padding_of(call);
     f->width = g->columns + 2 * f->padding;
     memcpy(f->shape, call->grid.shape, sizeof f->shape);
     f->shape[0] = call->slab.count;
@@ -153,7 +157,7 @@ static void weight_row(void *argument, int64_t index) {
     memset(padded, 0, (size_t)f->width * sizeof *padded);
     float *row = padded + f->padding;
     rf_fbp_read(f->call, band->number, detector_row, (rf_range){.count = columns}, row);
-    rf_fill_gaps(row, columns);
+    rf_fbp_complete_row(f->call, row);
 
     const double *weights = f->column_weights;
     const double per_length = band->per_length;
@@ -173,7 +177,7 @@ static void weight_row(void *argument, int64_t index) {
             row[c] = (float)(row[c] * weights[c] * per_length);
     }
     if (f->call->survey->wide)
-        rf_extrapolate_row(row, columns);
+        rf_extrapolate_row(f->call, view, row);
 }
 
 /* Fills `weighted` with some views of the arc. */
@@ -238,7 +242,7 @@ static rf_status run(const rf_fbp_call *call, rf_arena *host, rf_arena *arena, f
     set_views(&f);
     f.backprojection.volume = volume;
     rf_backend_zero(call->context, volume, rf_size_product(f.shape, 3) * (int64_t)sizeof(float));
-    const int64_t views = f.arc.count, batch_views = f.batch_rows / f.backprojection.rows;
+    const int64_t views = f.arc.count, batch_views = f.batch_rows / rf_max(f.backprojection.rows, 1);
     for (int64_t first = 0; first < views; first += batch_views) {
         const rf_range batch = {.first = first, .count = rf_min(batch_views, views - first)};
         weight_batch(&f, batch);

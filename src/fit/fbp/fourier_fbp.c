@@ -32,7 +32,7 @@ static void lay_out(fourier_fbp *f, rf_arena *host, rf_arena *arena) {
     const rf_geometry *g = &call->geometry;
     double shadow[2];
     rf_fourier_shadow(&call->grid, g, shadow);
-    const int64_t beyond = call->survey->wide ? rf_extrapolated_columns(g->columns) : 0;
+    const int64_t beyond = call->survey->wide ? rf_extrapolated_columns(call) : 0;
     const rf_range measured = rf_range_between(-beyond, g->columns + beyond);
     const rf_range needed = rf_range_between((int64_t)floor(shadow[0]) - GUARD_COLUMNS,
                                              (int64_t)floor(shadow[1]) + 1 + GUARD_COLUMNS);
@@ -130,11 +130,12 @@ static void weight_views(void *argument, int64_t task) {
         if (place >= f->arc.count)
             continue;
         read_slice(call, f->arc.views[place].number, f->heights[place], f->slices.first + line / views, row);
-        rf_fill_gaps(row, columns);
+        rf_fbp_complete_row(call, row);
         for (int64_t column = 0; column < columns; column++)
             row[column] *= f->weights[place * columns + column];
+        const rf_view view = rf_view_at(&call->geometry, f->arc.views[place].number);
         if (call->survey->wide)
-            rf_extrapolate_row(row, columns);
+            rf_extrapolate_row(call, &view, row);
     }
 }
 

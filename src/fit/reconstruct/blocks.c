@@ -2,7 +2,7 @@
 #include "fit/reconstruct/blocks.h"
 
 #include "base/checksum.h"
-#include "fit/reconstruct/fit_volumes.h"
+#include "fit/statistical/fit_volumes.h"
 
 /* The slices that are fitted and dropped on each side of a block. book/src/large.md has the error at a seam.
  */

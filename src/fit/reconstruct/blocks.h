@@ -4,9 +4,9 @@
    whether the scan is in memory or not, and on whichever rank a block runs. */
 #pragma once
 
-#include "fit/reconstruct/fit_run.h"
 #include "fit/reconstruct/own_slices.h"
 #include "fit/reconstruct/scan_images.h"
+#include "fit/statistical/fit_run.h"
 
 /* Whether a scan is fitted in blocks, and not as a whole. */
 bool rf_blocks_apply(const rf_grid *grid, const rf_geometry *geometry);

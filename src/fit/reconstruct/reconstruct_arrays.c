@@ -23,6 +23,11 @@ static rf_status check_options(const rf_reconstruct_options *options, rf_error *
         return RF_REFUSE(
             error,
             "start the options from rf_reconstruct_default, and give a known method, filter and refinement");
+    if (options->nuisance & ~(uint64_t)(RF_SCANNER_NUISANCES | RF_NUISANCE_AUTO))
+        return RF_REFUSE(error, "a reconstruction's nuisances are rings, flux and hardening");
+    if (!(options->sample_diameter >= 0))
+        return RF_REFUSE(error, "the sample's diameter is %g, but must be above 0, or 0 if it is not known",
+                         options->sample_diameter);
     if (!(options->prior >= 0 && options->prior <= MAX_PRIOR) || options->max_iterations < 1)
         return RF_REFUSE(error, "the prior must be from 0 to 1e6, and max_iterations at least 1");
     return RF_OK;
@@ -168,7 +173,9 @@ static rf_status reconstruct(const rf_context *context, const rf_geometry *geome
         .context = context,
         .settings = {.method = options->method,
                      .filter = options->filter,
-                     .fit = {.refine = (unsigned)options->refine,
+                     .nuisance = rf_scanner_nuisances((unsigned)options->nuisance),
+                     .fit = {.sample_diameter = options->sample_diameter,
+                             .refine = (unsigned)options->refine,
                              .prior = options->prior,
                              .max_iterations = options->max_iterations}},
         .callbacks = {.user = &call,
@@ -178,7 +185,8 @@ static rf_status reconstruct(const rf_context *context, const rf_geometry *geome
         .geometry = *geometry,
         .images = {.rows = {.count = geometry->rows}, .observations = observations},
         .grid = *grid};
-    rf_reconstruction_choose_route(&reconstruction);
+    if (status == RF_OK)
+        status = rf_reconstruction_choose_route(&reconstruction, error);
     if (status == RF_OK)
         status = rf_reconstruction_run(&reconstruction, RF_PHASE_VERDICT, error);
     if (status == RF_OK)

@@ -1,9 +1,12 @@
 /* The phases of a reconstruction: the survey, the refinement of the geometry, the volume, and the verdict. */
 #include "fit/reconstruct/reconstruction.h"
 
-#include "fit/reconstruct/fit_volumes.h"
+#include "fit/reconstruct/axis_band.h"
+#include "fit/reconstruct/central_row.h"
+#include "fit/reconstruct/hardening_fit.h"
 #include "fit/reconstruct/parts.h"
 #include "fit/reconstruct/progress.h"
+#include "fit/statistical/fit_volumes.h"
 #include "geometry/field_of_view.h"
 #include "ops/objective.h"
 #include "parallel/split.h"
@@ -12,24 +15,54 @@
 
 /* For the progress: FBP of a row takes about this fraction of the time that its statistical fit takes. */
 static const double FBP_COST = 0.015;
+/* A central row is taken if it is so many standard deviations from the geometry's, and this fraction of the
+ * rows. */
+static const double ROW_SIGMAS = 4, MIN_ROW_CHANGE = 0.01;
+/* A sample may be so many times as wide as the field. The work of FBP grows with it. */
+static const double MAX_SAMPLE_WIDTHS = 32;
 /* Residuals count as unexplained beyond so many times the noise's variance, whose estimate is rough. */
 static const double NOISE_MARGIN = 1.5;
 /* A refined axis has strayed if it is off the survey's estimate by so many standard deviations of that
    estimate, plus so many columns. */
 static const double STRAYED_SIGMAS = 2, STRAYED_COLUMNS = 0.5;
 
-void rf_reconstruction_choose_route(rf_reconstruction *r) {
+static rf_status check_settings(const rf_reconstruction *r, rf_error *error) {
+    const rf_fit_settings *fit = &r->settings.fit;
+    const bool fits_hardening = r->settings.nuisance & RF_NUISANCE_HARDENING;
+    if (fits_hardening && fit->physics)
+        return RF_REFUSE(
+            error, "the nuisance \"hardening\" is for an unknown spectrum, but one is given; remove either");
+    if (fits_hardening && rf_fbp_check(&r->geometry, NULL) != RF_OK)
+        return RF_REFUSE(error,
+                         "the nuisance \"hardening\" needs views of a flat detector on a circle about z");
+    if (!(fit->sample_diameter > 0))
+        return RF_OK;
+    if (fits_hardening || fit->physics)
+        return RF_REFUSE(error, "a sample's diameter stands for a uniform cylinder of one energy, so it "
+                                "cannot go with a spectrum or with \"hardening\"");
+    const double field = (double)r->geometry.columns * rf_pixel_width_at_axis(&r->geometry);
+    if (rf_first_view_off_circle(&r->geometry) >= 0 || fit->sample_diameter > MAX_SAMPLE_WIDTHS * field)
+        return RF_REFUSE(error,
+                         "a sample's diameter needs a circular scan about z, and may be at most %g mm, which "
+                         "is %g widths of the field",
+                         MAX_SAMPLE_WIDTHS * field, MAX_SAMPLE_WIDTHS);
+    return RF_OK;
+}
+
+rf_status rf_reconstruction_choose_route(rf_reconstruction *r, rf_error *error) {
+    RF_TRY(check_settings(r, error));
     const unsigned refine = r->settings.fit.refine;
     rf_route *route = &r->route;
     route->fbp = r->settings.method == RF_METHOD_FBP;
-    route->axis_by_bands = refine == RF_REFINE_AXIS && rf_axis_bands_apply(&r->grid, &r->geometry);
-    const bool refines_with_volume = refine && !route->axis_by_bands;
+    if (refine == RF_REFINE_AXIS)
+        RF_TRY(rf_axis_band_applies(&r->geometry, &route->axis_by_band, error));
+    const bool refines_with_volume = refine && !route->axis_by_band;
     route->blocks = !route->fbp && !refines_with_volume && rf_blocks_apply(&r->grid, &r->geometry);
     route->whole_fit = refines_with_volume || (!route->fbp && !route->blocks);
-}
-
-static rf_store line_integral_store(const rf_reconstruction *r) {
-    return r->images.stored ? *r->images.stored : (rf_store){.values = r->line_integrals};
+    if (refines_with_volume && r->settings.fit.physics)
+        return RF_REFUSE(error, "a fit with a spectrum cannot move the views; refine them without it, and "
+                                "give that result as the geometry's file");
+    return RF_OK;
 }
 
 static void free_line_integrals(rf_reconstruction *r) {
@@ -40,7 +73,11 @@ static void free_line_integrals(rf_reconstruction *r) {
 static rf_status survey_on_root(rf_reconstruction *r, rf_error *error) {
     rf_observations observations = r->images.observations;
     rf_observed observed;
-    rf_survey_call call = {.geometry = &r->geometry,
+    rf_survey_call call = {.pool = r->context->pool,
+                           .nuisance = r->settings.nuisance,
+                           .measures_rows = r->settings.fit.sample_diameter > 0,
+                           .roll_detector = r->callbacks.roll_detector,
+                           .geometry = &r->geometry,
                            .observed = &observed,
                            .corrections = &r->corrections,
                            .refine = r->settings.fit.refine,
@@ -60,7 +97,7 @@ static rf_status survey_on_root(rf_reconstruction *r, rf_error *error) {
         const rf_context host = rf_context_on_host(r->context);
         rf_measure_depth(&host, observations.values.shape, call.settings, &observed, r->line_integrals);
     }
-    call.line_integrals = line_integral_store(r);
+    call.line_integrals = rf_reconstruction_line_integrals(r);
     if (!rf_survey_scan(&call, &r->survey))
         return RF_OUT_OF_MEMORY(error, "the survey");
     if (!r->images.stored)
@@ -68,12 +105,37 @@ static rf_status survey_on_root(rf_reconstruction *r, rf_error *error) {
     return RF_OK;
 }
 
+static rf_status settle_central_row(rf_reconstruction *r, rf_error *error) {
+    rf_row_estimate found = {.sigma = INFINITY};
+    r->row_sigma = found.sigma;
+    if (!r->callbacks.move_central_row)
+        return RF_OK;
+    RF_TRY(rf_find_central_row(r, &found, error));
+    r->row_sigma = found.sigma;
+    const double size = fabs(found.change);
+    if (size > ROW_SIGMAS * found.sigma && size > MIN_ROW_CHANGE * (double)r->geometry.rows) {
+        r->callbacks.move_central_row(r->callbacks.user, found.change);
+        r->row_change = found.change;
+    }
+    return RF_OK;
+}
+
+static rf_status settle_hardening(const rf_reconstruction *r, rf_error *error) {
+    if (r->survey.verdict.misfit == RF_MISFIT_NO_BEAM)
+        return RF_OK;
+    if (r->settings.fit.physics) {
+        rf_linearise_spectrum(r);
+        return RF_OK;
+    }
+    if (r->settings.nuisance & RF_NUISANCE_HARDENING)
+        return rf_fit_hardening(r, error);
+    return rf_verdict_stop(&r->survey.verdict) == RF_CONVERGED ? rf_look_for_cupping(r, error) : RF_OK;
+}
+
 static rf_status broadcast_corrections(rf_reconstruction *r, rf_error *error) {
     rf_communicator *communicator = r->context->communicator;
-    const rf_geometry *g = &r->geometry;
     rf_corrections *c = &r->corrections;
-    rf_communicator_broadcast(communicator, c->left_out, g->views);
-    rf_communicator_broadcast(communicator, c->striped, g->rows * g->columns);
+    rf_communicator_broadcast(communicator, c->summary, c->bytes);
     rf_pixel_list_reserve(&c->zingers, r->survey.zingers);
     if (c->zingers.failed)
         return RF_OUT_OF_MEMORY(error, "the list of bright spots");
@@ -86,10 +148,15 @@ static rf_status broadcast_corrections(rf_reconstruction *r, rf_error *error) {
 
 static rf_status run_survey(rf_reconstruction *r, rf_error *error) {
     rf_communicator *communicator = r->context->communicator;
-    if (!rf_corrections_allocate(&r->corrections, &r->geometry, &r->results))
+    void *memory = rf_heap_take(&r->results, rf_corrections_lay_out(&r->geometry, NULL).bytes, 1);
+    if (!memory)
         return RF_OUT_OF_MEMORY(error, "the corrections");
-    if (rf_communicator_is_root(communicator))
+    r->corrections = rf_corrections_lay_out(&r->geometry, memory);
+    if (rf_communicator_is_root(communicator)) {
         RF_TRY(survey_on_root(r, error));
+        RF_TRY(settle_central_row(r, error));
+        RF_TRY(settle_hardening(r, error));
+    }
     rf_communicator_broadcast(communicator, &r->survey, sizeof r->survey);
     return broadcast_corrections(r, error);
 }
@@ -104,13 +171,9 @@ static rf_status refine_axis(rf_reconstruction *r, rf_error *error) {
     rf_communicator *communicator = r->context->communicator;
     rf_axis_fit found = {0};
     if (rf_communicator_is_root(communicator)) {
-        const rf_context alone = rf_context_with_communicator(*r->context, NULL);
-        rf_fit_run whole = rf_reconstruction_fit(r, &alone);
-        whole.callbacks = (rf_fit_callbacks){.user = r, .on_iteration = rf_report_part_iteration};
-        const double rows = (double)rf_axis_bands_rows(&r->geometry);
-        rf_start_step(r, rows / (rows + rows_after(r, !r->route.fbp)));
-        const rf_store line_integrals = line_integral_store(r);
-        RF_TRY(rf_axis_bands_fit(&whole, &r->images, &line_integrals, &found, error));
+        rf_start_step(r, RF_AXIS_BAND_ROWS / (RF_AXIS_BAND_ROWS + rows_after(r, !r->route.fbp)));
+        const rf_fit_callbacks callbacks = {.user = r, .on_iteration = rf_report_part_iteration};
+        RF_TRY(rf_axis_band_fit(r, callbacks, &found, error));
     }
     rf_communicator_broadcast(communicator, &found, sizeof found);
     RF_TRY(rf_communicator_status(communicator, error));
@@ -119,16 +182,16 @@ static rf_status refine_axis(rf_reconstruction *r, rf_error *error) {
 }
 
 static rf_status run_axis(rf_reconstruction *r, rf_error *error) {
-    if (r->route.axis_by_bands)
+    if (r->route.axis_by_band)
         RF_TRY(refine_axis(r, error));
     if (!r->route.fbp)
         free_line_integrals(r);
     return RF_OK;
 }
 
-/* A fit of the volume takes the place of that of the bands, unless that one has not converged. */
+/* A fit of the volume takes the place of that of the band, unless that one has not converged. */
 static void set_fit_summary(rf_reconstruction *r, rf_fit_summary summary) {
-    if (r->route.axis_by_bands && r->fit_summary.stop != RF_CONVERGED)
+    if (r->route.axis_by_band && r->fit_summary.stop != RF_CONVERGED)
         summary.stop = r->fit_summary.stop;
     r->fit_summary = summary;
 }
@@ -167,7 +230,7 @@ static rf_status run_parts(rf_reconstruction *r, rf_error *error) {
     r->refined.geometry = *rf_reconstruction_geometry(r);
     if (!r->route.fbp && !r->route.blocks)
         return RF_OK;
-    const rf_store line_integrals = line_integral_store(r);
+    const rf_store line_integrals = rf_reconstruction_line_integrals(r);
     RF_TRY(rf_make_parts(r, &line_integrals, error));
     if (r->route.blocks)
         set_fit_summary(r, rf_blocks_summary(&r->blocks));
@@ -194,7 +257,10 @@ static void check_residuals(rf_reconstruction *r) {
 /* In an interior scan, matter outside the field can make up for a wrong axis. */
 static void check_refined_axis(rf_reconstruction *r) {
     rf_survey *survey = &r->survey;
-    if (r->settings.fit.refine != RF_REFINE_AXIS || !survey->wide ||
+    if (r->route.axis_by_band && !isfinite(r->refined.axis_sigma[RF_AXIS_COLUMN]) &&
+        rf_verdict_stop(&survey->verdict) == RF_CONVERGED)
+        survey->verdict.misfit = RF_MISFIT_UNSEEN_AXIS;
+    if (r->settings.fit.refine != RF_REFINE_AXIS || r->route.axis_by_band || !survey->wide ||
         rf_verdict_stop(&survey->verdict) != RF_CONVERGED)
         return;
     const double difference = fabs(r->refined.axis[RF_AXIS_COLUMN] - survey->axis_error);
@@ -208,7 +274,8 @@ static rf_status run_verdict(rf_reconstruction *r, rf_error *error) {
     (void)error;
     const bool has_fit = rf_reconstruction_has_fit(&r->settings);
     if (has_fit && r->fit_summary.stop == RF_CONVERGED) {
-        check_residuals(r);
+        if (r->fit_summary.pixels > 0)
+            check_residuals(r);
         check_refined_axis(r);
     }
     /* A fault in the scan comes before the fit's own reason to stop, since more iterations would not mend it.

@@ -5,7 +5,8 @@
 
 #include "fit/reconstruct/state.h"
 
-void rf_reconstruction_choose_route(rf_reconstruction *reconstruction);
+/* Also refuses settings that do not go together. */
+rf_status rf_reconstruction_choose_route(rf_reconstruction *reconstruction, rf_error *error);
 
 /* Runs the phases that have not run, up to and including `last`. */
 rf_status rf_reconstruction_run(rf_reconstruction *reconstruction, rf_reconstruction_phase last,

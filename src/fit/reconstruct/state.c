@@ -5,15 +5,20 @@ const rf_geometry *rf_reconstruction_geometry(const rf_reconstruction *r) {
     return r->refined.geometry.vectors ? &r->refined.geometry : &r->geometry;
 }
 
+rf_store rf_reconstruction_line_integrals(const rf_reconstruction *r) {
+    return r->images.stored ? *r->images.stored : (rf_store){.values = r->line_integrals};
+}
+
 rf_fit_run rf_reconstruction_fit(const rf_reconstruction *r, const rf_context *context) {
     rf_fit_run run = {.context = context,
                       .survey = &r->survey,
+                      .corrections = r->corrections.summary ? &r->corrections : NULL,
                       .geometry = *rf_reconstruction_geometry(r),
                       .grid = r->grid,
                       .settings = r->settings.fit,
                       .observations = r->images.observations,
                       .stored = r->images.stored};
-    if (r->route.axis_by_bands)
+    if (r->route.axis_by_band)
         run.settings.refine = 0;
     return run;
 }
@@ -24,6 +29,8 @@ rf_fbp_call rf_reconstruction_fbp(const rf_reconstruction *r, const rf_context *
                          .geometry = *rf_reconstruction_geometry(r),
                          .filter = r->settings.filter,
                          .survey = &r->survey,
+                         .corrections = &r->corrections,
+                         .sample_diameter = r->settings.fit.sample_diameter,
                          .left_out = r->corrections.left_out,
                          .slab = slab};
 }

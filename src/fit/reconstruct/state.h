@@ -2,12 +2,12 @@
 #pragma once
 
 #include "fit/fbp/fbp.h"
-#include "fit/reconstruct/axis_bands.h"
 #include "fit/reconstruct/blocks.h"
+#include "fit/statistical/refined_geometry.h"
 
 typedef enum rf_reconstruction_phase {
-    RF_PHASE_SURVEY,    /* finds bad views and pixels, the air and the axis, and tests the geometry */
-    RF_PHASE_AXIS,      /* refines the axis on a few rows */
+    RF_PHASE_SURVEY, /* finds what is wrong with the images and where the axis is, and tests the geometry */
+    RF_PHASE_AXIS,   /* refines the axis on a few rows */
     RF_PHASE_WHOLE_FIT, /* the statistical fit of the whole scan, for the volume or for the geometry */
     RF_PHASE_PARTS,     /* makes the volume in parts: by FBP in slabs, or by the statistical fit in blocks */
     RF_PHASE_VERDICT,   /* decides whether the result can be trusted */
@@ -17,8 +17,16 @@ typedef enum rf_reconstruction_phase {
 typedef struct rf_reconstruction_settings {
     rf_method method;
     rf_fbp_filter filter;
+    unsigned nuisance; /* RF_NUISANCE_ flags, without RF_NUISANCE_AUTO */
     rf_fit_settings fit;
 } rf_reconstruction_settings;
+
+enum { RF_SCANNER_NUISANCES = RF_NUISANCE_RINGS | RF_NUISANCE_FLUX | RF_NUISANCE_HARDENING };
+
+static inline unsigned rf_scanner_nuisances(unsigned flags) {
+    return (flags & RF_SCANNER_NUISANCES) |
+           (flags & RF_NUISANCE_AUTO ? RF_NUISANCE_RINGS | RF_NUISANCE_FLUX : 0);
+}
 
 /* FBP needs a fit too, if the geometry is to be refined. */
 static inline bool rf_reconstruction_has_fit(const rf_reconstruction_settings *settings) {
@@ -27,7 +35,7 @@ static inline bool rf_reconstruction_has_fit(const rf_reconstruction_settings *s
 
 /* Which phases have work to do. It depends on the settings, the geometry and the grid alone. */
 typedef struct rf_route {
-    bool axis_by_bands, whole_fit, blocks, fbp;
+    bool axis_by_band, whole_fit, blocks, fbp;
 } rf_route;
 
 /* A failure stops the reconstruction. All are optional but `place_volume`, and with several ranks
@@ -37,6 +45,10 @@ typedef struct rf_reconstruction_callbacks {
     /* Give it only if nobody has stated the axis. On rank 0, it must move the axis of the geometry's own
        vectors by so many columns. The other ranks' vectors must follow before the next phase. */
     void (*move_axis)(void *user, double columns);
+    /* The same for the roll, as in rf_survey_call, and for the row that a cone's central ray meets. Give
+       these only with move_axis. */
+    void (*roll_detector)(void *user, double slope);
+    void (*move_central_row)(void *user, double rows);
     /* For a fit of the whole scan, as in rf_fit_callbacks. */
     rf_status (*on_fit_start)(void *user, rf_statistical_fit *fit, rf_error *error);
     rf_status (*on_iteration)(void *user, const rf_statistical_fit *fit, const rf_iteration *iteration,
@@ -72,6 +84,7 @@ typedef struct rf_reconstruction {
     /* Results, from the phase that gives them until rf_reconstruction_destroy. */
     rf_survey survey; /* its verdict is final after RF_PHASE_VERDICT */
     rf_corrections corrections;
+    double row_change, row_sigma; /* of a central row that was looked for; on rank 0 */
     rf_fit_summary fit_summary;
     rf_slice_blocks blocks;
     rf_refined_geometry refined; /* if nothing is refined, the input's geometry and zeros */
@@ -90,6 +103,8 @@ typedef struct rf_reconstruction {
 /* For the phases, and for planning memory. Before the survey and the refinement these are provisional. */
 
 const rf_geometry *rf_reconstruction_geometry(const rf_reconstruction *reconstruction);
+/* Of all rows, on rank 0, until the fit no longer needs them. */
+rf_store rf_reconstruction_line_integrals(const rf_reconstruction *reconstruction);
 /* The inputs of a fit of the whole scan in this context. */
 rf_fit_run rf_reconstruction_fit(const rf_reconstruction *reconstruction, const rf_context *context);
 /* All but its images and its volume. */

@@ -24,6 +24,7 @@ typedef struct rf_scanner_record {
     int64_t shift_count; /* of views */
 
     double voltage_kv, energy_kev; /* the tube's, or that of a monochromatic beam */
+    double axis_to_detector;       /* also of a parallel beam, for phase retrieval */
     double white_level;            /* that the one flat is made of, if the file has none */
     const char *missing_images;    /* their pattern, if the file is there without them */
     const char *why_not_circular;  /* a field that the circular keys cannot express, as a message; or NULL */

@@ -192,6 +192,7 @@ static rf_status check_exposures(const rf_nexus_entry *nexus, rf_observation_fil
                   "%s is %g for the flats, but %g for the projections, so those flats are not used", set.name,
                   flats_high, high);
     *flats = (rf_stack){0};
+    observations->has_unusable_flats = true;
     return RF_OK;
 }
 

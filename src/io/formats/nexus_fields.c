@@ -171,6 +171,7 @@ static rf_status read_beam(const rf_nexus_entry *nexus, const rf_dataset *neares
     RF_TRY(read_pixels(nexus, nearest_pixel, &at_sample, &at_detector));
     RF_TRY(read_length(nexus, nexus->root, "instrument/source/distance", &to_source));
     RF_TRY(read_length(nexus, nexus->detector, "distance", &to_detector));
+    observations->scanner.axis_to_detector = to_detector;
     const bool has_distances = to_source > 0 && to_detector > 0;
     const double magnification = has_distances ? (to_source + to_detector) / to_source : 1;
     const pixel_size size = at_sample.width == 0 ? at_detector : at_sample;

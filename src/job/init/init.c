@@ -141,9 +141,9 @@ static void complete_observations(const draft *d) {
                        "where in the file the images are; \"rayfit inspect\" lists its data sets");
     if (file->scanner.missing_images)
         rf_text_add(&d->scope->report.text, "  to restore: the images, %s\n", file->scanner.missing_images);
-    /* A registration fits the images' scale. */
+    /* A registration fits the images' scale, and a reconstruction finds that of unsigned whole numbers. */
     if (!d->volume_file.path && file->kind < 0 && !rf_stack_given(&file->stacks[RF_FLATS]) &&
-        !cJSON_GetObjectItem(d->observations, "flats"))
+        !rf_stack_is_unsigned(&file->stacks[RF_DATA]) && !cJSON_GetObjectItem(d->observations, "flats"))
         report_missing(d, "observations.kind", "or for counts \"flats\" or \"photons\"");
 }
 

@@ -4,7 +4,7 @@
 
 #include "io/stack.h"
 #include "job/job_file.h"
-#include "preprocess/bad_pixels.h"
+#include "preprocess/frames/bad_pixels.h"
 
 /* Both do nothing unless the job has the key on. */
 int64_t rf_field_masks_bytes(const rf_job *job, const rf_stack *images);

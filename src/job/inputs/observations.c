@@ -4,12 +4,15 @@
 
 #include "base/array.h"
 #include "job/inputs/field_masks.h"
-#include "job/inputs/flats.h"
 #include "job/inputs/geometry.h"
+#include "job/inputs/open_beam.h"
+#include "job/inputs/phase.h"
 #include "job/inputs/selection.h"
 #include "objectives/loss.h"
 #include "ops/objective.h"
+#include "parallel/communicator.h"
 #include "preprocess/survey.h"
+#include "rayfit/reconstruct.h"
 
 #include <math.h>
 
@@ -19,6 +22,18 @@ static bool holds_counts(const rf_job *job) {
 
 static bool registers(const rf_job *job) {
     return rf_job_choice(job, RF_KEY_TASK) == RF_TASK_REGISTER;
+}
+
+static bool reconstructs(const rf_job *job) {
+    return rf_job_choice(job, RF_KEY_TASK) == RF_TASK_RECONSTRUCT;
+}
+
+/* The Poisson loss needs the counts as they were measured. */
+static bool fits_flux(const rf_job *job) {
+    if (!reconstructs(job) || rf_job_choice(job, RF_KEY_LOSS) == RF_POISSON)
+        return false;
+    return !cJSON_IsArray(job->value[RF_KEY_NUISANCE]) ||
+           (rf_job_choices(job, RF_KEY_NUISANCE) & RF_NUISANCE_FLUX);
 }
 
 /* A registration fits the images' scale and response, unless its list of nuisances is empty. */
@@ -67,8 +82,8 @@ static rf_status open_files(rf_job *job, rf_observation_file *scan) {
     return RF_OK;
 }
 
-/* The default is what the file says, or counts if there is a level of photons to compare them with. Other
-   images go as they are to a fit that finds their response. */
+/* The default is what the file says, or counts if there is a level of photons to compare them with. A scan's
+   unsigned whole numbers are counts too. Other images go as they are to a fit that finds their response. */
 static rf_status fill_kind(rf_job *job, const rf_observation_file *scan) {
     const bool says_line_integral =
         rf_job_has(job, RF_KEY_KIND) && rf_job_choice(job, RF_KEY_KIND) == RF_KIND_LINE_INTEGRAL;
@@ -86,6 +101,8 @@ static rf_status fill_kind(rf_job *job, const rf_observation_file *scan) {
         return rf_job_set_choice(job, RF_KEY_KIND, scan->kind);
     if (rf_stack_given(&scan->stacks[RF_FLATS]) || rf_job_has(job, RF_KEY_PHOTONS))
         return rf_job_set_choice(job, RF_KEY_KIND, RF_KIND_COUNTS);
+    if (reconstructs(job) && rf_stack_is_unsigned(&scan->stacks[RF_DATA]))
+        return rf_job_set_choice(job, RF_KEY_KIND, RF_KIND_COUNTS);
     if (fits_response(job))
         return rf_job_set_choice(job, RF_KEY_KIND, RF_KIND_TRANSMISSION);
     return RF_REFUSE(job->scope->error,
@@ -98,7 +115,7 @@ static rf_status fill_kind(rf_job *job, const rf_observation_file *scan) {
 static rf_status check_counts(rf_job *job, const rf_observation_file *scan) {
     const bool has_flats = rf_stack_given(&scan->stacks[RF_FLATS]);
     const bool has_photons = rf_job_has(job, RF_KEY_PHOTONS);
-    if (!has_flats && !has_photons && !fits_response(job))
+    if (!has_flats && !has_photons && !fits_response(job) && (!reconstructs(job) || scan->has_unusable_flats))
         return RF_JOB_REFUSE(
             job, "the key \"observations.photons\" is missing: %s holds counts, but no flats", scan->path);
     if (has_flats && has_photons)
@@ -174,6 +191,7 @@ rf_status rf_observations_input_open(rf_job *job, rf_observations_input *input, 
     RF_TRY(holds_counts(job) ? check_counts(job, scan) : check_normalised(job, scan));
     RF_TRY(rf_geometry_input_open(job, scan, views));
     RF_TRY(rf_selection_apply(job, views, scan));
+    RF_TRY(rf_phase_input_read(job, scan, &views->geometry, &input->phase));
     return set_observations(job, NULL, input);
 }
 
@@ -185,6 +203,9 @@ int64_t rf_observations_input_bytes(const rf_observations_input *input, rf_image
     const int64_t mask_bytes = storage == RF_IMAGES_IN_MEMORY ? all_pixels : view_pixels;
     int64_t bytes = rf_size_add(rf_size_mul(spilled ? view_pixels : all_pixels, sizeof(float)), mask_bytes);
     bytes = rf_size_add(bytes, spilled ? rf_stack_streaming_bytes(images) : rf_stack_reading_bytes(images));
+    if (rf_flats_surround_scan(&input->file))
+        bytes = rf_size_add(bytes, rf_size_mul(view_pixels, sizeof(float)));
+    bytes = rf_size_add(bytes, rf_size_mul(rf_phase_filter_work(&input->phase), sizeof(double)));
     for (int i = RF_FLATS; i < RF_OBSERVATION_STACKS; i++) {
         bytes = rf_size_add(bytes, rf_stack_reading_bytes(&stacks[i]));
         bytes = rf_size_add(bytes, rf_size_mul(rf_stack_count(&stacks[i]), sizeof(float)));
@@ -324,7 +345,8 @@ static rf_status mask_bad_pixels(const rf_job *job, rf_observations_input *input
                      found.fractional == 1 ? "" : "s", input->stored ? " in that view" : "");
 }
 
-/* Masks the bad pixels of some views, gives their values the sign that the loss takes, and validates them. */
+/* Masks the bad pixels of some views, gives their values the sign that the loss takes, validates them, and
+ * retrieves their phase. */
 static rf_status prepare_views(const rf_job *job, rf_context *host, rf_observations_input *input,
                                rf_range views, float *values, uint8_t *mask) {
     checksum_rows(input, values, views.count);
@@ -337,6 +359,10 @@ static rf_status prepare_views(const rf_job *job, rf_context *host, rf_observati
             values[i] = -values[i];
     }
     const rf_status status = rf_observations_validate(host, &part, NULL, job->scope->error);
+    if (input->flat_drift.slopes)
+        rf_undo_flat_drift(&input->flat_drift, &input->file, views, values);
+    if (status == RF_OK && input->phase.rows)
+        rf_retrieve_views(&input->phase, host->pool, &part, input->phase_work);
     if (status != RF_OK && views.first)
         rf_error_prepend(job->scope->error, "counting from view %s, ", rf_count_label(views.first).text);
     return rf_scope_prefix_error(job->scope, status, input->file.path);
@@ -394,13 +420,12 @@ static void note_bad_pixels(rf_scope *scope, const char *path, const rf_bad_pixe
 }
 
 /* Whole counts with a known open beam and no dark level are taken to be photons. */
-static rf_status choose_loss(rf_job *job, rf_observations_input *input) {
+static rf_status choose_loss(rf_job *job, bool knows_beam, rf_observations_input *input) {
     rf_observations *o = &input->observations;
     if (rf_job_choice(job, RF_KEY_LOSS) != RF_LOSS_AUTO)
         return RF_OK;
-    const bool knows_beam = rf_stack_given(&input->file.stacks[RF_FLATS]) || rf_job_has(job, RF_KEY_PHOTONS);
     if (o->loss == RF_QUASI_POISSON && knows_beam && !input->bad_pixels.fractional &&
-        !rf_array_given(&o->dark))
+        !rf_array_given(&o->dark) && !input->phase.rows && !input->flat_drift.slopes)
         o->loss = RF_POISSON;
     return rf_job_set_choice(job, RF_KEY_LOSS, (int)o->loss);
 }
@@ -418,6 +443,8 @@ static rf_status prepare_all_views(rf_job *job, const rf_context *context, rf_im
                     rf_scope_alloc(scope, shape[1], sizeof(uint64_t), "the rows' checksums"));
         memset(input->row_checksums, 0, (size_t)shape[1] * sizeof(uint64_t));
     }
+    RF_NEED(input->phase_work = rf_scope_alloc(scope, rf_phase_filter_work(&input->phase), sizeof(double),
+                                               "phase retrieval"));
     RF_TRY(set_observations(job, mask, input));
     rf_context host = rf_context_on_host(context);
     if (!input->stored)
@@ -438,7 +465,10 @@ rf_status rf_observations_input_load(rf_job *job, const rf_context *context, rf_
     RF_TRY(rf_job_pin(job, RF_KEY_OBSERVATIONS_DIGEST, input->file.path, &sha));
     RF_TRY(check_job_mask(scope, &stacks[RF_JOB_MASK]));
     RF_TRY(check_file_mask(scope, &stacks[RF_MASK]));
-    RF_TRY(rf_flats_combine(scope, context->pool, &stacks[RF_FLATS], &stacks[RF_DARKS]));
+    RF_TRY(rf_flats_combine(scope, context->pool, &input->file, fits_flux(job) ? &input->flat_drift : NULL));
+    const bool knows_beam = rf_stack_given(&stacks[RF_FLATS]) || rf_job_has(job, RF_KEY_PHOTONS);
+    if (reconstructs(job) && holds_counts(job) && !knows_beam)
+        RF_TRY(rf_estimate_photons(job, &input->file, input->stored));
     RF_TRY(prepare_all_views(job, context, loading, input));
 
     note_bad_pixels(scope, input->file.path, &input->bad_pixels);
@@ -447,7 +477,19 @@ rf_status rf_observations_input_load(rf_job *job, const rf_context *context, rf_
                          input->file.path);
     if (!loading.keep_mask && input->bad_pixels.used == rf_stack_count(&stacks[RF_DATA]))
         input->observations.mask = (rf_array){0};
-    return choose_loss(job, input);
+    return choose_loss(job, knows_beam, input);
+}
+
+rf_status rf_observations_input_share(rf_job *job, rf_observations_input *input) {
+    rf_scope *scope = job->scope;
+    double photons = rf_job_number_or(job, RF_KEY_PHOTONS, 0);
+    rf_communicator_broadcast(scope->communicator, &input->observations.loss, sizeof(rf_loss));
+    rf_communicator_broadcast(scope->communicator, &photons, sizeof photons);
+    const rf_array *level = &input->observations.photons;
+    if (rf_array_given(level) && level->rank == 0)
+ rf_communicator_broadcast(scope->communicator, level->data, sizeof(double));
+    RF_TRY(rf_communicator_status(scope->communicator, scope->error));
+    return photons > 0 ? rf_job_fill_number(job, RF_KEY_PHOTONS, photons) : RF_OK;
 }
 
 rf_status rf_observations_input_load_part(rf_job *job, const rf_context *context, rf_image_loading loading,

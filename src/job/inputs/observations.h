@@ -3,8 +3,10 @@
 #pragma once
 
 #include "io/spill.h"
+#include "job/inputs/flats.h"
 #include "job/inputs/views.h"
-#include "preprocess/bad_pixels.h"
+#include "preprocess/frames/bad_pixels.h"
+#include "preprocess/frames/phase_retrieval.h"
 #include "rayfit/objective.h"
 
 typedef struct rf_observations_input {
@@ -14,6 +16,9 @@ typedef struct rf_observations_input {
     rf_spill *spill;              /* NULL if the images are in memory */
     const rf_store *stored;       /* the line integrals, if the storage has those; in memory or in `spill` */
     uint64_t *row_checksums;      /* of the values as read, if they were asked for */
+    rf_phase_filter phase;        /* with 0 rows if no phase is retrieved */
+    double *phase_work;
+    rf_flat_drift flat_drift;
 } rf_observations_input;
 
 /* Where loading puts the images. In all but the first case they are (view, row, column), a masked pixel's
@@ -48,8 +53,11 @@ int64_t rf_observations_input_bytes(const rf_observations_input *input, rf_image
 rf_status rf_observations_input_load(rf_job *job, const rf_context *context, rf_image_loading loading,
                                      rf_observations_input *input);
 
-/* The same for a part of a scan that has been loaded before, whose flats and darks are averaged already. It
-   takes no digest and makes no notes. */
+/* All ranks call it together, after rank 0 alone has loaded. They take its loss and its photons. */
+rf_status rf_observations_input_share(rf_job *job, rf_observations_input *input);
+
+/* The same as loading, for a part of a scan that has been loaded before, whose flats and darks are averaged
+   already. It takes no digest and makes no notes. */
 rf_status rf_observations_input_load_part(rf_job *job, const rf_context *context, rf_image_loading loading,
                                           rf_observations_input *input);
 

@@ -8,12 +8,17 @@
 /* The test for a dead pixel looks so many rows up and down. */
 enum { CONTEXT_ROWS = 1 };
 
+/* Phase retrieval needs whole views. */
+static int64_t context_rows(const rf_observations_input *whole) {
+    return whole->phase.rows ? whole->phase.rows : CONTEXT_ROWS;
+}
+
 static bool is_averaged(int stack) {
     return stack == RF_FLATS || stack == RF_DARKS;
 }
 
 static rf_observations_input narrowed(const rf_observations_input *whole, rf_range rows) {
-    rf_observations_input part = {.file = whole->file};
+    rf_observations_input part = {.file = whole->file, .phase = whole->phase};
     for (int i = 0; i < RF_OBSERVATION_STACKS; i++) {
         rf_stack *stack = &part.file.stacks[i];
         if (!rf_stack_given(stack))
@@ -26,7 +31,8 @@ static rf_observations_input narrowed(const rf_observations_input *whole, rf_ran
 }
 
 int64_t rf_own_rows_bytes(const rf_observations_input *whole, int64_t rows, rf_image_storage storage) {
-    const rf_range range = {.count = rf_min(rows + 2L * CONTEXT_ROWS, whole->file.stacks[RF_DATA].shape[1])};
+    const rf_range range = {.count =
+                                rf_min(rows + 2 * context_rows(whole), whole->file.stacks[RF_DATA].shape[1])};
     const rf_observations_input part = narrowed(whole, range);
     return rf_observations_input_bytes(&part, storage);
 }
@@ -42,10 +48,23 @@ static rf_status broadcast_mean(rf_scope *scope, rf_stack *stack) {
     return RF_OK;
 }
 
+static rf_status broadcast_drift(rf_scope *scope, int64_t pixels, rf_flat_drift *drift) {
+    bool drifts = drift->slopes != NULL;
+    rf_communicator_broadcast(scope->communicator, &drifts, sizeof drifts);
+    if (!drifts)
+        return RF_OK;
+    if (!rf_scope_is_root(scope))
+        RF_NEED(drift->slopes = rf_scope_alloc(scope, pixels, sizeof(float), "the flats' drift"));
+    rf_communicator_broadcast(scope->communicator, drift->slopes, pixels * (int64_t)sizeof(float));
+    rf_communicator_broadcast(scope->communicator, &drift->place, sizeof drift->place);
+    return RF_OK;
+}
+
 static rf_status broadcast_from_root(rf_scope *scope, rf_observations_input *whole) {
     const int64_t rows = whole->file.stacks[RF_DATA].shape[1];
     RF_TRY(broadcast_mean(scope, &whole->file.stacks[RF_FLATS]));
     RF_TRY(broadcast_mean(scope, &whole->file.stacks[RF_DARKS]));
+    RF_TRY(broadcast_drift(scope, rows * whole->file.stacks[RF_DATA].shape[2], &whole->flat_drift));
     if (!rf_scope_is_root(scope))
         RF_NEED(whole->row_checksums = rf_scope_alloc(scope, rows, sizeof(uint64_t), "the rows' checksums"));
     rf_communicator_broadcast(scope->communicator, whole->row_checksums, rows * (int64_t)sizeof(uint64_t));
@@ -57,7 +76,7 @@ rf_status rf_own_rows_load(rf_job *job, const rf_context *context, rf_observatio
     rf_scope *scope = job->scope;
     const int64_t *shape = whole->file.stacks[RF_DATA].shape;
     RF_TRY(broadcast_from_root(scope, whole));
-    *rows = rf_range_widen(*rows, CONTEXT_ROWS, shape[1]);
+    *rows = rf_range_widen(*rows, context_rows(whole), shape[1]);
     if (!rows->count)
         return RF_OK;
     *own = narrowed(whole, *rows);
@@ -65,6 +84,9 @@ rf_status rf_own_rows_load(rf_job *job, const rf_context *context, rf_observatio
         float *mean = whole->file.stacks[i].values;
         own->file.stacks[i].values = is_averaged(i) && mean ? mean + rows->first * shape[2] : NULL;
     }
+    own->flat_drift = whole->flat_drift;
+    if (own->flat_drift.slopes)
+        own->flat_drift.slopes += rows->first * shape[2];
     loading.checksums_rows = true;
     RF_TRY(rf_observations_input_load_part(job, context, loading, own));
     own->observations.loss = whole->observations.loss;

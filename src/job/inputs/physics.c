@@ -165,8 +165,9 @@ rf_status rf_physics_input_read(rf_job *job, const rf_geometry *geometry, rf_phy
     RF_TRY(rf_spectrum_input_read(job, &input->beam));
     RF_TRY(input->beam.count ? make_spectrum(job, &input->beam, physics) : refuse_keys_of_a_spectrum(job));
 
-    RF_TRY(rf_job_fill(job, RF_KEY_RAYS));
-    physics->rays = (int)rf_job_number(job, RF_KEY_RAYS);
+    if (rf_keys[RF_KEY_RAYS].tasks & job->task_bit)
+        RF_TRY(rf_job_fill(job, RF_KEY_RAYS));
+    physics->rays = (int)rf_job_number_or(job, RF_KEY_RAYS, 1);
     if (rf_job_number_or(job, RF_KEY_BLUR, 0) > 0)
         RF_TRY(read_spread(job, RF_KEY_BLUR, WIDEST_BLUR, geometry, &physics->blur));
     physics->scatter_amplitude = rf_job_number_or(job, RF_KEY_SCATTER_AMPLITUDE, 0);

@@ -2,7 +2,7 @@
  */
 #include "job/reconstruct/fit_checkpoint.h"
 
-#include "fit/reconstruct/fit_volumes.h"
+#include "fit/statistical/fit_volumes.h"
 #include "job/reconstruct/memory_plan.h"
 
 static const char STATE_PATH[] = "/state", VOLUMES_PATH[] = "/volumes";

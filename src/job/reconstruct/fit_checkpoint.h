@@ -2,7 +2,7 @@
    /volumes. Those are whole, so any count of ranks can go on from it. */
 #pragma once
 
-#include "fit/reconstruct/statistical_fit.h"
+#include "fit/statistical/statistical_fit.h"
 #include "job/history.h"
 
 /* Loads the checkpoint into the fit, if there is one and the user has asked for that. Rank 0 alone reads it.

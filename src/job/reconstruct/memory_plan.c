@@ -1,6 +1,7 @@
 /* Adds up the memory of a reconstruction's phases, and chooses how it works within the budget. */
 #include "job/reconstruct/memory_plan.h"
 
+#include "fit/reconstruct/axis_band.h"
 #include "fit/reconstruct/parts.h"
 #include "job/inputs/own_rows.h"
 
@@ -10,6 +11,8 @@ enum { BLOCK_BYTES = 4 << 20 };
 enum { MAX_SLAB_BYTES = 256 << 20 };
 /* A volume passes through the block that is written and, in `verify`, through the stored one. */
 enum { WRITTEN_BLOCKS = 2 };
+/* A bound on the fits of the central row and of the hardening, whose sizes are fixed. */
+enum { SMALL_SCAN_BYTES = 32 << 20 };
 /* In radians. Until the axis is refined, the plan allows for the rows that this tilt adds to a part. */
 static const double EXPECTED_TILT = 0.005;
 /* The survey may pad the grid to so many times its area. If it finds the axis at the detector's edge, the
@@ -67,7 +70,7 @@ static rf_status plan_whole_fit(rf_memory_plan *plan, rf_footprint *work) {
 }
 
 static int64_t rows_for_tilt(const rf_reconstruction *r) {
-    const bool is_to_come = r->route.axis_by_bands && r->next_phase <= RF_PHASE_AXIS;
+    const bool is_to_come = r->route.axis_by_band && r->next_phase <= RF_PHASE_AXIS;
     return is_to_come ? (int64_t)(EXPECTED_TILT * (double)r->geometry.columns) + 1 : 0;
 }
 
@@ -126,12 +129,16 @@ static rf_status plan_parts(rf_memory_plan *plan, rf_rank_part part, rf_footprin
 rf_status rf_plan_reconstruction(rf_memory_plan *plan) {
     const rf_reconstruction *r = plan->reconstruction;
     const bool on_disk = rf_is_spilled(plan->storage);
-    rf_footprint work = {.host = rf_survey_bytes(&r->geometry, on_disk) + line_integral_bytes(plan)};
+    rf_footprint work = {.host = rf_survey_bytes(&r->geometry, on_disk, r->context->threads) +
+                                 line_integral_bytes(plan)};
+    const bool fits_small_scan =
+        r->callbacks.move_central_row || (r->settings.nuisance & RF_NUISANCE_HARDENING);
+    if (fits_small_scan)
+        work = larger(plan, work, (rf_footprint){.host = SMALL_SCAN_BYTES + line_integral_bytes(plan)});
     plan->exchange_bytes = 0;
-    if (r->route.axis_by_bands) {
-        const rf_fit_run whole = rf_reconstruction_fit(r, r->context);
+    if (r->route.axis_by_band) {
         rf_footprint band;
-        RF_TRY(rf_axis_bands_needs(&whole, &band, plan->error));
+        RF_TRY(rf_axis_band_needs(r, &band, plan->error));
         work = larger(plan, work, with_host_bytes(band, line_integral_bytes(plan)));
     }
     if (r->route.whole_fit)
@@ -143,7 +150,7 @@ rf_status rf_plan_reconstruction(rf_memory_plan *plan) {
         RF_TRY(plan_parts(plan, rf_part_of_rank(r, planned_rank(plan, i)), &parts));
         work = larger(plan, work, parts);
     }
-    plan->work = with_host_bytes(work, rf_corrections_bytes(&r->geometry));
+    plan->work = with_host_bytes(work, rf_corrections_lay_out(&r->geometry, NULL).bytes);
     return RF_OK;
 }
 

@@ -3,6 +3,9 @@
 
 #include "io/json.h"
 #include "job/inputs/describe.h"
+#include "job/reconstruct/found_geometry.h"
+
+#include "numeric/trig.h"
 
 #include <inttypes.h>
 
@@ -30,6 +33,61 @@ static void note_blank_views(rf_scope *scope, const char *path, const rf_views *
                   blank > 1 ? "s" : "", list.message);
 }
 
+static double flux_range(const rf_reconstruction *r) {
+    double least = 0, most = 0;
+    for (int64_t view = 0; view < r->geometry.views; view++) {
+        least = vd_min(least, r->corrections.flux[view]);
+        most = vd_max(most, r->corrections.flux[view]);
+    }
+    return most - least;
+}
+
+static double largest_gain_error(const rf_reconstruction *r) {
+    double largest = 0;
+    for (int64_t pixel = 0; pixel < r->geometry.rows * r->geometry.columns; pixel++)
+        largest = vd_max(largest, fabsf(r->corrections.rings[RF_RING_OFFSET][pixel]));
+    return largest;
+}
+
+static void note_corrections(rf_scope *scope, const char *path, const rf_reconstruction *r) {
+    const rf_correction_summary *summary = r->corrections.summary;
+    if (summary->has_flux)
+        rf_scope_note(scope, "%s: the beam's level changes by %.3g%% during the scan, which is corrected",
+                      path, 100 * flux_range(r));
+    if (summary->has_rings)
+        rf_scope_note(scope, "%s: the pixels' gains are off by up to %.3g%%, which is corrected", path,
+                      100 * largest_gain_error(r));
+    if (summary->has_hardening)
+        rf_scope_note(scope, "%s: beam hardening is corrected, as for one material", path);
+    else if (r->settings.nuisance & RF_NUISANCE_HARDENING)
+        rf_scope_note(scope, "%s: no beam hardening was found", path);
+    if (summary->cupping > 0)
+        rf_scope_note(scope,
+                      "%s: the object's rim reads %.2f times its core, as in beam hardening. If it is of one "
+                      "material, give \"objective.nuisance\": [\"rings\", \"flux\", \"hardening\"]",
+                      path, summary->cupping);
+}
+
+static void note_geometry(rf_scope *scope, const char *path, const rf_views *views,
+                          const rf_reconstruction *r) {
+    const rf_survey *survey = &r->survey;
+    const double bin = (double)rf_max(views->selection.bin, 1);
+    if (survey->axis_shift != 0)
+        rf_scope_note(scope, "%s: the axis was found on column %.2f +- %.2g", path,
+                      views->unknown_axis.column, bin * survey->axis_sigma);
+    else if (views->unknown_axis.angles_deg && !isfinite(survey->axis_sigma))
+        rf_scope_note(scope,
+                      "%s: the images do not show where the axis is, so it is taken to be on column %.2f; "
+                      "give \"geometry.axis_column\" if it is not",
+                      path, views->unknown_axis.column);
+    if (survey->slope_change != 0)
+        rf_scope_note(scope, "%s: the detector was found to be rolled by %.3f +- %.2g degrees", path,
+                      views->scanner.roll_deg, survey->slope_sigma * 180 / RF_PI);
+    if (r->row_change != 0)
+        rf_scope_note(scope, "%s: the central ray was found on row %.1f +- %.2g", path,
+                      rf_views_central_row(views), bin * r->row_sigma);
+}
+
 void rf_note_survey(rf_scope *scope, const char *path, const rf_views *views, const rf_reconstruction *r) {
     const rf_survey *survey = &r->survey;
     if (survey->blank)
@@ -39,17 +97,13 @@ void rf_note_survey(rf_scope *scope, const char *path, const rf_views *views, co
                       rf_count_label(survey->zingers).text, rf_count_label(survey->striped).text);
     if (survey->air != 0)
         rf_scope_note(scope, "%s: air has a line integral of %.3g, which is taken off", path, survey->air);
-    if (survey->wide)
-        rf_scope_note(
-            scope, "%s: the object is wider than the detector, so the level of the attenuation is uncertain",
-            path);
-    if (survey->axis_shift != 0)
-        rf_scope_note(scope, "%s: the axis was found on column %.2f", path, views->unknown_axis.column);
-    else if (views->unknown_axis.angles_deg && !isfinite(survey->axis_sigma))
+    note_corrections(scope, path, r);
+    if (survey->wide && !(r->settings.fit.sample_diameter > 0))
         rf_scope_note(scope,
-                      "%s: the images do not show where the axis is, so it is taken to be on column %.2f; "
-                      "give \"geometry.axis_column\" if it is not",
-                      path, views->unknown_axis.column);
+                      "%s: the object is wider than the detector, so the level of the attenuation is "
+                      "uncertain; \"volume.sample_diameter\" can set it",
+                      path);
+    note_geometry(scope, path, views, r);
 }
 
 void rf_note_advice(rf_scope *scope, const char *path, const rf_views *views, const rf_reconstruction *r,
@@ -75,6 +129,9 @@ void rf_summarise_survey(rf_scope *scope, const rf_observations_input *images, c
     rf_json_put_number(scope, summary, "unexplained", survey->verdict.unexplained);
     if (views->circular)
         rf_json_put_number(scope, summary, "axis_column", rf_views_whole_column(views, views->axis_column));
+    if (views->unknown_axis.angles_deg)
+        rf_json_put_number(scope, summary, "axis_sigma",
+                           (double)rf_max(views->selection.bin, 1) * survey->axis_sigma);
     cJSON *blank = rf_json_put(scope, summary, "blank_views", cJSON_CreateArray());
     for (int64_t view = 0; view < views->geometry.views; view++)
         if (r->corrections.left_out[view] == RF_VIEW_BLANK)

@@ -2,6 +2,7 @@
    that is loaded, and may or may not have run. The pointers last as long as the task's scope. */
 #pragma once
 
+#include "fit/reconstruct/quick_slice.h"
 #include "fit/register/matching.h"
 #include "job/inputs/observations.h"
 #include "job/inputs/start_pose.h"
@@ -34,9 +35,21 @@ typedef struct rf_reconstruct_figure_inputs {
     const rf_observations_input *images;
     const rf_grid *grid;
     double air; /* the line integral that was taken off every pixel */
+    const rf_corrections *corrections;
+    bool refines_gains; /* the fit has taken up some of what the corrections left */
+    double dispersion; /* the survey's */
+    rf_slice_pair before_and_after; /* with no values if there is none */
 } rf_reconstruct_figure_inputs;
 /* It also frees the task's work memory, which the budget counts on for drawing. */
 rf_reconstruct_figure_inputs rf_reconstruct_figures(rf_task *task);
+
+typedef struct rf_preview_inputs {
+    const rf_reconstruction *reconstruction;
+    const rf_views *views;
+    const rf_phase_filter *phase;
+} rf_preview_inputs;
+/* This one also takes a task that is only open. */
+rf_preview_inputs rf_reconstruct_preview(const rf_task *task);
 
 typedef struct rf_calibrate_figure_inputs {
     const rf_geometry *geometry; /* as the job states it */

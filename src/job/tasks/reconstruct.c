@@ -9,18 +9,18 @@
 #include "job/inputs/store_views.h"
 #include "job/reconstruct/block_checkpoint.h"
 #include "job/reconstruct/fit_checkpoint.h"
+#include "job/reconstruct/found_geometry.h"
 #include "job/reconstruct/grid.h"
 #include "job/reconstruct/memory_plan.h"
+#include "job/reconstruct/settings.h"
 #include "job/reconstruct/store_refinement.h"
+#include "job/reconstruct/store_scanner.h"
 #include "job/reconstruct/survey_findings.h"
 #include "job/tasks/figure_inputs.h"
 #include "job/tasks/task.h"
 #include "ops/correlation.h"
 
 #include <inttypes.h>
-
-/* An axis that is found is rounded to 1 / this of a column, so that the job in the result can state it. */
-static const double AXIS_STEPS_A_COLUMN = 100;
 
 typedef struct reconstruct_state {
     rf_task *task;
@@ -30,14 +30,13 @@ typedef struct reconstruct_state {
     rf_memory_plan plan;
     rf_spill *volume_spill;
     rf_views views;
+    rf_open_keys open;
+    rf_physics_input physics;
     double centre[3]; /* of the grid */
     rf_reconstruction reconstruction;
     rf_history history;
+    rf_slice_pair before_and_after; /* for the report */
 } reconstruct_state;
-
-static bool axis_is_open(const reconstruct_state *s) {
-    return s->views.unknown_axis.angles_deg != NULL;
-}
 
 /* A scratch file gives zeros after a failure, so this follows whatever reads from it. */
 static rf_status check_scratch_files(const reconstruct_state *s) {
@@ -49,9 +48,15 @@ static rf_status check_scratch_files(const reconstruct_state *s) {
 /* The driver's callbacks. Their `error` is the scope's own. */
 
 static void move_axis(void *user, double columns) {
-    rf_views *views = &((reconstruct_state *)user)->views;
-    const double column = rf_views_whole_column(views, views->axis_column + columns);
-    rf_views_set_axis(views, floor(AXIS_STEPS_A_COLUMN * column + 0.5) / AXIS_STEPS_A_COLUMN);
+    rf_views_move_axis(&((reconstruct_state *)user)->views, columns);
+}
+
+static void roll_detector(void *user, double slope) {
+    rf_views_roll_detector(&((reconstruct_state *)user)->views, slope);
+}
+
+static void move_central_row(void *user, double rows) {
+    rf_views_move_central_row(&((reconstruct_state *)user)->views, rows);
 }
 
 static rf_status on_fit_start(void *user, rf_statistical_fit *fit, rf_error *error) {
@@ -150,8 +155,7 @@ static rf_status open_task(rf_task *task) {
     RF_NEED(s);
     s->task = task;
     s->scope = task->scope;
-    if (rf_job_has(job, RF_KEY_EXPORT))
-        RF_TRY(rf_export_check_volume_name(task->scope, rf_job_text(job, RF_KEY_EXPORT)));
+    RF_TRY(rf_export_check_volume_keys(job));
     RF_TRY(rf_job_fill(job, RF_KEY_LOSS));
     if (rf_loss_correlates((rf_loss)rf_job_choice(job, RF_KEY_LOSS)))
         return RF_JOB_REFUSE(
@@ -161,10 +165,13 @@ static rf_status open_task(rf_task *task) {
     task->budget.input_bytes = rf_observations_input_bytes(&s->images, RF_IMAGES_IN_MEMORY);
     task->budget.geometry_bytes = rf_geometry_input_bytes(&s->images.file, &s->views);
 
+    s->open = rf_open_keys_of(job, &s->views);
     s->reconstruction = (rf_reconstruction){
         .context = task->context,
         .callbacks = {.user = s,
-                      .move_axis = axis_is_open(s) ? move_axis : NULL,
+                      .move_axis = s->open.axis ? move_axis : NULL,
+                      .roll_detector = s->open.roll ? roll_detector : NULL,
+                      .move_central_row = s->open.central_row ? move_central_row : NULL,
                       .on_fit_start = on_fit_start,
                       .on_iteration = on_iteration,
                       .on_progress = on_progress,
@@ -178,28 +185,6 @@ static rf_status open_task(rf_task *task) {
     return choose_grid(task, NULL);
 }
 
-static rf_status read_settings(rf_job *job, const rf_geometry *geometry,
-                               rf_reconstruction_settings *settings) {
-    RF_TRY(rf_job_fill(job, RF_KEY_METHOD));
-    RF_TRY(rf_job_fill(job, RF_KEY_REFINE));
-    RF_TRY(rf_job_fill(job, RF_KEY_PRIOR));
-    RF_TRY(rf_job_fill_number(job, RF_KEY_MAX_ITERATIONS, (double)rf_reconstruct_default().max_iterations));
-    *settings = (rf_reconstruction_settings){
-        .method = (rf_method)rf_job_choice(job, RF_KEY_METHOD),
-        .fit = {.refine = rf_job_choices(job, RF_KEY_REFINE),
-                .prior = rf_job_number(job, RF_KEY_PRIOR),
-                .max_iterations = (int64_t)rf_job_number(job, RF_KEY_MAX_ITERATIONS)}};
-    if (settings->method != RF_METHOD_FBP) {
-        if (rf_job_has(job, RF_KEY_FILTER))
-            return RF_JOB_REFUSE(job, "\"fit.filter\" is for the method \"fbp\"; for \"statistical\", "
-                                      "\"fit.prior\" sets the smoothness");
-        return RF_OK;
-    }
-    RF_TRY(rf_job_fill(job, RF_KEY_FILTER));
-    settings->filter = (rf_fbp_filter)rf_job_choice(job, RF_KEY_FILTER);
-    return rf_scope_prefix_error(job->scope, rf_fbp_check(geometry, job->scope->error), job->path);
-}
-
 static rf_status plan_work(reconstruct_state *s, rf_task_needs *needs) {
     RF_TRY(rf_plan_reconstruction(&s->plan));
     needs->work = s->plan.work;
@@ -210,15 +195,17 @@ static rf_status plan_work(reconstruct_state *s, rf_task_needs *needs) {
 static rf_status plan_task(rf_task *task, rf_task_needs *needs) {
     reconstruct_state *s = task->state;
     rf_reconstruction *r = &s->reconstruction;
-    RF_TRY(read_settings(&task->job, &r->geometry, &r->settings));
-    rf_reconstruction_choose_route(r);
+    RF_TRY(rf_reconstruction_settings_read(&task->job, &r->geometry, &s->physics, &r->settings));
+    RF_TRY(
+        rf_scope_prefix_error(s->scope, rf_reconstruction_choose_route(r, s->scope->error), task->job.path));
     s->plan = (rf_memory_plan){.reconstruction = r,
                                .images = &s->images,
                                .budget = &task->budget,
                                .ranks = task->ranks,
                                .error = task->scope->error};
-    RF_TRY(rf_plan_image_storage(&s->plan, axis_is_open(s)));
-    task->budget.input_bytes = rf_observations_input_bytes(&s->images, s->plan.storage);
+    RF_TRY(rf_plan_image_storage(&s->plan, s->open.axis));
+    task->budget.input_bytes =
+        rf_observations_input_bytes(&s->images, s->plan.storage) + rf_physics_input_bytes(&s->physics);
     needs->only_root_loads = task->ranks > 1;
     return plan_work(s, needs);
 }
@@ -237,25 +224,22 @@ static rf_status load_task(rf_task *task) {
     return RF_OK;
 }
 
-/* Rank 0 alone has loaded and surveyed the images, so the others get its choice of loss and its axis. */
+/* Rank 0 alone has loaded and surveyed the images, so the others get what it has chosen and found. */
 static rf_status survey_scan(rf_task *task) {
     reconstruct_state *s = task->state;
     rf_scope *scope = task->scope;
     rf_views *views = &s->views;
     RF_TRY(rf_reconstruction_run(&s->reconstruction, RF_PHASE_SURVEY, scope->error));
     RF_TRY(check_scratch_files(s));
-    rf_loss *loss = &s->images.observations.loss;
-    rf_communicator_broadcast(scope->communicator, loss, sizeof *loss);
-    s->reconstruction.images.observations.loss = *loss;
-    rf_communicator_broadcast(scope->communicator, &views->unknown_axis.column,
-                              sizeof views->unknown_axis.column);
-    RF_TRY(rf_communicator_status(scope->communicator, scope->error));
-    if (axis_is_open(s)) {
-        rf_views_set_axis(views, views->unknown_axis.column);
-        RF_TRY(rf_job_set_number(&task->job, RF_KEY_AXIS_COLUMN, views->unknown_axis.column));
-    }
+    RF_TRY(rf_observations_input_share(&task->job, &s->images));
+    s->reconstruction.images.observations.loss = s->images.observations.loss;
+    RF_TRY(rf_share_found_geometry(&task->job, s->open, views));
     rf_note_survey(scope, s->images.file.path, views, &s->reconstruction);
-    return RF_OK;
+    rf_reconstruction *r = &s->reconstruction;
+    if (scope->options.no_page || !rf_scope_is_root(scope) || !rf_corrects_anything(r->corrections.summary) ||
+        rf_fbp_check(&r->geometry, NULL) != RF_OK)
+        return RF_OK;
+    return rf_slices_before_and_after(r, &r->results, &s->before_and_after, scope->error);
 }
 
 /* The axis, the default grid and the fit's padding depend on the survey, so this plan can exceed the first.
@@ -277,6 +261,7 @@ static void describe(const rf_task *task, rf_text *text) {
     const reconstruct_state *s = task->state;
     rf_describe_volume("to be made", &s->reconstruction.grid, s->centre, text);
     rf_describe_views(&task->job, &s->views.geometry, text);
+    rf_describe_physics(&task->job, &s->physics, text);
     rf_describe_observations(&task->job, &s->images, text);
 }
 
@@ -347,6 +332,8 @@ static rf_status run_task(rf_task *task, const char *job_text, const char *check
     rf_result_start(scope, "this run", job_text, outcome->stop_reason, result);
     RF_TRY(rf_store_refinement(&s->reconstruction, &s->views, result, &text));
     store_volume(s, result);
+    RF_TRY(rf_store_scanner(&s->reconstruction.corrections, &s->views.geometry, s->reconstruction.survey.air,
+                            result));
     rf_history_store(&s->history, result);
     rf_result_add_views(result, &s->views);
     rf_summarise_survey(scope, &s->images, &s->views, &s->reconstruction, outcome->summary);
@@ -355,8 +342,7 @@ static rf_status run_task(rf_task *task, const char *job_text, const char *check
 }
 
 static rf_status export_volume(const rf_task *task, const rf_result *result, rf_output *output) {
-    (void)task;
-    return rf_export_volume(result, output);
+    return rf_export_volume(result, rf_export_levels_of(&task->job), output);
 }
 
 rf_reconstruct_figure_inputs rf_reconstruct_figures(rf_task *task) {
@@ -365,7 +351,15 @@ rf_reconstruct_figure_inputs rf_reconstruct_figures(rf_task *task) {
     return (rf_reconstruct_figure_inputs){.geometry = &s->views.geometry,
                                           .images = &s->images,
                                           .grid = &s->reconstruction.grid,
-                                          .air = s->reconstruction.survey.air};
+                                          .air = s->reconstruction.survey.air,
+                                          .corrections = &s->reconstruction.corrections, .refines_gains = !s->reconstruction.route.fbp && (s->reconstruction.route.axis_by_band || !s->reconstruction.settings.fit.refine), .dispersion = s->reconstruction.survey.dispersion,
+                                          .before_and_after = s->before_and_after};
+}
+
+rf_preview_inputs rf_reconstruct_preview(const rf_task *task) {
+    const reconstruct_state *s = task->state;
+    return (rf_preview_inputs){
+        .reconstruction = &s->reconstruction, .views = &s->views, .phase = &s->images.phase};
 }
 
 const rf_task_methods rf_reconstruct_methods = {.open = open_task,

@@ -7,6 +7,7 @@
 #include "job/inputs/field_masks.h"
 #include "job/inputs/frames.h"
 #include "job/inputs/geometry.h"
+#include "job/inputs/nuisances.h"
 #include "job/inputs/physics.h"
 #include "job/inputs/store_views.h"
 #include "job/tasks/figure_inputs.h"
@@ -23,6 +24,7 @@ typedef struct register_state {
     rf_observations_input images;
     rf_views views;
     rf_physics_input physics;
+    unsigned nuisance;
     rf_start_pose start;
     rf_frames frames;
     double *frame_vectors; /* of the frame that is being fitted */
@@ -65,8 +67,7 @@ static rf_register_options options_of(const register_state *r) {
     options.start = r->start.matrix;
     options.max_iterations = (int64_t)rf_job_number(job, RF_KEY_MAX_ITERATIONS);
     options.robust = (rf_robust)rf_job_choice(job, RF_KEY_ROBUST);
-    const bool automatic = cJSON_IsString(job->value[RF_KEY_NUISANCE]);
-    options.nuisance = automatic ? RF_NUISANCE_AUTO : rf_job_choices(job, RF_KEY_NUISANCE);
+    options.nuisance = r->nuisance;
     options.search_turn = rf_job_number_or(job, RF_KEY_SEARCH_TURN, 0) * (RF_PI / 180);
     options.search_shift = rf_job_number_or(job, RF_KEY_SEARCH_SHIFT, 0);
     rf_job_numbers_if_given(job, RF_KEY_SIGMA_TRANSLATION, options.prior);
@@ -113,7 +114,9 @@ static rf_status plan_task(rf_task *task, rf_task_needs *needs) {
     rf_job *job = &task->job;
     RF_TRY(rf_job_fill_number(job, RF_KEY_MAX_ITERATIONS, (double)rf_register_default().max_iterations));
     RF_TRY(rf_job_fill(job, RF_KEY_ROBUST));
-    RF_TRY(rf_job_fill(job, RF_KEY_NUISANCE));
+    RF_TRY(rf_nuisances_read(
+        job, RF_NUISANCE_GAIN | RF_NUISANCE_OFFSET | RF_NUISANCE_RESPONSE | RF_NUISANCE_SCATTER,
+        &r->nuisance));
     RF_TRY(rf_frames_of(job, &r->views, &r->frames));
     RF_NEED(r->frame_vectors =
                 rf_scope_alloc(task->scope, r->frames.views, sizeof(double[RF_VIEW_NUMBERS]), "the views"));

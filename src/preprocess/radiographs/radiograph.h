@@ -1,7 +1,7 @@
 /* One radiograph, as the searches for its field and its saturated air see it. */
 #pragma once
 
-#include "preprocess/bad_pixels.h"
+#include "preprocess/frames/bad_pixels.h"
 
 #include <math.h>
 

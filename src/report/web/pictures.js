@@ -27,6 +27,7 @@ function readStack(image) {
   const [first, step, count] = parseNumbers(image.dataset.frames);
   const [low, high] = parseNumbers(image.dataset.range);
   const [pixelWidth, pixelHeight] = parseNumbers(image.dataset.pixel);
+  const numbers = decodeDoubles(image.dataset.numbers);
   const width = image.naturalWidth;
   const height = image.naturalHeight / count;
   const scratch = Object.assign(document.createElement("canvas"), {width, height});
@@ -40,7 +41,7 @@ function readStack(image) {
     frameName: image.dataset.frameName,
     unit: image.dataset.unit,
     count, low, high, width, height, levelsOf,
-    numberOf: (frame) => first + frame * step,
+    numberOf: (frame) => numbers.length ? Number(numbers[frame].toFixed(2)) : first + frame * step,
     physicalWidth: width * pixelWidth,
     aspect: (width * pixelWidth) / (height * pixelHeight),
   };
@@ -161,6 +162,8 @@ drawers.slices = (figure) => {
     onChange: draw,
   });
   const views = stacks.map((stack) => addSliceView(row, stack, draw));
+  if (figure.classList.contains("wide"))
+    views[0].panel.box.style.maxWidth = "70vh";
   // A flat volume gives its one broad view the whole row.
   if (stacks.length > 1 && stacks[1].aspect > MAX_ASPECT) {
     views[0].panel.box.style.gridColumn = "1 / -1";
