@@ -67,8 +67,9 @@ double rf_slice_certain_excess(const rf_guess_fit *fit) {
     return fit->slice.residual.all - noise_upper_bound(fit);
 }
 
+/* The estimate of the noise takes it to be white, so it misses most of a smooth noise. */
 bool rf_slice_fails(const rf_sinogram *sinogram, const rf_guess_fit *fit) {
-    if (!fit->has_slice)
+    if (!fit->has_slice || sinogram->noise_is_correlated)
         return false;
     const rf_slice_fit *slice = &fit->slice;
     const double misfit = slice->residual.angular -

@@ -24,10 +24,11 @@ typedef struct rf_scan {
     float *buffer; /* for one view, or for RF_BUFFERED_VIEWS if the store is not in memory */
     /* The views in use. Every step takes them in this order, so their order in the file changes nothing. */
     rf_arc arc;
-    double dispersion;       /* the pixels' variance over the noise model's */
-    double air;              /* the line integral of a ray that meets nothing */
-    double lowest, highest;  /* of the line integrals, without the outermost 1% */
-    double trial_axis_shift; /* a sinogram is sampled as if the axis lay so many columns further on */
+    double dispersion;        /* the pixels' variance over the noise model's */
+    double air;               /* the line integral of a ray that meets nothing */
+    double lowest, highest;   /* of the line integrals, without the outermost 1% */
+    double trial_axis_shift;  /* a sinogram is sampled as if the axis lay so many columns further on */
+    bool noise_is_correlated; /* between a view's pixels */
 } rf_scan;
 
 static inline int64_t rf_scan_view_pixels(const rf_scan *scan) {

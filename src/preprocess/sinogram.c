@@ -368,6 +368,7 @@ static void average_views(const rf_sinogram *sinogram) {
 }
 
 bool rf_sinogram_sample(rf_sinogram *sinogram, const rf_scan *scan, int direction) {
+    sinogram->noise_is_correlated = scan->noise_is_correlated;
     sampler detector = {.sinogram = sinogram, .scan = scan};
     sinogram->range = scan->highest - vd_min(scan->air, scan->lowest);
     place_detector(&detector);

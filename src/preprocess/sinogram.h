@@ -31,6 +31,7 @@ typedef struct rf_sinogram {
     rf_circle_guess stated;      /* by the geometry */
     double range;                /* of the scan's line integrals */
     double out_of_plane; /* the slope, against the plane of the circle, of the steepest ray that was used */
+    bool noise_is_correlated; /* as the scan's */
 
     float *row_buffer; /* one row of the detector */
     int64_t *row_list; /* one number for each of its rows */

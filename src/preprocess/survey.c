@@ -318,6 +318,7 @@ bool rf_survey_scan(const rf_survey_call *call, rf_survey *survey) {
     workspace work = {.scan = {.geometry = geometry,
                                .settings = call->settings,
                                .observed = call->observed,
+                               .noise_is_correlated = call->noise_is_correlated,
                                .line_integrals = &call->line_integrals,
                                .corrections = call->corrections,
                                .arc = {.geometry = geometry, .left_out = call->corrections->left_out}}};

@@ -48,6 +48,7 @@ typedef struct rf_survey_call {
     rf_corrections *corrections; /* out; it starts as zeros */
     unsigned refine;             /* what the fit will refine: RF_REFINE_ flags */
     unsigned nuisance;           /* RF_NUISANCE_ flags */
+    bool noise_is_correlated;    /* between a view's pixels */
     bool measures_rows;          /* fill the corrections' row_means */
     /* Given only if nobody has stated the axis. It must move the geometry's by so many columns. */
     void (*move_axis)(void *user, double columns);

@@ -161,6 +161,13 @@ def test_phase_retrieval_gives_the_scan_in_contact(folder):
     assert np.linalg.norm(retrieved - expected) < 0.01 * np.linalg.norm(expected)
 
 
+def test_the_smooth_noise_of_phase_retrieval_is_no_misfit(folder):
+    faint = solids.Solids.core(5, 34)
+    faint.values *= 0.02
+    solids.write_job(folder, scan_of(faint), GEOMETRY, 2e4, physics={**PHASE, "propagation": 2e6})
+    assert folder.run("--no-report")["advice"] is None
+
+
 @needs_mpi
 @pytest.mark.plain_build
 @pytest.mark.parametrize("case", ["rings", "spectrum", "phase", "drift"])

@@ -75,6 +75,7 @@ static rf_status survey_on_root(rf_reconstruction *r, rf_error *error) {
     rf_observed observed;
     rf_survey_call call = {.pool = r->context->pool,
                            .nuisance = r->settings.nuisance,
+                           .noise_is_correlated = r->settings.noise_is_correlated,
                            .measures_rows = r->settings.fit.sample_diameter > 0,
                            .roll_detector = r->callbacks.roll_detector,
                            .geometry = &r->geometry,

@@ -17,7 +17,8 @@ typedef enum rf_reconstruction_phase {
 typedef struct rf_reconstruction_settings {
     rf_method method;
     rf_fbp_filter filter;
-    unsigned nuisance; /* RF_NUISANCE_ flags, without RF_NUISANCE_AUTO */
+    unsigned nuisance;        /* RF_NUISANCE_ flags, without RF_NUISANCE_AUTO */
+    bool noise_is_correlated; /* between a view's pixels, as after phase retrieval */
     rf_fit_settings fit;
 } rf_reconstruction_settings;
 

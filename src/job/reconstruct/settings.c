@@ -37,6 +37,7 @@ rf_status rf_reconstruction_settings_read(rf_job *job, const rf_geometry *geomet
     *settings = (rf_reconstruction_settings){
         .method = (rf_method)rf_job_choice(job, RF_KEY_METHOD),
         .nuisance = rf_scanner_nuisances(nuisance),
+        .noise_is_correlated = rf_job_has(job, RF_KEY_DELTA_BETA),
         .fit = {.refine = rf_job_choices(job, RF_KEY_REFINE),
                 .prior = rf_job_number(job, RF_KEY_PRIOR),
                 .max_iterations = (int64_t)rf_job_number(job, RF_KEY_MAX_ITERATIONS),
