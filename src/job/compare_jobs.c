@@ -120,11 +120,14 @@ static void compare_setting(rf_comparison *c, const char *section, json_pair obj
     texts = shorten_lists(c->scope, values, texts, &key);
     /* Where the values are the same, it does not matter what their file is called. */
     const bool renamed = both_have_it && names_input_file(name);
-    /* A reconstruction of 0.1.0 does not state its nuisances. Its values show whether the default has changed it. */
-    const bool unstated = !both_have_it && strcmp(name, rf_key_name(RF_KEY_NUISANCE)) == 0 && cJSON_IsString(values.side[values.side[1] != NULL]);
+    /* A reconstruction of 0.1.0 does not state its nuisances. Its values show whether the default has changed
+     * it. */
+    const bool unstated = !both_have_it && strcmp(name, rf_key_name(RF_KEY_NUISANCE)) == 0 &&
+                          cJSON_IsString(values.side[values.side[1] != NULL]);
     const char *cause = renamed ? "name" : "setting";
-    rf_comparison_add(c, !renamed && !unstated, cause, key.message, "the %s \"%s\" is %.200s in %s, but %.200s in %s",
-                      cause, key.message, texts.side[0], c->names[0], texts.side[1], c->names[1]);
+    rf_comparison_add(c, !renamed && !unstated, cause, key.message,
+                      "the %s \"%s\" is %.200s in %s, but %.200s in %s", cause, key.message, texts.side[0],
+                      c->names[0], texts.side[1], c->names[1]);
 }
 
 static void compare_objects(rf_comparison *c, const char *section, json_pair objects, pass which);

@@ -144,13 +144,13 @@ void rf_fourier_plan_set_view(const rf_fourier_plan *plan, int64_t number, rf_fo
     const double max_per_y = 2.0 * RF_MAX_FOURIER_SIDE / a->height;
     const double per_y = vd_clamp(sign * view.per_y, -max_per_y, max_per_y);
     const double row[RF_SPOKE_TABLE_ROWS] = {[RF_SPOKE_STEP_X] = per_x * 2 * a->along_x.size / period,
-                                            [RF_SPOKE_STEP_Y] = per_y * a->along_y.size / period,
-                                            [RF_SPOKE_SIGN] = sign,
-                                            [RF_SPOKE_SHIFT] = shift,
-                                            [RF_SPOKE_SHIFT_REST] = shift - (float)shift,
-                                            [RF_SPOKE_SHIFT_A_SLICE] = view.per_z / period,
-                                            [RF_SPOKE_BLUR] = view.blur / period,
-                                            [RF_SPOKE_GAIN] = view.gain};
+                                             [RF_SPOKE_STEP_Y] = per_y * a->along_y.size / period,
+                                             [RF_SPOKE_SIGN] = sign,
+                                             [RF_SPOKE_SHIFT] = shift,
+                                             [RF_SPOKE_SHIFT_REST] = shift - (float)shift,
+                                             [RF_SPOKE_SHIFT_A_SLICE] = view.per_z / period,
+                                             [RF_SPOKE_BLUR] = view.blur / period,
+                                             [RF_SPOKE_GAIN] = view.gain};
     for (int64_t i = 0; i < RF_SPOKE_TABLE_ROWS; i++)
         plan->views[i * a->padded_views + number] = (float)row[i];
 }

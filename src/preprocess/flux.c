@@ -30,7 +30,8 @@ static const double PLATE_VARIATION_FACTOR = 1.5, PLATE_VARIATION_MARGIN = 0.02;
 /* As a fraction of the normal matrix's trace. Rays in one plane leave the normal's part across it open. */
 static const double RIDGE = 1e-6;
 
-/* With its noise, the sides' rise to the middle must be less than this fraction of the view's mean above them. */
+/* With its noise, the sides' rise to the middle must be less than this fraction of the view's mean above
+ * them. */
 static const double MAX_RISE_FOR_FLUX = 0.5;
 /* The whole views must follow the sides by at least this fraction, in so many of their rows. */
 static const double MIN_FOLLOWING = 0.6;
@@ -159,14 +160,15 @@ static bool sides_are_level(const rf_scan *scan, const sides *side, double level
            !(level > variation(side, side->lower) && could_be_a_plate(scan, side));
 }
 
-/* An object that fills the views can rise and fall as a whole, as the flux does. But its sides slope, by about as much
-   as the rest of it stands above them. This overwrites the flux. */
+/* An object that fills the views can rise and fall as a whole, as the flux does. But its sides slope, by
+   about as much as the rest of it stands above them. This overwrites the flux. */
 static bool object_stands_apart(const rf_scan *scan, const sides *side) {
     const double to_middle = 0.5 * (double)scan->geometry->columns / (double)side_width(scan->geometry);
     const double noise = variation(side, side->slope) / sqrt((double)side->views);
     for (int64_t place = 0; place < side->views; place++)
         side->flux[place] = side->mean[place] - side->lower[place];
-    return (quantile_over_views(side, side->slope, 0.5) + noise) * to_middle < MAX_RISE_FOR_FLUX * quantile_over_views(side, side->flux, 0.5);
+    return (quantile_over_views(side, side->slope, 0.5) + noise) * to_middle <
+           MAX_RISE_FOR_FLUX * quantile_over_views(side, side->flux, 0.5);
 }
 
 /* The sides' levels in the order in which the views were taken, with NaN where a view shows no air. */

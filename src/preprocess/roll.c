@@ -135,7 +135,8 @@ typedef struct sample {
 } sample;
 
 static double bilinear(const rf_roll_search *s, const float *image, double column, double row) {
-    const int64_t left = (int64_t)vd_clamp(column, 0, (double)(s->columns - 2)), top = (int64_t)vd_clamp(row, 0, (double)(s->rows - 2));
+    const int64_t left = (int64_t)vd_clamp(column, 0, (double)(s->columns - 2)),
+                  top = (int64_t)vd_clamp(row, 0, (double)(s->rows - 2));
     const float *at = image + top * s->columns + left;
     const double across = column - (double)left;
     const double upper = at[0] + across * (at[1] - at[0]),
@@ -143,18 +144,21 @@ static double bilinear(const rf_roll_search *s, const float *image, double colum
     return upper + (row - (double)top) * (lower - upper);
 }
 
-/* An image with the step to the taps of its high-pass filter, in pixels. The filter leaves out an uneven beam. It is
-   mirrored with the image, or it would pull the line towards the columns' direction. */
+/* An image with the step to the taps of its high-pass filter, in pixels. The filter leaves out an uneven
+   beam. It is mirrored with the image, or it would pull the line towards the columns' direction. */
 typedef struct filtered_image {
     const float *values;
     double by_column, by_row;
 } filtered_image;
 
 static double detail_at(const rf_roll_search *s, filtered_image image, double column, double row) {
-    return bilinear(s, image.values, column, row) - 0.5 * (bilinear(s, image.values, column - image.by_column, row - image.by_row) + bilinear(s, image.values, column + image.by_column, row + image.by_row));
+    return bilinear(s, image.values, column, row) -
+           0.5 * (bilinear(s, image.values, column - image.by_column, row - image.by_row) +
+                  bilinear(s, image.values, column + image.by_column, row + image.by_row));
 }
 
-static sample sample_at(const rf_roll_search *s, filtered_image image, double column, double row, double aspect) {
+static sample sample_at(const rf_roll_search *s, filtered_image image, double column, double row,
+                        double aspect) {
     return (sample){
         .by_x = 0.5 * (detail_at(s, image, column + 1, row) - detail_at(s, image, column - 1, row)),
         .by_y = 0.5 * (detail_at(s, image, column, row + 1) - detail_at(s, image, column, row - 1)) / aspect};
@@ -175,7 +179,9 @@ static comparison compare(const rf_roll_search *s, mirror line, double scale) {
     const double reach = vd_max(vd_min(line.column, (double)s->columns - line.column), 1);
     const double tap = COLUMN_MARGIN - ROW_MARGIN + 1;
     const filtered_image first = {.values = s->images[0], .by_column = tap};
-    const filtered_image second = {.values = s->images[1], .by_column = tap * (1 - 2 * nx * nx), .by_row = -2 * tap * nx * ny / line.aspect};
+    const filtered_image second = {.values = s->images[1],
+                                   .by_column = tap * (1 - 2 * nx * nx),
+                                   .by_row = -2 * tap * nx * ny / line.aspect};
     for (int64_t row = ROW_MARGIN; row < s->rows - ROW_MARGIN; row += STRIDE)
         for (int64_t c = COLUMN_MARGIN; c < s->columns - COLUMN_MARGIN; c += STRIDE) {
             const double x = (double)c - line.column, y = ((double)row - middle) * line.aspect;

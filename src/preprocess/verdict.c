@@ -81,8 +81,10 @@ static rf_verdict wrong_axis(const rf_geometry *geometry, double shift) {
                         .value = shift};
 }
 
-/* A rough estimate that does not rule out the detector's middle gives way to it, as it does where no axis is stated. */
-static double advised_shift(const rf_scan *scan, rf_circle_tests *tests, rf_axis_estimate axis, double shift) {
+/* A rough estimate that does not rule out the detector's middle gives way to it, as it does where no axis is
+ * stated. */
+static double advised_shift(const rf_scan *scan, rf_circle_tests *tests, rf_axis_estimate axis,
+                            double shift) {
     const rf_sinogram *sinogram = &tests->sinogram;
     const rf_view view = rf_scan_view_at(scan, 0);
     const double bin = (double)sinogram->bin, to_middle = -rf_view_axis_column(&view);

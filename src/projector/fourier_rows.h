@@ -29,8 +29,8 @@ RF_INLINE double rf_spline_reach(bool quadratic) {
 }
 
 RF_INLINE double rf_within(double x, double low, double high) {
- const double at_least = x > low ? x : low;
- return at_least < high ? at_least : high;
+    const double at_least = x > low ? x : low;
+    return at_least < high ? at_least : high;
 }
 
 /* The items of a range that lie between two positions, in either order, or within `reach` of one. One that

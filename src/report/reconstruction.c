@@ -74,8 +74,8 @@ static double typical_information(const rf_compared_images *images) {
     return plain > 0 ? standardised / plain : 0;
 }
 
-/* The fit eliminates the last part of each gain, so a result does not store it. It follows from the residuals, as in
-   objectives/ring_terms.h. */
+/* The fit eliminates the last part of each gain, so a result does not store it. It follows from the
+   residuals, as in objectives/ring_terms.h. */
 static void refine_gains(const rf_compared_images *images, rf_reconstruct_figure_inputs inputs) {
     const double information = typical_information(images) * (double)inputs.geometry->views;
     const int64_t count = images->sample.count, pixels = count / images->sample.views.count;
@@ -169,7 +169,7 @@ void rf_draw_reconstruction(rf_page *page, rf_reconstruct_figure_inputs inputs) 
     }
     rf_compare_images(images, NULL, NULL);
     if (inputs.refines_gains && inputs.corrections->summary->has_rings)
- refine_gains(images, inputs);
+        refine_gains(images, inputs);
 
     RF_HTML(
         page,

@@ -95,9 +95,13 @@ rf_status rf_case_survey(rf_run *run) {
 }
 
 /* Made-up faults for every stage of the scanner. With a spectrum, that takes the place of the hardening. */
-static void add_scanner_model(const rf_geometry *g, bool with_spectrum, rf_corrections *corrections, rf_statistical_fit *fit) {
-    *corrections->summary = (rf_correction_summary){.has_flux = true, .has_rings = true, .has_hardening = !with_spectrum,
-        .hardening = {.scale = 1.125, .soft_fraction = 0.25, .rate = 2}};
+static void add_scanner_model(const rf_geometry *g, bool with_spectrum, rf_corrections *corrections,
+                              rf_statistical_fit *fit) {
+    *corrections->summary =
+        (rf_correction_summary){.has_flux = true,
+                                .has_rings = true,
+                                .has_hardening = !with_spectrum,
+                                .hardening = {.scale = 1.125, .soft_fraction = 0.25, .rate = 2}};
     for (int64_t view = 0; view < g->views; view++) {
         corrections->flux[view] = (float)(view % 5) / 256;
         corrections->positions[view] = (float)(2 * view - g->views) / 32;
@@ -122,7 +126,9 @@ static rf_physics two_energies(double table[ENERGIES][SPECTRUM_COLUMNS]) {
         for (int m = 0; m < MATERIALS; m++)
             table[e][RF_SPECTRUM_RATIOS + m] = e ? 0.875 - 0.25 * m : 1.5 + m;
     }
-    return (rf_physics){.materials = {.count = MATERIALS, .attenuation = {0.004, 0.011}}, .spectrum = rf_spectrum_of(table[0], ENERGIES, MATERIALS), .rays = 1};
+    return (rf_physics){.materials = {.count = MATERIALS, .attenuation = {0.004, 0.011}},
+                        .spectrum = rf_spectrum_of(table[0], ENERGIES, MATERIALS),
+                        .rays = 1};
 }
 
 rf_status rf_case_reconstruct(rf_run *run) {

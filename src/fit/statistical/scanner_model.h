@@ -37,8 +37,8 @@ void rf_scanner_model_upload(const rf_scanner_model *model, const rf_context *co
 rf_scanner_arguments rf_scanner_arguments_of(const rf_scanner_model *model, const rf_pyramid *pyramid,
                                              int64_t level);
 
-/* The curvature of the prior on what is left of a pixel's gain, or 0 if that is not fitted. `information` is the
-   pixel's in all views. */
+/* The curvature of the prior on what is left of a pixel's gain, or 0 if that is not fitted. `information` is
+   the pixel's in all views. */
 double rf_gain_precision(double spread, double noise, double information);
 /* For the finest level. `noise` is as in rf_subproblem, and `information` is a typical pixel's in one view.
  */

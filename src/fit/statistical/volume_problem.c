@@ -41,7 +41,8 @@ typedef struct band_sizes {
 
 static void lay_out_fourier(rf_volume_problem *p, bool views_move, rf_arena *host, rf_arena *arena) {
     const rf_scene *full = &p->pyramid.levels[0].scene;
-    p->uses_fourier = full->geometry.columns >= MIN_FOURIER_COLUMNS && rf_motion_keeps_rays(&p->motion) && rf_fourier_applies(&full->grid, &full->geometry);
+    p->uses_fourier = full->geometry.columns >= MIN_FOURIER_COLUMNS && rf_motion_keeps_rays(&p->motion) &&
+                      rf_fourier_applies(&full->grid, &full->geometry);
     if (!p->uses_fourier)
         return;
     const double drift = views_move ? EXPECTED_DRIFT * (double)full->geometry.columns : 0;

@@ -36,7 +36,7 @@ typedef struct rf_observation_file {
     /* Of clinical radiographs. */
     bool about_isocentre;     /* the vectors are in the patient's LPS axes, with the isocentre at 0 */
     const char *why_no_views; /* a message that names the field that it lacks for them, or NULL */
-    bool has_unusable_flats; /* which were dropped, with a note */
+    bool has_unusable_flats;  /* which were dropped, with a note */
     bool is_logarithmic;      /* the values are line integrals, but for a gain and an offset */
 } rf_observation_file;
 

@@ -487,7 +487,7 @@ rf_status rf_observations_input_share(rf_job *job, rf_observations_input *input)
     rf_communicator_broadcast(scope->communicator, &photons, sizeof photons);
     const rf_array *level = &input->observations.photons;
     if (rf_array_given(level) && level->rank == 0)
- rf_communicator_broadcast(scope->communicator, level->data, sizeof(double));
+        rf_communicator_broadcast(scope->communicator, level->data, sizeof(double));
     RF_TRY(rf_communicator_status(scope->communicator, scope->error));
     return photons > 0 ? rf_job_fill_number(job, RF_KEY_PHOTONS, photons) : RF_OK;
 }

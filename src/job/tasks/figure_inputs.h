@@ -36,8 +36,8 @@ typedef struct rf_reconstruct_figure_inputs {
     const rf_grid *grid;
     double air; /* the line integral that was taken off every pixel */
     const rf_corrections *corrections;
-    bool refines_gains; /* the fit has taken up some of what the corrections left */
-    double dispersion; /* the survey's */
+    bool refines_gains;             /* the fit has taken up some of what the corrections left */
+    double dispersion;              /* the survey's */
     rf_slice_pair before_and_after; /* with no values if there is none */
 } rf_reconstruct_figure_inputs;
 /* It also frees the task's work memory, which the budget counts on for drawing. */

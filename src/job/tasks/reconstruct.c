@@ -348,12 +348,16 @@ static rf_status export_volume(const rf_task *task, const rf_result *result, rf_
 rf_reconstruct_figure_inputs rf_reconstruct_figures(rf_task *task) {
     reconstruct_state *s = task->state;
     rf_reconstruction_free_work(&s->reconstruction);
-    return (rf_reconstruct_figure_inputs){.geometry = &s->views.geometry,
-                                          .images = &s->images,
-                                          .grid = &s->reconstruction.grid,
-                                          .air = s->reconstruction.survey.air,
-                                          .corrections = &s->reconstruction.corrections, .refines_gains = !s->reconstruction.route.fbp && (s->reconstruction.route.axis_by_band || !s->reconstruction.settings.fit.refine), .dispersion = s->reconstruction.survey.dispersion,
-                                          .before_and_after = s->before_and_after};
+    return (rf_reconstruct_figure_inputs){
+        .geometry = &s->views.geometry,
+        .images = &s->images,
+        .grid = &s->reconstruction.grid,
+        .air = s->reconstruction.survey.air,
+        .corrections = &s->reconstruction.corrections,
+        .refines_gains = !s->reconstruction.route.fbp &&
+                         (s->reconstruction.route.axis_by_band || !s->reconstruction.settings.fit.refine),
+        .dispersion = s->reconstruction.survey.dispersion,
+        .before_and_after = s->before_and_after};
 }
 
 rf_preview_inputs rf_reconstruct_preview(const rf_task *task) {
