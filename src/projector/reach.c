@@ -31,6 +31,16 @@ static void find_corners(const posed_volume *volume, rf_range slices, v3 corners
     }
 }
 
+/* The Fourier projector is band-limited, so a slice reaches all columns. On a rolled detector, those beyond
+   its shadow lie up to so many rows higher or lower. */
+static double rows_beyond_shadow(const rf_view *view, rf_pixel_bounds shadow) {
+    if (view->beam != RF_PARALLEL || !(fabs(view->u.z) < fabs(view->v.z)))
+        return 0;
+    const double edge = 0.5 * (double)view->columns;
+    return fabs(view->u.z / view->v.z) *
+           vd_max(vd_max(edge + shadow.low.column, edge - shadow.high.column), 0);
+}
+
 /* The rows in the shadow of some slices; all of them if a corner is not in front of the source. */
 static rf_range shadowed_rows(const posed_volume *volume, const rf_view *view, rf_range slices) {
     if (!slices.count)
@@ -41,8 +51,9 @@ static rf_range shadowed_rows(const posed_volume *volume, const rf_view *view, r
     if (!rf_view_shadow(view, corners, 8, &shadow))
         return rf_range_between(0, view->rows);
     const double rows = (double)view->rows, middle = 0.5 * (rows - 1);
-    const double first = ceil(vd_clamp(shadow.low.row + middle, 0, rows));
-    const double last = floor(vd_clamp(shadow.high.row + middle, -1, rows - 1));
+    const double beyond = rows_beyond_shadow(view, shadow);
+    const double first = ceil(vd_clamp(shadow.low.row - beyond + middle, 0, rows));
+    const double last = floor(vd_clamp(shadow.high.row + beyond + middle, -1, rows - 1));
     return rf_range_between((int64_t)first, (int64_t)last + 1);
 }
 

@@ -279,7 +279,7 @@ static void parts_on_one_lane_give_the_bits_of_the_whole(void **state) {
     stream s = {{5}};
     rf_context *scalar;
     EXPECT_OK(rf_context_create("scalar", 1, &scalar, &error));
-    for (int trial = 0; trial < 12; trial++) {
+    for (int trial = 0; trial < 60; trial++) {
         double vectors[MAX_VIEWS * 12];
         rf_scene scene = random_scene(&s, 11, 11, vectors);
         scene.quadratic_slices = trial % 2;
