@@ -5,11 +5,12 @@
 
 /* An object of unknown width fades out over 1 / this of the detector's. */
 enum { FADE_DIVISOR = 4 };
-/* A starved ray is averaged with its neighbours up to so many columns away, until they have the first
-   multiple of the photons at which starvation begins. A neighbour with the second multiple is beside the
-   metal. */
+/* A photon-starved ray is averaged with its neighbours up to so many columns away. */
 enum { STARVED_RADIUS = 6 };
-static const double ENOUGH_PHOTONS = 3, BRIGHT_PHOTONS = 4;
+/* The next two are in units of the photons at which starvation begins. The averaging stops at this sum. */
+static const double ENOUGH_PHOTONS = 3;
+/* A neighbour with this many passes beside the metal, and is left out. */
+static const double BRIGHT_PHOTONS = 4;
 
 void rf_fbp_read(const rf_fbp_call *call, int64_t view, int64_t row, rf_range columns, float *to) {
     const int64_t line = view * call->rows.count + row - call->rows.first;

@@ -26,12 +26,6 @@ rf_status rf_axis_band_applies(const rf_geometry *g, bool *applies, rf_error *er
     return RF_OK;
 }
 
-static rf_range band_of(const rf_reconstruction *r) {
-    const int64_t all = r->geometry.rows, rows = rf_min(RF_AXIS_BAND_ROWS, all);
-    return (rf_range){.first = rf_min(rf_max(r->survey.object_rows.middle - rows / 2, 0), all - rows),
-                      .count = rows};
-}
-
 /* The grid holds all that the band sees, with a voxel for each pixel, whatever the user's is. */
 static rf_status place_band(const rf_reconstruction *r, const rf_geometry *geometry, rf_fit_run *run,
                             rf_error *error) {
@@ -40,7 +34,7 @@ static rf_status place_band(const rf_reconstruction *r, const rf_geometry *geome
                                       .prior = r->settings.fit.prior,
                                       .max_iterations = r->settings.fit.max_iterations,
                                       .is_part = true};
-    RF_TRY(rf_fit_run_crop(run, band_of(r), error));
+    RF_TRY(rf_fit_run_crop(run, rf_reconstruction_band(r, RF_AXIS_BAND_ROWS), error));
     run->observations = rf_line_integral_observations(&run->geometry, NULL, NULL);
     run->grid = rf_grid_of_field(&run->geometry, r->survey.wide);
     return RF_OK;
@@ -63,7 +57,7 @@ rf_status rf_axis_band_needs(const rf_reconstruction *r, rf_footprint *bytes, rf
 /* The log domain takes minus the line integrals. A masked pixel has no weight. */
 static rf_status observe_band(const rf_reconstruction *r, rf_fit_run *run, rf_error *error) {
     const rf_geometry *g = &run->geometry;
-    const rf_range rows = band_of(r);
+    const rf_range rows = rf_reconstruction_band(r, RF_AXIS_BAND_ROWS);
     float *values = rf_heap_take(&run->heap, rf_geometry_pixels(g), sizeof *values);
     float *weights = rf_heap_take(&run->heap, rf_geometry_pixels(g), sizeof *weights);
     if (run->heap.failed)
@@ -76,9 +70,7 @@ static rf_status observe_band(const rf_reconstruction *r, rf_fit_run *run, rf_er
     rf_observed observed;
     rf_scan scan = {.observed = &observed};
     RF_TRY(rf_observations_prepare(&noise_model, RF_FORM_DEPTH, &scan.settings, &observed, error));
-    rf_fbp_call source = rf_reconstruction_fbp(r, r->context, (rf_range){0});
-    source.line_integrals = rf_reconstruction_line_integrals(r);
-    source.rows = r->images.rows;
+    const rf_fbp_call source = rf_reconstruction_fbp(r, r->context, (rf_range){0});
     for (int64_t line = 0; line < g->views * g->rows; line++)
         rf_fbp_read(&source, line / g->rows, rows.first + line % g->rows, (rf_range){.count = g->columns},
                     values + line * g->columns);

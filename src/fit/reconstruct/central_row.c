@@ -7,9 +7,10 @@
 
 /* The small scan's width and views, and the iterations of each fit. */
 enum { COLUMNS = 32, VIEWS = 36, ITERATIONS = 36 };
-/* It needs so many binned rows. On a smaller detector than that of the second figure, the row does little
- * harm. */
-enum { MIN_ROWS = 8, MIN_DETECTOR_COLUMNS = 96 };
+/* The fit needs so many binned rows. */
+enum { MIN_ROWS = 8 };
+/* On a narrower detector, a wrong central row does little harm. */
+enum { MIN_DETECTOR_COLUMNS = 96 };
 /* The parabola is moved to its minimum, at most so often, until that lies within its points. */
 enum { MAX_PARABOLAS = 3 };
 /* In widths of the detector: between the trials, and the farthest that one parabola moves them. */

@@ -13,7 +13,7 @@ typedef struct slice_size {
 } slice_size;
 
 enum { MAX_HATS = 8, MIN_COLUMNS = 48, MIN_VIEWS = 32 };
-/* To fit, and to look. */
+/* The full size fits the curve. The quick one only looks for cupping. */
 static const slice_size FULL_SIZE = {.columns = 320, .views = 360, .hats = MAX_HATS};
 static const slice_size QUICK_SIZE = {.columns = 96, .views = 96, .hats = 3};
 /* The rows that are averaged, and how often the template is made again from the corrected slice. */
@@ -26,9 +26,12 @@ enum { SOFT_STEPS = 50, RATE_STEPS = 40 };
 static const double LOWEST_RATE = 0.1, RATE_FACTOR = 1.2;
 /* The matter's level is the median of the voxels above the first fraction of the quantile that follows. */
 static const double MATTER_FRACTION = 0.3, BRIGHT_QUANTILE = 0.99;
-/* A curve is taken if it leaves less than the first fraction of the misfit. Cupping is named if it leaves
-   less than the second, and the rim is so many times the core. */
-static const double MAX_MISFIT_TO_CORRECT = 0.95, MAX_MISFIT_TO_NAME = 0.6, MIN_CUPPING = 1.05;
+/* A curve is applied if it leaves less than this fraction of the misfit. */
+static const double MAX_MISFIT_TO_CORRECT = 0.95;
+/* Cupping is reported if a curve would leave less than this fraction of the misfit, */
+static const double MAX_MISFIT_TO_NAME = 0.6;
+/* and the object's rim reads more than this multiple of its core. */
+static const double MIN_CUPPING = 1.05;
 /* The misfit is mostly streaks and haze, which count as only so many independent numbers. */
 static const double INDEPENDENT_RESIDUALS = 30;
 /* The curve for FBP reaches so many times the highest line integral. */
@@ -218,13 +221,11 @@ static outcome fit_slices(slice_fit *f, const rf_survey *survey, bool only_if_cu
 static rf_status fit_in_heap(const rf_reconstruction *r, slice_size size, rf_heap *heap, outcome *found,
                              rf_error *error) {
     const rf_geometry *g = rf_reconstruction_geometry(r);
-    const int64_t rows = rf_min(g->rows, BAND_ROWS);
-    const rf_small_scan_size band = {
-        .max_views = size.views,
-        .rows = {.first = rf_min(rf_max(r->survey.object_rows.middle - rows / 2, 0), g->rows - rows),
-                 .count = rows},
-        .rows_a_bin = rows,
-        .columns_a_bin = rf_ceil_div(g->columns, size.columns)};
+    const rf_range rows = rf_reconstruction_band(r, BAND_ROWS);
+    const rf_small_scan_size band = {.max_views = size.views,
+                                     .rows = rows,
+                                     .rows_a_bin = rows.count,
+                                     .columns_a_bin = rf_ceil_div(g->columns, size.columns)};
     rf_small_scan scan;
     RF_TRY(rf_small_scan_make(r, band, heap, &scan, error));
     slice_fit f = {.hats = size.hats, .side = scan.grid.shape[2], .step = r->survey.highest / size.hats};

@@ -22,8 +22,6 @@ rf_status rf_middle_slice(const rf_reconstruction *r, double axis_shift, float *
         rf_view_store(&moved, vectors, i);
     }
     call.geometry.vectors = vectors;
-    call.line_integrals = rf_reconstruction_line_integrals(r);
-    call.rows = r->images.rows;
     call.volume = slice;
     const rf_status status = rf_fbp(&call, error);
     free(vectors);

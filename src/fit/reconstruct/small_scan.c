@@ -20,8 +20,6 @@ static void bin_view(const rf_fbp_call *source, int64_t view, rf_small_scan_size
 rf_status rf_small_scan_make(const rf_reconstruction *r, rf_small_scan_size size, rf_heap *heap,
                              rf_small_scan *scan, rf_error *error) {
     rf_fbp_call source = rf_reconstruction_fbp(r, r->context, (rf_range){0});
-    source.line_integrals = rf_reconstruction_line_integrals(r);
-    source.rows = r->images.rows;
     if (size.uncorrected)
         source.corrections = NULL;
     const rf_geometry *g = &source.geometry;

@@ -106,8 +106,10 @@ typedef struct rf_reconstruction {
 const rf_geometry *rf_reconstruction_geometry(const rf_reconstruction *reconstruction);
 /* Of all rows, on rank 0, until the fit no longer needs them. */
 rf_store rf_reconstruction_line_integrals(const rf_reconstruction *reconstruction);
+/* At most so many rows of the detector, about the middle of the object. */
+rf_range rf_reconstruction_band(const rf_reconstruction *reconstruction, int64_t max_rows);
 /* The inputs of a fit of the whole scan in this context. */
 rf_fit_run rf_reconstruction_fit(const rf_reconstruction *reconstruction, const rf_context *context);
-/* All but its images and its volume. */
+/* With the line integrals of all rows, and no place for its volume yet. */
 rf_fbp_call rf_reconstruction_fbp(const rf_reconstruction *reconstruction, const rf_context *context,
                                   rf_range slab);
