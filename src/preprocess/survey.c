@@ -15,6 +15,11 @@
 /* The pixels that the statistics come from. The noise model is slower to evaluate, so it weighs fewer. */
 enum { SAMPLES = 20000, WEIGHTED_SAMPLES = 4000 };
 static const double INVERSE_GOLDEN_RATIO = 0.6180339887498949;
+/* Pixels so far apart share little of a detector's blur. A narrower detector has too few such. */
+enum { BLUR_STRIDE = 3, MIN_COLUMNS_FOR_BLUR = 96 };
+/* The noise counts as blurred if such pixels show this multiple of what neighbours do. The estimate's own
+   standard deviation is about a tenth. */
+static const double MIN_BLURRED_EXCESS = 1.5;
 /* The quantiles that bound the range, and the upper one's distance from the median of normal noise, in
    standard deviations. */
 static const double LOW_QUANTILE = 0.01, HIGH_QUANTILE = 0.99, HIGH_QUANTILE_SIGMAS = 2.33;
@@ -50,33 +55,76 @@ typedef struct workspace {
 } workspace;
 
 /* The golden ratio spreads the samples evenly over the views in use, with no period in common with a row. */
-static int64_t sample_pixel(const rf_scan *scan, int64_t sample) {
+static int64_t sample_place(const rf_scan *scan, int64_t sample) {
     const double turns = INVERSE_GOLDEN_RATIO * (double)sample;
+    return (int64_t)((turns - floor(turns)) * (double)(scan->arc.count * rf_scan_view_pixels(scan)));
+}
+
+/* A place counts the pixels of the views in use, in the order of their angles. */
+static int64_t pixel_at_place(const rf_scan *scan, int64_t place) {
     const int64_t pixels = rf_scan_view_pixels(scan);
-    const int64_t place = (int64_t)((turns - floor(turns)) * (double)(scan->arc.count * pixels));
     return rf_arc_at(&scan->arc, place / pixels)->number * pixels + place % pixels;
+}
+
+static int64_t sample_pixel(const rf_scan *scan, int64_t sample) {
+    return pixel_at_place(scan, sample_place(scan, sample));
 }
 
 static double sample_value(const rf_scan *scan, int64_t sample) {
     return *rf_scan_read(scan, sample_pixel(scan, sample), 1);
 }
 
-/* The size of the third difference along the row from a pixel, in the noise model's standard deviations. */
-static double normalised_difference(const rf_scan *scan, int64_t pixel) {
-    if (pixel % scan->geometry->columns + 3 >= scan->geometry->columns)
+/* Of four pixels of a row, `stride` apart, in the noise model's standard deviations. */
+static double third_difference(const rf_scan *scan, int64_t pixel, int64_t stride) {
+    if (pixel % scan->geometry->columns + 3 * stride >= scan->geometry->columns)
         return NAN;
-    const float *t = rf_scan_read(scan, pixel, 4);
-    const double difference = t[3] - t[0] - 3.0 * (t[2] - t[1]);
-    return fabs(difference) * sqrt(rf_scan_information(scan, pixel + 1, t[1]) / RF_THIRD_DIFFERENCE_VARIANCE);
+    const float *t = rf_scan_read(scan, pixel, 3 * stride + 1);
+    const double difference = t[3 * stride] - t[0] - 3.0 * (t[2 * stride] - t[stride]);
+    const double information = rf_scan_information(scan, pixel + stride, t[stride]);
+    return difference * sqrt(information / RF_THIRD_DIFFERENCE_VARIANCE);
 }
 
-/* Third differences are blind to smooth structure, and their median is blind to edges. */
+/* The second difference of those over three successive views, which stripes and most of the object lack. */
+static double difference_across_views(const rf_scan *scan, int64_t sample, int64_t stride) {
+    const int64_t pixels = rf_scan_view_pixels(scan), place = sample_place(scan, sample);
+    if (place / pixels + 2 >= scan->arc.count)
+        return NAN;
+    double d[3];
+    for (int i = 0; i < 3; i++)
+        d[i] = third_difference(scan, pixel_at_place(scan, place + i * pixels), stride);
+    return (d[0] - 2 * d[1] + d[2]) / sqrt(6.0);
+}
+
+/* The median is blind to edges. */
+static double variance_of_samples(double *sizes, int64_t count) {
+    const double sigma = rf_quantile(sizes, count, 0.5) / RF_MEDIAN_ABSOLUTE_NORMAL;
+    return vd_max(sigma * sigma, 0);
+}
+
+/* A scintillator spreads each photon over some pixels, so neighbours differ by less than their noise. Pixels
+   further apart show all of it. What is left of the object grows with the stride, so the variance at two
+   strides is extrapolated to none. */
+static double dispersion_beyond_blur(const workspace *work) {
+    if (work->scan.geometry->columns < MIN_COLUMNS_FOR_BLUR)
+        return 0;
+    double variances[2];
+    for (int64_t n = 0; n < 2; n++) {
+        for (int64_t i = 0; i < WEIGHTED_SAMPLES; i++)
+            work->samples[i] = fabs(difference_across_views(&work->scan, i, (n + 1) * BLUR_STRIDE));
+        variances[n] = variance_of_samples(work->samples, WEIGHTED_SAMPLES);
+    }
+    return 2 * variances[0] - variances[1];
+}
+
+/* Third differences are blind to smooth structure. */
 static void measure_noise(workspace *work, rf_survey *survey) {
     rf_scan *scan = &work->scan;
     for (int64_t i = 0; i < SAMPLES; i++)
-        work->samples[i] = normalised_difference(scan, sample_pixel(scan, i));
-    const double sigma = rf_quantile(work->samples, SAMPLES, 0.5) / RF_MEDIAN_ABSOLUTE_NORMAL;
-    survey->measured_dispersion = vd_max(sigma * sigma, 0);
+        work->samples[i] = fabs(third_difference(scan, sample_pixel(scan, i), 1));
+    survey->measured_dispersion = variance_of_samples(work->samples, SAMPLES);
+    const double beyond_blur = dispersion_beyond_blur(work);
+    if (beyond_blur > MIN_BLURRED_EXCESS * survey->measured_dispersion)
+        survey->measured_dispersion = beyond_blur;
     survey->dispersion = scan->settings.loss == RF_POISSON ? 1 : survey->measured_dispersion;
     scan->dispersion = survey->dispersion;
 }

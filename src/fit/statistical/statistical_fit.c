@@ -272,10 +272,11 @@ static double level_voxels(const rf_statistical_fit *fit) {
 }
 
 /* DECREASE_TOLERANCE in the objective's units. The data cannot determine more unknowns than they have pixels.
- */
+   Where the residuals of a measured scan exceed its noise, it is they that make the volume uncertain. */
 static double decrease_tolerance(const rf_statistical_fit *fit) {
     const rf_subproblem *sub = &fit->state->subproblem;
-    return DECREASE_TOLERANCE * sub->noise * vd_min(sub->pixels, level_voxels(fit));
+    const double variance = vd_max(sub->noise, 2 * fit->state->optimiser.loss / sub->pixels);
+    return DECREASE_TOLERANCE * variance * vd_min(sub->pixels, level_voxels(fit));
 }
 
 static bool is_near_minimum(const rf_statistical_fit *fit) {

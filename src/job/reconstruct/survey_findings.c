@@ -42,11 +42,14 @@ static double flux_range(const rf_reconstruction *r) {
     return most - least;
 }
 
-static double largest_gain_error(const rf_reconstruction *r) {
-    double largest = 0;
-    for (int64_t pixel = 0; pixel < r->geometry.rows * r->geometry.columns; pixel++)
-        largest = vd_max(largest, fabsf(r->corrections.rings[RF_RING_OFFSET][pixel]));
-    return largest;
+/* The root mean square. */
+static double typical_gain_error(const rf_reconstruction *r) {
+    const int64_t pixels = r->geometry.rows * r->geometry.columns;
+    const float *offsets = r->corrections.rings[RF_RING_OFFSET];
+    double squares = 0;
+    for (int64_t pixel = 0; pixel < pixels; pixel++)
+        squares += (double)offsets[pixel] * offsets[pixel];
+    return sqrt(squares / (double)pixels);
 }
 
 static void note_corrections(rf_scope *scope, const char *path, const rf_reconstruction *r) {
@@ -55,8 +58,8 @@ static void note_corrections(rf_scope *scope, const char *path, const rf_reconst
         rf_scope_note(scope, "%s: the beam's level changes by %.3g%% during the scan, which is corrected",
                       path, 100 * flux_range(r));
     if (summary->has_rings)
-        rf_scope_note(scope, "%s: the pixels' gains are off by up to %.3g%%, which is corrected", path,
-                      100 * largest_gain_error(r));
+        rf_scope_note(scope, "%s: the pixels' gains are off by %.2g%% RMS, which is corrected", path,
+                      100 * typical_gain_error(r));
     if (summary->has_hardening)
         rf_scope_note(scope, "%s: beam hardening is corrected, as for one material", path);
     else if (r->settings.nuisance & RF_NUISANCE_HARDENING)
