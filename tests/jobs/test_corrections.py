@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scenes
 import solids
-from scipy import fft
+from scipy import fft, ndimage
 from test_ranks import assert_equal_on
 
 needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="there is no mpirun")
@@ -58,6 +58,39 @@ def test_a_fading_beam_is_followed(folder, method):
     assert error_of(folder, CORE, scan_of(CORE) + fading[:, None, None], method, 46) < 1.15 * steady
     misses = (folder.read("nuisance/flux") - fading) / folder.read("nuisance/flux_sigma")
     assert abs(folder.read("nuisance/flux") - fading).max() < 0.01 and np.sqrt(np.mean(misses**2)) < 2
+
+
+@pytest.mark.plain_build
+def test_noise_that_the_detector_has_blurred_gets_its_due_prior(folder):
+    """The blur keeps the noise's power at the object's frequencies, and takes it from between neighbours."""
+    noise = np.random.default_rng(3).normal(0, 0.1, scan_of(CORE).shape)
+    white = error_of(folder, CORE, scan_of(CORE) + noise, "statistical", objective={"loss": "quasi_poisson"})
+    blurred = ndimage.gaussian_filter1d(noise, 0.8)
+    assert (
+        error_of(folder, CORE, scan_of(CORE) + blurred, "statistical", objective={"loss": "quasi_poisson"})
+        < 1.3 * white
+    )
+
+
+def test_rays_that_metal_has_starved_streak_less_than_in_a_plain_fbp(folder):
+    depth = scan_of(CORE) + scan_of(solids.Solids.rods([(-20, 3, 4, 0.5), (21, -2, 4, 0.5)]))
+    counts = np.random.default_rng(4).poisson(3000 * np.exp(-depth))
+    far = abs(np.indices((COLUMNS, COLUMNS))[0] - 47.5) > 10
+
+    def volume_of(images, **observations):
+        folder.put("scan.h5", "exchange/data", images)
+        folder.write_job(
+            "reconstruct",
+            observations={"file": "scan.h5", **observations},
+            geometry={**GEOMETRY, "angles_deg": ANGLES.tolist()},
+            fit={"method": "fbp"},
+        )
+        folder.run("--no-report")
+        return folder.read("volume/data")[0][far]
+
+    clean = volume_of(depth, kind="line_integral")
+    plain = volume_of(-np.log(counts.clip(0.5) / 3000), kind="line_integral")
+    assert np.std(volume_of(counts, photons=3000) - clean) < 0.9 * np.std(plain - clean)
 
 
 def write_nexus_scan(folder, change, rows=4):

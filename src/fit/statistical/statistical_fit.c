@@ -15,6 +15,9 @@ static const double FIRST_CELLS = 24, FIRST_CELLS_REFINING = 12;
    than this for each unknown, in units of the noise. The volume has then moved by about a twentieth of its
    standard deviation. */
 static const double DECREASE_TOLERANCE = 1e-3;
+/* What the model cannot explain is shared by neighbouring pixels and does not average out as noise does, so
+   it counts so many times. */
+static const double MISFIT_WEIGHT = 3;
 /* They must also have moved the views by less than this, in cells of the level. */
 static const double MOVEMENT_TOLERANCE = 0.006;
 /* A failed line search is a stall, and not the limit of rounding, if its slope promised so many times that
@@ -271,12 +274,19 @@ static double level_voxels(const rf_statistical_fit *fit) {
                                    3);
 }
 
-/* DECREASE_TOLERANCE in the objective's units. The data cannot determine more unknowns than they have pixels.
-   Where the residuals of a measured scan exceed its noise, it is they that make the volume uncertain. */
-static double decrease_tolerance(const rf_statistical_fit *fit) {
+/* Of a pixel, over the noise model's. Where a measured scan's residuals far exceed its noise, it is they that
+   make the volume uncertain. */
+static double effective_variance(const rf_statistical_fit *fit) {
     const rf_subproblem *sub = &fit->state->subproblem;
-    const double variance = vd_max(sub->noise, 2 * fit->state->optimiser.loss / sub->pixels);
-    return DECREASE_TOLERANCE * variance * vd_min(sub->pixels, level_voxels(fit));
+    const double misfit = 2 * fit->state->optimiser.loss / sub->pixels - sub->noise;
+    return vd_max(sub->noise, MISFIT_WEIGHT * misfit);
+}
+
+/* DECREASE_TOLERANCE in the objective's units. The data cannot determine more unknowns than they have pixels.
+ */
+static double decrease_tolerance(const rf_statistical_fit *fit) {
+    const double unknowns = vd_min(fit->state->subproblem.pixels, level_voxels(fit));
+    return DECREASE_TOLERANCE * effective_variance(fit) * unknowns;
 }
 
 static bool is_near_minimum(const rf_statistical_fit *fit) {
@@ -316,6 +326,9 @@ static bool needs_negative_voxels(const rf_statistical_fit *fit) {
     /* Views that have yet to be aligned push the volume below zero too. */
     if (sub->allows_negative || is_warm_up(fit))
         return false;
+    /* A model of materials describes real matter, so its misfit is no evidence of negative values. */
+    if (fit->settings.physics || (fit->corrections && fit->corrections->summary->has_hardening))
+        return false;
     const rf_voxel_moments all = rf_volume_moments(&fit->problem, sub, fit->optimiser.at.voxels);
     const rf_voxel_moments negative =
         rf_volume_negative_moments(&fit->problem, sub, fit->optimiser.at.voxels);
@@ -324,7 +337,8 @@ static bool needs_negative_voxels(const rf_statistical_fit *fit) {
         fit->settings.is_part ? MIN_FILLED_FRACTION * level_voxels(fit) * rough * rough : 0;
     const double fraction = negative.squares / vd_max(all.squares, least_squares);
     const double depth = sqrt(negative.fourth_powers / negative.squares * all.squares / all.fourth_powers);
-    const double noise_fraction = negative.squares * sub->information / (level_voxels(fit) * sub->noise);
+    const double noise_fraction =
+        negative.squares * sub->information / (level_voxels(fit) * effective_variance(fit));
     const bool widespread = fraction > WIDESPREAD_NEGATIVE_FRACTION;
     const bool deep = fraction > DEEP_NEGATIVE_FRACTION && depth > DEEP_NEGATIVE_DEPTH;
     return noise_fraction > NEGATIVE_NOISE_FRACTION && (widespread || deep);

@@ -21,6 +21,9 @@ static const double STIFFNESS = 4;
 /* In a typical voxel's information: what the preconditioner adds to every voxel's, which bounds the steps of
    voxels that few rays cross. */
 static const double ADDED_INFORMATION = 0.2;
+/* The prior's curvature is the same in all voxels. As it comes to outweigh the data's, they should all take
+   steps of one size, so this multiple of the square of their ratio is added instead, up to a limit. */
+static const double ADDED_BY_PRIOR = 0.004, MAX_ADDED_INFORMATION = 4;
 /* The preconditioner takes each penalty's curvature as this fraction of its largest, since only some voxels
    are negative, and only some differences are below the knee. */
 static const double NEGATIVE_FRACTION = 0.5, SMOOTH_FRACTION = 0.25;
@@ -397,9 +400,6 @@ void rf_subproblem_prepare(rf_volume_problem *p, rf_subproblem *sub, rf_unknowns
     (void)backproject(p, sub, at.parameters, p->images, p->scales);
     const double mean = rf_volume_typical_value(p, sub, p->scales);
     const double typical = isnan(mean) ? 1 : mean;
-    const rf_rectify_arguments raise = {.x = p->scales, .shift = ADDED_INFORMATION * typical};
-    rf_volume_map_flat(p, sub, RF_MAP_rectify, &raise, NULL);
-
     const double side = rf_preconditioner_voxel_side(&p->preconditioner, &scene->grid);
     const double error = SAMPLING_ERROR * scales.attenuation * side * scales.slope;
     sub->information = side * typical * scales.slope * scales.slope;
@@ -407,6 +407,10 @@ void rf_subproblem_prepare(rf_volume_problem *p, rf_subproblem *sub, rf_unknowns
     sub->noise = scales.noise + error * error * sub->pixel_information;
     sub->strength = scales.factor * sqrt(sub->noise * sub->information);
     sub->knee = KNEE * scales.attenuation;
+    const double ratio = sub->strength / (sub->knee * sub->information);
+    const double added = vd_clamp(ADDED_BY_PRIOR * ratio * ratio, ADDED_INFORMATION, MAX_ADDED_INFORMATION);
+    rf_volume_map_flat(p, sub, RF_MAP_rectify,
+                       &(rf_rectify_arguments){.x = p->scales, .shift = added * typical}, NULL);
     sub->stiffness = sub->allows_negative ? 0 : STIFFNESS * sub->information;
     if (sub->views_are_free)
         rf_subproblem_update_covariances(p, sub, at);
