@@ -8,6 +8,8 @@ from typing import Any
 
 
 def values(node: dict[str, Any]) -> str:
+    if "$ref" in node:
+        return "an object"
     if "enum" in node:
         return ", ".join(f"`{choice}`" for choice in node["enum"])
     if "properties" in node.get("items", {}):

@@ -18,6 +18,7 @@
 #define RAYFIT_RAYFIT_H
 
 #include "rayfit/align.h"
+#include "rayfit/bodies.h"
 #include "rayfit/graph.h"
 #include "rayfit/job.h"
 #include "rayfit/lie.h"

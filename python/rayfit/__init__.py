@@ -8,6 +8,7 @@ import importlib
 from types import ModuleType
 
 from rayfit import _abi, convert, lie, points
+from rayfit._bodies import Body, JointMotion, Track, project_bodies, track
 from rayfit._context import configure
 from rayfit._errors import Error, InputError, NumericError
 from rayfit._fits import Reconstruction, Registration, reconstruct, register
@@ -19,14 +20,17 @@ from rayfit._projector import Projector
 
 __version__: str = _abi.library.rf_version().decode()
 __all__ = [
+    "Body",
     "Error",
     "InputError",
     "Iteration",
+    "JointMotion",
     "NumericError",
     "Projector",
     "Reconstruction",
     "Registration",
     "Result",
+    "Track",
     "circle_vectors",
     "compose_pose",
     "configure",
@@ -35,10 +39,12 @@ __all__ = [
     "lie",
     "objective",
     "points",
+    "project_bodies",
     "reconstruct",
     "register",
     "run",
     "simulate_counts",
+    "track",
 ]
 
 

@@ -68,6 +68,8 @@ rf_iteration = _struct(
 )
 
 ON_ITERATION = CFUNCTYPE(c_int, c_void_p, POINTER(rf_iteration))
+READ_FRAME = CFUNCTYPE(c_int, c_void_p, c_int64, POINTER(ctypes.c_float))
+ON_FRAME = CFUNCTYPE(c_int, c_void_p, c_int64)
 ON_NOTE = CFUNCTYPE(None, c_void_p, c_char_p)
 ON_PROGRESS = CFUNCTYPE(c_int, c_void_p, c_double)
 RESULT_TAKER = CFUNCTYPE(c_void_p, c_void_p, c_char_p, c_char_p, c_char_p, POINTER(rf_array))
@@ -120,6 +122,61 @@ rf_registration = _struct(
     robust_scale=c_double,
     unexplained=c_double,
     second_pose=c_double * 4 * 4,
+)
+rf_body = _struct(
+    "rf_body",
+    size=c_size_t,
+    vertices=rf_array,
+    triangles=rf_array,
+    attenuation=c_double,
+    grid=rf_grid,
+    volume=rf_array,
+    pose=c_void_p,
+    fixed=c_int64,
+    landmarks=c_void_p,
+    landmark_count=c_int64,
+    search_turn=c_double,
+    search_shift=c_double,
+)
+rf_body_fit = _struct(
+    "rf_body_fit",
+    stop=c_int,
+    iterations=c_int,
+    pose=c_double * 4 * 4,
+    centre=c_double * 3,
+    covariance=c_double * 6 * 6,
+    second_pose=c_double * 4 * 4,
+    unexplained=c_double,
+    opacity=c_double,
+    opacity_sigma=c_double,
+    blur=c_double,
+    blur_sigma=c_double,
+    loss=c_double,
+    polarity=c_int64,
+)
+rf_track_options = _struct(
+    "rf_track_options",
+    size=c_size_t,
+    frames=c_int64,
+    views=c_int64,
+    read_frame=READ_FRAME,
+    on_frame=ON_FRAME,
+    user=c_void_p,
+    polarity=c_int64,
+    geometry_sigma=c_double * 6,
+    acceleration=c_double,
+    angular_acceleration=c_double,
+    frames_done=c_int64,
+)
+rf_joint = _struct(
+    "rf_joint", size=c_size_t, parent=c_int, child=c_int, parent_axes=c_void_p, child_axes=c_void_p, order=c_int * 3
+)
+rf_joint_pose = _struct(
+    "rf_joint_pose",
+    matrix=c_double * 4 * 4,
+    covariance=c_double * 6 * 6,
+    angles=c_double * 3,
+    angle_covariance=c_double * 3 * 3,
 )
 rf_reconstruct_options = _struct(
     "rf_reconstruct_options",

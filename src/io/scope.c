@@ -40,13 +40,17 @@ rf_status rf_scope_enter(rf_scope *scope, const rf_job_options *options, rf_erro
     return RF_OK;
 }
 
-rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report) {
-    while (scope->cleanups) {
+void rf_scope_release_since(rf_scope *scope, const rf_cleanup *earlier) {
+    while (scope->cleanups != earlier) {
         rf_cleanup *cleanup = scope->cleanups;
         scope->cleanups = cleanup->next;
         cleanup->release(cleanup->resource);
         free(cleanup);
     }
+}
+
+rf_status rf_scope_leave(rf_scope *scope, rf_status status, rf_report **report) {
+    rf_scope_release_since(scope, NULL);
     free(scope->notes.data);
     if (scope->json_out_of_memory)
         status = RF_OUT_OF_MEMORY(scope->error, "JSON text");

@@ -77,6 +77,8 @@ char *rf_scope_format(rf_scope *scope, const char *format, ...) RF_PRINTF(2, 3);
 
 /* Has `release` called at the end, in reverse order; or at once, if this fails. */
 rf_status rf_scope_add_cleanup(rf_scope *scope, void *resource, void (*release)(void *resource));
+/* Releases what has been acquired since `cleanups` had this value. That must not include a source. */
+void rf_scope_release_since(rf_scope *scope, const struct rf_cleanup *earlier);
 /* The same for an HDF5 identifier. */
 rf_status rf_scope_add_hdf_cleanup(rf_scope *scope, hid_t id);
 

@@ -223,6 +223,16 @@ rf_status rf_stack_read(rf_scope *scope, rf_stack *stack) {
     return RF_OK;
 }
 
+rf_status rf_stack_read_frame(rf_scope *scope, const rf_stack *stack, int64_t frame, float *to) {
+    rf_stack one = *stack;
+    const int64_t stored = stack->frames ? stack->frames[frame] : frame;
+    if (!is_narrowed(stack))
+        one.binning = RF_BIN_NONE;
+    rf_stack_select_frames(&one, &stored, 1);
+    one.values = to;
+    return read_frames(scope, &one, NULL, NULL);
+}
+
 /* The whole stack is read with its first row. */
 static rf_status read_row(rf_scope *scope, const rf_stack *stack, int64_t row, rf_stack *to) {
     rf_stack *whole = stack->reader_state;

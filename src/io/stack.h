@@ -100,6 +100,8 @@ rf_status rf_stack_check(rf_scope *scope, const rf_stack *stack);
 /* These two do nothing for a stack that is not given. */
 rf_status rf_stack_read(rf_scope *scope, rf_stack *stack);
 void rf_stack_digest(rf_sha *sha, const char *name, const rf_stack *stack);
+/* One of its frames alone. */
+rf_status rf_stack_read_frame(rf_scope *scope, const rf_stack *stack, int64_t frame, float *to);
 /* The most memory that rf_stack_read takes beside the values. */
 int64_t rf_stack_reading_bytes(const rf_stack *stack);
 

@@ -147,8 +147,11 @@ static void compare_member(rf_comparison *c, const char *section, json_pair obje
     const char *name = member->string;
     const json_pair values = members_named(objects, name);
     const pass own_pass = strcmp(name, "digest") == 0 ? DIGESTS : SETTINGS;
-    if (!section && cJSON_IsObject(member))
-        compare_objects(c, name, values, which);
+    rf_error inner;
+    rf_error_write(&inner, "%s%s%.64s", section ? section : "", section ? "." : "", name);
+    /* An item of a list may have sections of its own. */
+    if (cJSON_IsObject(member) && (!section || section[strlen(section) - 1] == ']'))
+        compare_objects(c, inner.message, values, which);
     else if (!section && are_lists_of_one_length(values) && cJSON_IsObject(values.side[0]->child))
         compare_lists_of_sections(c, name, values, which);
     else if (which == own_pass)

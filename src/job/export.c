@@ -257,13 +257,13 @@ rf_error rf_export_transform_text(const double pose[16], bool lps, const double 
     return text;
 }
 
-rf_status rf_export_transform(const rf_result *result, const rf_volume_file *volume, rf_output *output) {
+rf_status rf_export_transform(rf_scope *scope, const double pose[16], const rf_volume_file *volume,
+                              rf_output *output) {
     double placement[12];
     if (volume->itk.differs)
         object_to_itk(volume, placement);
-    const rf_error text = rf_export_transform_text(rf_result_find(result, "/pose/matrix", NULL)->values,
-                                                   volume->lps, volume->itk.differs ? placement : NULL);
+    const rf_error text = rf_export_transform_text(pose, volume->lps, volume->itk.differs ? placement : NULL);
     rf_output_write(output, text.message, strlen(text.message), 0);
     rf_output_sync(output);
-    return rf_output_status(result->scope, output);
+    return rf_output_status(scope, output);
 }

@@ -36,7 +36,8 @@ rf_status rf_export_check_transform_name(rf_scope *scope, const char *path);
 /* These write and sync the file. The caller commits it. */
 rf_status rf_export_volume(const rf_result *result, rf_export_levels levels, rf_output *output);
 rf_status rf_export_tiff(const rf_volume_exporter *exporter, rf_range slices, rf_output *output);
-rf_status rf_export_transform(const rf_result *result, const rf_volume_file *volume, rf_output *output);
+rf_status rf_export_transform(rf_scope *scope, const double pose[16], const rf_volume_file *volume,
+                              rf_output *output);
 
 bool rf_export_is_tiff(const char *path);
 

@@ -3,6 +3,7 @@
 #include "io/readers/cloud_file.h"
 #include "io/readers/graph_file.h"
 #include "io/readers/identify.h"
+#include "io/readers/mesh_file.h"
 #include "io/readers/observation_file.h"
 #include "io/readers/volume_file.h"
 #include "job/keys.h"
@@ -269,6 +270,18 @@ static rf_status describe_cloud(const inspection *in) {
     return RF_OK;
 }
 
+static rf_status describe_mesh(const inspection *in) {
+    rf_mesh_file *file;
+    RF_TRY(rf_mesh_file_read(in->scope, in->path, &file));
+    const rf_box box = rf_mesh_file_box(file);
+    rf_text_add(in->text, "%s: a mesh of %s triangles, from [%g, %g, %g] to [%g, %g, %g]\n", in->path,
+                rf_count_label(file->triangles.count).text, box.low.x, box.low.y, box.low.z, box.high.x,
+                box.high.y, box.high.z);
+    rf_json_put_text(in->scope, in->summary, "format", "mesh");
+    rf_json_put_number(in->scope, in->summary, "triangles", (double)file->triangles.count);
+    return RF_OK;
+}
+
 static rf_status describe_format(const inspection *in, const rf_input_files *input, unsigned contents) {
     const rf_reader *reader = input->reader;
     const bool plain_images =
@@ -316,7 +329,8 @@ static rf_status inspect(rf_scope *scope, const char *path) {
         .scope = scope, .path = path, .text = &scope->report.text, .summary = rf_json_root(scope)};
     if (!path)
         return RF_REFUSE(scope->error, "a file's name is a null pointer");
-    const unsigned wanted = RF_CONTENT_OBSERVATIONS | RF_CONTENT_VOLUME | RF_CONTENT_CLOUD | RF_CONTENT_GRAPH;
+    const unsigned wanted =
+        RF_CONTENT_OBSERVATIONS | RF_CONTENT_VOLUME | RF_CONTENT_CLOUD | RF_CONTENT_GRAPH | RF_CONTENT_MESH;
     rf_input_files input;
     unsigned contents;
     RF_TRY(rf_input_identify(scope, path, wanted, &input, &contents));
@@ -326,6 +340,8 @@ static rf_status inspect(rf_scope *scope, const char *path) {
         RF_TRY(describe_graph(&in, input.reader));
     else if (contents == RF_CONTENT_CLOUD)
         RF_TRY(describe_cloud(&in));
+    else if (contents == RF_CONTENT_MESH)
+        RF_TRY(describe_mesh(&in));
     else
         RF_TRY(describe_arrays(&in, &input, contents));
     add_notes(&in);

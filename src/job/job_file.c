@@ -74,7 +74,11 @@ static rf_status check_presence(const rf_job *job, rf_key key, bool section_is_g
     if (job->value[key] && facts->tasks && !(facts->tasks & job->task_bit))
         return RF_REFUSE(job->scope->error, "the task \"%s\" takes no \"%s\"; remove it",
                          rf_job_text(job, RF_KEY_TASK), facts->path);
-    if (!job->value[key] && (facts->required & job->task_bit) && section_is_given)
+    if (job->value[key] && facts->needs && !job->is_item && !job->value[facts->needs])
+        return RF_REFUSE(job->scope->error, "\"%s\" has no meaning without \"%s\"", facts->path,
+                         rf_keys[facts->needs].path);
+    const bool is_replaced = facts->unless && job->value[facts->unless];
+    if (!job->value[key] && (facts->required & job->task_bit) && section_is_given && !is_replaced)
         return RF_REFUSE(job->scope->error, "the key \"%s\" is missing. %s", facts->path, facts->help);
     return RF_OK;
 }
@@ -82,6 +86,7 @@ static rf_status check_presence(const rf_job *job, rf_key key, bool section_is_g
 static rf_status read_item(const rf_job *job, rf_key list, cJSON *object, rf_job *item) {
     *item = (rf_job){
         .scope = job->scope, .path = job->path, .task_bit = job->task_bit, .filled = object, .is_item = true};
+    item->value[RF_KEY_TASK] = job->value[RF_KEY_TASK];
     RF_TRY(read_members(item, list, object));
     for (rf_key key = list + 1; key < RF_KEYS && rf_key_section(key) == list; key++)
         RF_TRY(check_presence(item, key, true));
@@ -94,11 +99,31 @@ rf_job rf_job_item(const rf_job *job, rf_key key, int index) {
     return item;
 }
 
+static rf_status read_inner_section(const rf_job *item, rf_key key, rf_job *section) {
+    /* Defaults are filled into the item's own tree. */
+    return read_item(item, rf_keys[key].like,
+                     cJSON_GetObjectItemCaseSensitive(item->filled, rf_key_name(key)), section);
+}
+
+rf_job rf_job_inner_section(const rf_job *item, rf_key key) {
+    rf_job section;
+    (void)read_inner_section(item, key, &section); /* it has passed once */
+    return section;
+}
+
+static rf_status check_item(const rf_job *job, rf_key list, cJSON *object) {
+    rf_job item, section;
+    RF_TRY(read_item(job, list, object, &item));
+    for (rf_key key = list + 1; key < RF_KEYS && rf_key_section(key) == list; key++)
+        if (item.value[key] && rf_keys[key].like)
+            RF_TRY(read_inner_section(&item, key, &section));
+    return RF_OK;
+}
+
 static rf_status check_items(const rf_job *job, rf_key list) {
     int index = 0;
     for (cJSON *object = job->value[list]->child; object; object = object->next) {
-        rf_job item;
-        if (read_item(job, list, object, &item) != RF_OK) {
+        if (check_item(job, list, object) != RF_OK) {
             rf_error_prepend(job->scope->error, "%s[%d]: ", rf_keys[list].path, index);
             return RF_BAD_INPUT;
         }

@@ -26,6 +26,9 @@ rf_status rf_job_read(rf_scope *scope, const char *path, rf_job *job);
 /* One of a list of sections, as a job that has its keys alone. What is set there is set in the whole. */
 rf_job rf_job_item(const rf_job *job, rf_key key, int index);
 
+/* A section in such an item, as a job that has the keys of the section that it is like. */
+rf_job rf_job_inner_section(const rf_job *item, rf_key key);
+
 /* job_values.c */
 
 static inline bool rf_job_has(const rf_job *job, rf_key key) {

@@ -16,15 +16,21 @@ static void put_reference(rf_scope *scope, cJSON *object, const char *name, cons
     rf_json_put(scope, object, name, reference);
 }
 
-/* Each item's keys come in the table's order too. */
-static void put_items(const rf_job *job, rf_key list, cJSON *to) {
-    for (const cJSON *object = job->value[list]->child; object; object = object->next) {
-        cJSON *copy = rf_json_put(job->scope, to, NULL, cJSON_CreateObject());
-        for (rf_key key = list + 1; key < RF_KEYS && rf_key_section(key) == list; key++)
-            if (cJSON_HasObjectItem(object, rf_key_name(key)))
-                put_reference(job->scope, copy, rf_key_name(key),
-                              cJSON_GetObjectItem(object, rf_key_name(key)));
+/* An item's keys come in the table's order too. */
+static void put_members(rf_scope *scope, rf_key section, const cJSON *object, cJSON *to) {
+    for (rf_key key = section + 1; key < RF_KEYS && rf_key_section(key) == section; key++) {
+        const cJSON *value = cJSON_GetObjectItem(object, rf_key_name(key));
+        if (value && rf_keys[key].like)
+            put_members(scope, rf_keys[key].like, value,
+                        rf_json_put(scope, to, rf_key_name(key), cJSON_CreateObject()));
+        else if (value)
+            put_reference(scope, to, rf_key_name(key), value);
     }
+}
+
+static void put_items(const rf_job *job, rf_key list, cJSON *to) {
+    for (const cJSON *object = job->value[list]->child; object; object = object->next)
+        put_members(job->scope, list, object, rf_json_put(job->scope, to, NULL, cJSON_CreateObject()));
 }
 
 /* Makes a section's object, and those around it, unless they are there. */

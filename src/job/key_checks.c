@@ -185,7 +185,7 @@ static rf_status check_tables(const rf_key_spec *facts, const cJSON *tables, rf_
 /* `lead` goes before the description of an object. */
 static rf_status refuse_section(rf_key key, long index, const cJSON *value, const char *lead,
                                 rf_error *error) {
-    const rf_key first_member = key + 1;
+    const rf_key first_member = (rf_keys[key].like ? rf_keys[key].like : key) + 1;
     start_refusal(&rf_keys[key], index, NO_INDEX, value, error);
     rf_error_append(error, "%san object, such as {\"%s\": ...}", lead, rf_key_name(first_member));
     return RF_BAD_INPUT;

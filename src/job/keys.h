@@ -18,6 +18,7 @@ typedef enum rf_key {
     RF_KEY_VOLUME_DIGEST,
     RF_KEY_SIZE,
     RF_KEY_SPACING,
+    RF_KEY_LABEL_MAP,
     RF_KEY_CENTRE,
     RF_KEY_SAMPLE_DIAMETER,
     RF_KEY_OBSERVATIONS,
@@ -70,6 +71,28 @@ typedef enum rf_key {
     RF_KEY_POSE_DIGEST,
     RF_KEY_SIGMA_TRANSLATION,
     RF_KEY_SIGMA_ROTATION,
+    RF_KEY_BODIES,
+    RF_KEY_BODY_NAME,
+    RF_KEY_BODY_MESH,
+    RF_KEY_BODY_MATERIAL,
+    RF_KEY_BODY_DENSITY,
+    RF_KEY_BODY_ATTENUATION,
+    RF_KEY_BODY_VOLUME,
+    RF_KEY_BODY_LABELS,
+    RF_KEY_BODY_HOUNSFIELD,
+    RF_KEY_BODY_POSE,
+    RF_KEY_LANDMARKS,
+    RF_KEY_BODY_SEARCH_TURN,
+    RF_KEY_BODY_SEARCH_SHIFT,
+    RF_KEY_BODY_FIXED,
+    RF_KEY_BODY_DIGEST,
+    RF_KEY_JOINTS,
+    RF_KEY_JOINT_NAME,
+    RF_KEY_JOINT_PARENT,
+    RF_KEY_JOINT_CHILD,
+    RF_KEY_JOINT_PARENT_AXES,
+    RF_KEY_JOINT_CHILD_AXES,
+    RF_KEY_JOINT_ORDER,
     RF_KEY_BEADS,
     RF_KEY_BEADS_FILE,
     RF_KEY_DIAMETER,
@@ -116,6 +139,8 @@ typedef enum rf_key {
     RF_KEY_SEQUENCE,
     RF_KEY_FRAMES,
     RF_KEY_ORDER,
+    RF_KEY_ACCELERATION,
+    RF_KEY_ANGULAR_ACCELERATION,
     RF_KEY_OBJECTIVE,
     RF_KEY_LOSS,
     RF_KEY_NUISANCE,
@@ -162,6 +187,7 @@ typedef enum rf_key {
     RF_KEY_OUTPUT, /* a result does not store the keys from here on */
     RF_KEY_EXPORT,
     RF_KEY_EXPORT_SLICES,
+    RF_KEY_EXPORT_TRANSFORMS,
     RF_KEY_EXPORT_BITS,
     RF_KEY_EXPORT_WINDOW,
     RF_KEY_ENCODING,
@@ -194,6 +220,10 @@ typedef enum rf_key_type {
     RF_TABLES /* a list of tables */
 } rf_key_type;
 
+/* Of the names of bodies and joints. */
+#define RF_NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+enum { RF_MAX_NAME_LENGTH = 48 };
+
 enum { RF_BY_FRAME, RF_BY_CAMERA };
 
 typedef struct rf_key_spec {
@@ -211,6 +241,9 @@ typedef struct rf_key_spec {
     bool or_one;          /* of a list: one number may replace all */
     bool or_auto;         /* of a list of choices: the string "auto" may replace it */
     bool input;           /* it names files, whose values are under their section's digest */
+    rf_key like;          /* of a section in a list's item: the job's section whose keys it takes; or 0 */
+    rf_key unless;        /* of a required key: another that may take its place; or 0 */
+    rf_key needs;         /* a key of the job without which it has no meaning; or 0 */
 } rf_key_spec;
 
 static inline bool rf_key_is_whole(const rf_key_spec *facts) {

@@ -61,7 +61,10 @@ static cJSON *describe(rf_scope *scope, cJSON *node, const rf_key_spec *facts) {
         }
         node = rf_json_put(scope, node, "items", cJSON_CreateObject());
     }
-    if (facts->type == RF_SECTION || facts->type == RF_SECTIONS)
+    if (facts->like)
+        rf_json_put_text(scope, node, "$ref",
+                         rf_scope_format(scope, "#/properties/%s", rf_keys[facts->like].path));
+    else if (facts->type == RF_SECTION || facts->type == RF_SECTIONS)
         describe_object(scope, node);
     else if (facts->type == RF_TEXT)
         rf_json_put_text(scope, node, "type", "string");
@@ -76,6 +79,14 @@ static cJSON *put_object(rf_scope *scope, cJSON *parent, const char *key) {
     return rf_json_put(scope, parent, key, cJSON_CreateObject());
 }
 
+static void require_either(rf_scope *scope, cJSON *rule, rf_key one, rf_key other) {
+    cJSON *cases = rf_json_put(scope, rule, "anyOf", cJSON_CreateArray());
+    for (int i = 0; i < 2; i++) {
+        cJSON *required = rf_json_put(scope, put_object(scope, cases, NULL), "required", cJSON_CreateArray());
+        rf_json_put_text(scope, required, NULL, rf_keys[i ? other : one].path);
+    }
+}
+
 /* If the task is this one, then these sections are needed and those are forbidden. */
 static void describe_task(rf_scope *scope, cJSON *rule, int task) {
     cJSON *condition = put_object(scope, put_object(scope, rule, "if"), "properties");
@@ -86,7 +97,10 @@ static void describe_task(rf_scope *scope, cJSON *rule, int task) {
     cJSON *required = rf_json_put(scope, then, "required", cJSON_CreateArray());
     for (rf_key key = 0; key < RF_KEYS; key++) {
         const rf_key_spec *facts = &rf_keys[key];
-        if (rf_key_has_members(key) && facts->required >> task & 1)
+        const bool is_required = rf_key_has_members(key) && facts->required >> task & 1;
+        if (is_required && facts->unless)
+            require_either(scope, then, key, facts->unless);
+        else if (is_required)
             rf_json_put_text(scope, required, NULL, facts->path);
         if (rf_key_has_members(key) && facts->tasks && !(facts->tasks >> task & 1))
             rf_json_put(scope, forbidden, facts->path, cJSON_CreateFalse());

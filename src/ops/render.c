@@ -15,6 +15,7 @@ typedef struct render_work {
     double *excess_variance, *partial_sums;
     /* On the host. */
     double *vectors, *bad_pixels;
+    rf_status source_status;
 } render_work;
 
 static void lay_out(render_work *work, const rf_context *context, const rf_physics *physics,
@@ -44,13 +45,19 @@ rf_footprint rf_render_bytes(const rf_context *context, const rf_physics *physic
 }
 
 /* Adds the signal of one ray in every pixel. Returns the first view that is not finite, or -1. */
-static int64_t add_ray(const rf_physics_model *model, const rf_render_call *call, const render_work *work,
+static int64_t add_ray(const rf_physics_model *model, const rf_render_call *call, render_work *work,
                        int ray) {
     const rf_physics *physics = &model->physics;
     const rf_scene scene = rf_scene_of_ray(*call->scene, physics, ray, work->vectors);
     const rf_geometry *g = &scene.geometry;
     const int64_t pixels = rf_geometry_pixels(g);
     for (int m = 0; m < physics->materials.count; m++) {
+        if (call->source.project) {
+            work->source_status = call->source.project(call->source.user, g, m, work->depths + m * pixels);
+            if (work->source_status != RF_OK)
+                return 0;
+            continue;
+        }
         const rf_scene part = rf_scene_of_material(scene, call->volumes, m);
         rf_project_call projection = {.scene = &part,
                                       .trial = call->trial,
@@ -104,7 +111,7 @@ static int64_t record(const rf_physics_model *model, const rf_render_call *call,
     return -1;
 }
 
-static int64_t render(const rf_physics_model *model, const rf_render_call *call, const render_work *work) {
+static int64_t render(const rf_physics_model *model, const rf_render_call *call, render_work *work) {
     const rf_physics *physics = &model->physics;
     const int64_t signal_bytes = rf_geometry_pixels(&call->scene->geometry) * (int64_t)sizeof(double);
     rf_backend_zero(model->context, work->signal.values, signal_bytes);
@@ -141,6 +148,7 @@ rf_status rf_render(const rf_physics_model *model, const rf_render_call *call, i
         render_work work;
         lay_out(&work, context, &model->physics, call->scene, &host, &arena);
         *bad_view = render(model, call, &work);
+        status = work.source_status;
     } else {
         status = RF_OUT_OF_MEMORY(error, "the images of the physics");
     }

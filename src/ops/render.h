@@ -4,11 +4,18 @@
 
 #include "ops/material_volumes.h"
 
+/* Gives one material's line integrals in the back end's memory, for something that is not one volume. */
+typedef struct rf_depth_source {
+    rf_status (*project)(void *user, const rf_geometry *geometry, int material, float *depths);
+    void *user;
+} rf_depth_source;
+
 typedef struct rf_render_call {
     const rf_scene *scene; /* it is a band only if the physics is pointwise */
     const rf_material_volumes *volumes;
     rf_trial_pose trial;
-    double photons; /* in a pixel of the open beam; or 0 for -log(signal), with no noise */
+    rf_depth_source source; /* optional, in place of those two */
+    double photons;         /* in a pixel of the open beam; or 0 for -log(signal), with no noise */
     uint64_t seed;
     int64_t first_view; /* in the whole scan, for the noise */
     rf_array images;    /* out: dense, with one axis. F32, or U32 for the counts of a counting detector */

@@ -111,7 +111,10 @@ void rf_draw_alignment(rf_page *page, rf_align_figure_inputs inputs) {
     rf_page_layer(page, "moving", "before", at_start);
     rf_page_layer(page, "moving", "after", moved);
     rf_page_end_layers(page);
-    rf_page_pose(page, inputs.start->centre, inputs.moving_radius, "units");
+    rf_page_pose(page, (rf_posed_thing){.centre = inputs.start->centre,
+                                        .radius = inputs.moving_radius,
+                                        .unit = "units",
+                                        .max_frames = RF_MAX_CHART_POINTS});
     rf_page_history(page);
     add_distances(page, moved, inputs.fixed, inputs.match_radius);
 }

@@ -11,7 +11,8 @@
 #define WEB(file) ".incbin \"" RF_WEB_FOLDER "/" file "\"\n"
 EMBED(rf_web_page, WEB("page.html"));
 EMBED(rf_web_style, WEB("page.css"));
-EMBED(rf_web_script, WEB("elements.js") WEB("pictures.js") WEB("charts.js") WEB("clouds.js") WEB("start.js"));
+EMBED(rf_web_script, WEB("elements.js") WEB("pictures.js") WEB("outlines.js") WEB("charts.js")
+                         WEB("clouds.js") WEB("start.js"));
 
 /* Adds the template between two of its {{marks}}. NULL stands for its start or its end. */
 static void add_template(rf_page *page, const char *after, const char *before) {

@@ -6,6 +6,7 @@
 
 void rf_draw_projection(rf_page *page, rf_project_figure_inputs inputs);         /* projection.c */
 void rf_draw_registration(rf_page *page, rf_register_figure_inputs inputs);      /* registration.c */
+void rf_draw_bodies(rf_page *page, rf_track_figure_inputs inputs);               /* bodies.c */
 void rf_draw_reconstruction(rf_page *page, rf_reconstruct_figure_inputs inputs); /* reconstruction.c */
 void rf_draw_scanner(rf_page *page, rf_reconstruct_figure_inputs inputs);   /* scanner.c, a part of that */
 void rf_draw_calibration(rf_page *page, rf_calibrate_figure_inputs inputs); /* calibration.c */

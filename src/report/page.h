@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "job/result.h"
+#include "rayfit/geometry.h"
 
 /* The pixels of all of a page's pictures, at a byte each. In base64 they leave space for the rest in 5 MB. */
 enum { RF_PAGE_PIXELS = 3000000 };
@@ -139,8 +140,17 @@ typedef struct rf_residuals {
 } rf_residuals;
 void rf_page_residuals(rf_page *page, rf_residuals residuals);
 
-/* pose.c: the section "Pose". `radius` is the object's, which makes a rotation comparable with a shift. */
-void rf_page_pose(rf_page *page, const double centre[3], double radius, const char *unit);
+/* pose.c: the section "Pose" */
+
+typedef struct rf_posed_thing {
+    const char *body; /* its name, or NULL for the result's only pose */
+    const double *centre;
+    double radius; /* it makes a rotation comparable with a shift */
+    const char *unit;
+    int64_t max_frames; /* to chart */
+} rf_posed_thing;
+void rf_page_pose(rf_page *page, rf_posed_thing thing);
+double rf_half_mean_side(const rf_grid *grid);
 
 /* point_layers.c: the figure "Before and after", of point sets that the reader can rotate */
 

@@ -1,6 +1,7 @@
 /* The section "Pose": a table with error bars, the direction that the data determine least, and for a
    sequence the poses of all frames. */
 #include "rayfit/pose.h"
+#include "geometry/field_of_view.h"
 #include "numeric/eigen.h"
 #include "numeric/trig.h"
 #include "numeric/vec3.h"
@@ -86,7 +87,7 @@ static void add_weakest_direction(rf_page *page, const double *covariance, doubl
     for (int i = 1; i < PARAMETERS; i++)
         if (fabs(direction[i]) > fabs(direction[leading]))
             leading = i;
-    RF_HTML(page, "<p id=\"weakest\">The weakest direction is %s a <strong>%s</strong>",
+    RF_HTML(page, "The weakest direction is %s a <strong>%s</strong>",
             direction[leading] * direction[leading] > NEARLY_PURE ? "nearly" : "a mixture, led by",
             NAMES[leading]);
     if (sigma < radius)
@@ -101,10 +102,18 @@ static void add_weakest_direction(rf_page *page, const double *covariance, doubl
     RF_HTML(page, ").</p>\n");
 }
 
-static void add_sequence(rf_page *page, const double centre[3]) {
-    const rf_rows matrices = rf_page_rows(page, "/poses/matrix", MATRIX_NUMBERS, RF_MAX_CHART_POINTS);
-    const rf_rows covariances =
-        rf_page_rows(page, "/poses/covariance", COVARIANCE_NUMBERS, RF_MAX_CHART_POINTS);
+static rf_error path_of(const rf_posed_thing *thing, const char *rest) {
+    rf_error path;
+    rf_error_write(&path, "%s%s%s", thing->body ? "/bodies/" : "", thing->body ? thing->body : "", rest);
+    return path;
+}
+
+static void add_sequence(rf_page *page, const rf_posed_thing *thing) {
+    const double *centre = thing->centre;
+    const rf_rows matrices =
+        rf_page_rows(page, path_of(thing, "/poses/matrix").message, MATRIX_NUMBERS, thing->max_frames);
+    const rf_rows covariances = rf_page_rows(page, path_of(thing, "/poses/covariance").message,
+                                             COVARIANCE_NUMBERS, thing->max_frames);
     if (matrices.count < 2 || covariances.count != matrices.count)
         return;
     double *values = rf_page_alloc(page, matrices.count, sizeof(double[PARAMETERS]));
@@ -127,16 +136,25 @@ static void add_sequence(rf_page *page, const double centre[3]) {
     }
 }
 
-void rf_page_pose(rf_page *page, const double centre[3], double radius, const char *unit) {
-    const double *matrix = rf_page_require(page, "/pose/matrix", MATRIX_NUMBERS);
-    const double *covariance = rf_page_require(page, "/pose/covariance", COVARIANCE_NUMBERS);
+void rf_page_pose(rf_page *page, rf_posed_thing thing) {
+    const double *matrix = rf_page_require(page, path_of(&thing, "/pose/matrix").message, MATRIX_NUMBERS);
+    const double *covariance =
+        rf_page_require(page, path_of(&thing, "/pose/covariance").message, COVARIANCE_NUMBERS);
     if (!matrix || !covariance)
         return;
     double values[PARAMETERS];
-    pose_parameters(matrix, centre, values);
-    RF_HTML(page, "<section><h2>Pose</h2>\n");
-    add_table(page, values, covariance, radius, unit);
-    add_weakest_direction(page, covariance, radius, unit);
-    add_sequence(page, centre);
+    pose_parameters(matrix, thing.centre, values);
+    RF_HTML(page, "<section><h2>Pose%s%s</h2>\n", thing.body ? " of " : "", thing.body ? thing.body : "");
+    add_table(page, values, covariance, thing.radius, thing.unit);
+    RF_HTML(page, thing.body ? "<p>" : "<p id=\"weakest\">");
+    add_weakest_direction(page, covariance, thing.radius, thing.unit);
+    add_sequence(page, &thing);
     RF_HTML(page, "</section>\n");
+}
+
+double rf_half_mean_side(const rf_grid *grid) {
+    double sum = 0;
+    for (int axis = 0; axis < 3; axis++)
+        sum += rf_grid_spacing(grid, axis) * (double)grid->shape[2 - axis];
+    return sum / 6;
 }

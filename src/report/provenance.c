@@ -6,8 +6,8 @@
 enum { MAX_LISTED_INPUTS = 64, KEY_BYTES = 32, DIGEST_BYTES = 64 };
 
 /* The keys of a section, other than "file", that name a file. */
-static const char *const OTHER_FILE_KEYS[] = {"flats",  "darks", "cameras",    "angles_file",
-                                              "moving", "fixed", "twist_file", "imu_file"};
+static const char *const OTHER_FILE_KEYS[] = {"mesh",        "labels", "flats", "darks",      "cameras",
+                                              "angles_file", "moving", "fixed", "twist_file", "imu_file"};
 
 static const char *text_of_key(const cJSON *section, const char *key) {
     return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(section, key));
@@ -41,7 +41,8 @@ static int add_section(rf_page *page, const char *name, const cJSON *section) {
     }
     for (int i = 0; i < RF_COUNT(OTHER_FILE_KEYS); i++) {
         file = text_of_key(section, OTHER_FILE_KEYS[i]);
-        if (!file)
+        /* A body's "fixed" is no cloud. */
+        if (!file || (cJSON_HasObjectItem(section, "name") && strcmp(OTHER_FILE_KEYS[i], "fixed") == 0))
             continue;
         add_input(page, name, OTHER_FILE_KEYS[i], file, count == 0 ? digest : NULL);
         count++;
@@ -57,8 +58,10 @@ static void add_inputs(rf_page *page, const cJSON *job) {
         if (cJSON_IsObject(section))
             count += add_section(page, section->string, section);
         else if (cJSON_IsArray(section))
-            for (const cJSON *item = section->child; item && count < MAX_LISTED_INPUTS; item = item->next)
+            for (const cJSON *item = section->child; item && count < MAX_LISTED_INPUTS; item = item->next) {
                 count += add_section(page, section->string, item);
+                count += add_section(page, section->string, cJSON_GetObjectItemCaseSensitive(item, "volume"));
+            }
     }
 }
 

@@ -28,11 +28,6 @@ static v3 voxel_size(const rf_grid *grid) {
     return (v3){v3_norm(axes.row[0]), v3_norm(axes.row[1]), v3_norm(axes.row[2])};
 }
 
-static double half_mean_side(const rf_grid *grid) {
-    const v3 voxels = {(double)grid->shape[2], (double)grid->shape[1], (double)grid->shape[0]};
-    return 0.5 * v3_dot(voxel_size(grid), voxels) / 3;
-}
-
 static bool compares_gradients(const drawing *figure) {
     return figure->inputs.images->observations.loss == RF_GRADIENT_NCC;
 }
@@ -225,7 +220,10 @@ void rf_draw_registration(rf_page *page, rf_register_figure_inputs inputs) {
         return;
     add_views(page, &figure);
     add_overlay(page, &figure);
-    rf_page_pose(page, inputs.start->centre, half_mean_side(&inputs.volume->file.grid), "mm");
+    rf_page_pose(page, (rf_posed_thing){.centre = inputs.start->centre,
+                                        .radius = rf_half_mean_side(&inputs.volume->file.grid),
+                                        .unit = "mm",
+                                        .max_frames = RF_MAX_CHART_POINTS});
     rf_page_history(page);
     rf_page_image_residuals(page, &figure.images);
 }

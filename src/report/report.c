@@ -71,6 +71,13 @@ static void set_verdict(rf_task_name task, const char *stop_reason, rf_page_head
 }
 
 static void draw_figures(rf_page *page, rf_task_name name, rf_task *task) {
+    if (rf_job_has(&task->job, RF_KEY_BODIES)) {
+        if (name == RF_TASK_PROJECT)
+            rf_draw_projection(page, rf_project_bodies_figures(task));
+        else
+            rf_draw_bodies(page, rf_track_figures(task));
+        return;
+    }
     switch (name) {
     case RF_TASK_PROJECT: rf_draw_projection(page, rf_project_figures(task)); break;
     case RF_TASK_REGISTER: rf_draw_registration(page, rf_register_figures(task)); break;

@@ -4,7 +4,6 @@
 #include "io/memory.h"
 #include "job/checkpoint.h"
 #include "job/compare.h"
-#include "job/export_slices.h"
 #include "job/recognise.h"
 #include "parallel/split.h"
 #include "report/report.h"
@@ -19,14 +18,25 @@ static const rf_task_methods *const TASKS[] = {
     [RF_TASK_ADJUST] = &rf_adjust_methods,           [RF_TASK_ALIGN] = &rf_align_methods,
     [RF_TASK_PREPARE] = &rf_prepare_methods};
 
+static const rf_task_methods *const TASKS_WITH_BODIES[] = {
+    [RF_TASK_PROJECT] = &rf_project_bodies_methods, [RF_TASK_REGISTER] = &rf_track_methods};
+
+/* As the job names it, or NULL. */
+static const char *export_folder_of(const rf_job *job) {
+    return rf_job_text(job, rf_job_has(job, RF_KEY_EXPORT_SLICES) ? RF_KEY_EXPORT_SLICES
+                                                                  : RF_KEY_EXPORT_TRANSFORMS);
+}
+
 /* Steps that the commands have in common. */
 
 rf_status rf_runner_plan(rf_runner *r) {
     rf_task *task = &r->task;
     rf_scope *scope = task->scope;
-    r->methods = TASKS[rf_job_choice(&task->job, RF_KEY_TASK)];
+    const int name = rf_job_choice(&task->job, RF_KEY_TASK);
+    r->methods = rf_job_has(&task->job, RF_KEY_BODIES) ? TASKS_WITH_BODIES[name] : TASKS[name];
     RF_TRY(r->methods->open(task));
-    RF_TRY(rf_inputs_check_converged(&task->job));
+    if (!rf_job_has(&task->job, RF_KEY_BODIES))
+        RF_TRY(rf_inputs_check_converged(&task->job));
     RF_TRY(rf_outputs_name(&task->job, task->export_suffix, &r->outputs));
     RF_NEED(r->outcome.summary = rf_json_root(scope));
     task->result_path = r->outputs.result;
@@ -53,14 +63,16 @@ rf_status rf_runner_load(rf_runner *r, bool checks_outputs) {
     if (checks_outputs) {
         RF_TRY(rf_outputs_check_names(&r->outputs));
         RF_TRY(rf_outputs_check_owner(&r->outputs));
-        if (rf_job_has(&task->job, RF_KEY_EXPORT_SLICES))
-            RF_TRY(rf_export_slices_check(&task->job));
+        if (export_folder_of(&task->job))
+            RF_TRY(r->methods->export_folder(task, NULL));
     }
     if (r->methods->load)
         RF_TRY(r->methods->load(task));
     /* Reading may have followed links to more files. */
     if (checks_outputs)
         RF_TRY(rf_outputs_check_names(&r->outputs));
+    if (rf_job_has(&task->job, RF_KEY_BODIES)) /* their poses have been read only now */
+        RF_TRY(rf_inputs_check_converged(&task->job));
     if (r->methods->replan)
         RF_TRY(r->methods->replan(task, &r->needs));
     RF_TRY(rf_runner_check_memory(r, true));
@@ -136,6 +148,8 @@ static rf_status describe_run(rf_scope *scope, const rf_runner *r, const char *d
         rf_text_add(&report->text, "  exported      %s\n", r->outputs.export);
     if (rf_job_has(&r->task.job, RF_KEY_EXPORT_SLICES))
         rf_text_add(&report->text, "  slices        %s\n", rf_job_text(&r->task.job, RF_KEY_EXPORT_SLICES));
+    else if (export_folder_of(&r->task.job))
+        rf_text_add(&report->text, "  transforms    %s\n", export_folder_of(&r->task.job));
     if (r->outputs.draws_page)
         rf_text_add(&report->text, "  report        %s\n", r->outputs.page);
     rf_json_print(r->outcome.summary, false, &report->json);
@@ -170,11 +184,11 @@ static void draw_after_run(rf_scope *scope, rf_runner *r) {
 }
 
 /* From the stored result, which is safe whatever happens here. */
-static rf_status export_slices(rf_scope *scope, const rf_runner *r) {
+static rf_status export_folder(rf_scope *scope, const rf_runner *r) {
     rf_result stored;
     RF_TRY(rf_result_open(scope, r->outputs.result, &stored));
-    return rf_scope_prefix_error(scope, rf_export_slices(&r->task.job, &stored),
-                                 "the result was written, but not all of its slices");
+    return rf_scope_prefix_error(scope, r->methods->export_folder(&r->task, &stored),
+                                 "the result was written, but not all of its exported files");
 }
 
 static rf_status run_job(rf_scope *scope, rf_runner *r) {
@@ -197,7 +211,7 @@ static rf_status run_job(rf_scope *scope, rf_runner *r) {
         draw_after_run(scope, r);
     if (had_page)
         (void)chmod(outputs->page, old_page.st_mode & 0777); /* a private report stays private */
-    return rf_job_has(&r->task.job, RF_KEY_EXPORT_SLICES) ? export_slices(scope, r) : RF_OK;
+    return export_folder_of(&r->task.job) ? export_folder(scope, r) : RF_OK;
 }
 
 /* rayfit check */

@@ -45,7 +45,7 @@ typedef struct rf_search {
     int64_t starts_tried;    /* how many starts have become candidates */
     int64_t annealings_left; /* how many more times the robust scale may be lowered */
     rf_se3 start;
-    rf_search_range range;
+    rf_motion_range range;
     rf_pose_objective objective;
     rf_candidates candidates;
     /* The best other minimum, at the last level that had several. Only if `has_runner_up`. */

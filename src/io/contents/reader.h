@@ -4,6 +4,7 @@
 
 #include "io/contents/cloud.h"
 #include "io/contents/graph.h"
+#include "io/contents/mesh.h"
 #include "io/contents/observations.h"
 #include "io/contents/volume.h"
 #include "io/file_series.h"
@@ -93,4 +94,6 @@ typedef struct rf_reader {
     /* For RF_CONTENT_CLOUD and RF_CONTENT_GRAPH. A graph's text arrives open, on its first line. */
     rf_status (*read_cloud)(rf_cloud_file *cloud);
     rf_status (*read_graph)(rf_graph_file *graph);
+    /* For RF_CONTENT_MESH, and for a format of clouds that can also hold faces. */
+    rf_status (*read_mesh)(rf_mesh_file *mesh);
 } rf_reader;

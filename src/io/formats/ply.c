@@ -1,7 +1,8 @@
-/* PLY, Stanford's polygon format. Only its vertices are read. */
+/* PLY, Stanford's polygon format. A cloud is its vertices, and a mesh also has its faces. */
 #include "io/formats/ply.h"
 
 #include "io/contents/reader.h"
+#include "io/memory.h"
 #include "rayfit/points.h"
 
 #include <inttypes.h>
@@ -31,6 +32,7 @@ typedef struct property {
     const number_type *type;
     const number_type *length_type; /* NULL unless it is a list */
     const rf_point_field *field;    /* NULL for one that is skipped */
+    rf_mesh_file *corners_of;       /* NULL unless it is the faces' list of vertices, and those are wanted */
 } property;
 
 typedef struct element {
@@ -38,11 +40,12 @@ typedef struct element {
     const property *first, *end;
 } element;
 
-/* It keeps the elements up to the vertices, which are therefore its last. */
+/* For a cloud, it keeps only the elements up to the vertices. */
 typedef struct header {
+    rf_mesh_file *mesh; /* NULL for a cloud */
     bool has_format, ascii, big_endian;
-    bool has_vertices;
-    bool past_vertices; /* other elements follow them */
+    const element *vertices, *faces;
+    bool past_vertices; /* elements that it does not keep follow them */
     int element_count, property_count;
     element elements[RF_MAX_FIELDS];
     property properties[2 * RF_MAX_FIELDS];
@@ -71,16 +74,21 @@ static rf_status read_property(rf_cloud_file *file, header *h) {
         return RF_WORDS_REFUSE(words, "a property must follow an element, and there may be at most %d",
                                RF_COUNT(h->properties));
     property *p = &h->properties[h->property_count++];
-    h->elements[h->element_count - 1].end = p + 1;
+    element *e = &h->elements[h->element_count - 1];
+    e->end = p + 1;
     rf_word word = rf_words_take(words);
     if (rf_word_is(word, "list")) {
         RF_TRY(find_type(words, rf_words_take(words), &p->length_type));
         word = rf_words_take(words);
     }
     RF_TRY(find_type(words, word, &p->type));
-    if (!h->has_vertices || p->length_type)
+    const rf_word name = rf_words_take(words);
+    if (e == h->faces && p->length_type &&
+        (rf_word_is(name, "vertex_indices") || rf_word_is(name, "vertex_index")))
+        p->corners_of = h->mesh;
+    if (e != h->vertices || p->length_type)
         return RF_OK;
-    RF_TRY(rf_cloud_add_field(file, rf_words_take(words)));
+    RF_TRY(rf_cloud_add_field(file, name));
     rf_point_field *field = &file->fields[file->field_count - 1];
     field->kind = p->type->kind;
     field->bytes = p->type->bytes;
@@ -89,15 +97,19 @@ static rf_status read_property(rf_cloud_file *file, header *h) {
 }
 
 static rf_status read_element(rf_words *words, header *h) {
-    if (h->has_vertices) {
+    if (h->vertices && !h->mesh) {
         h->past_vertices = true;
         return RF_OK;
     }
     if (h->element_count == RF_COUNT(h->elements))
         return RF_WORDS_REFUSE(words, "at most %d elements may come before the vertices",
                                RF_COUNT(h->elements) - 1);
-    h->has_vertices = rf_word_is(rf_words_take(words), "vertex");
     element *e = &h->elements[h->element_count++];
+    const rf_word name = rf_words_take(words);
+    if (rf_word_is(name, "vertex") && !h->vertices)
+        h->vertices = e;
+    else if (rf_word_is(name, "face"))
+        h->faces = e;
     e->first = e->end = h->properties + h->property_count;
     return rf_words_integer(words, "the element's count", 0, RF_MAX_POINTS, &e->count);
 }
@@ -116,7 +128,7 @@ static rf_status read_format(rf_words *words, header *h) {
 static rf_status check_header(const rf_cloud_file *file, const header *h) {
     if (!h->has_format)
         return RF_WORDS_REFUSE(&file->words, "the header ends without a format");
-    if (!h->has_vertices || !file->field_count)
+    if (!h->vertices || !file->field_count)
         return RF_WORDS_REFUSE(&file->words,
                                "the header ends without an element \"vertex\" and its properties");
     return RF_OK;
@@ -146,28 +158,35 @@ static rf_status read_header(rf_cloud_file *file, header *h) {
     return RF_WORDS_REFUSE(words, "the header has no end_header; is the file cut short?");
 }
 
-static rf_status skip_ascii_property(rf_words *words, const property *p) {
+static rf_status read_ascii_list(rf_words *words, const property *p) {
     int64_t length = 1;
     if (p->length_type)
         RF_TRY(rf_words_integer(words, "a list's length", 0, MAX_LIST_LENGTH, &length));
+    if (p->corners_of)
+        rf_mesh_start_polygon(p->corners_of);
     for (; length > 0; length--) {
         if (rf_words_ended(words))
             return rf_words_refuse_word(words, (rf_word){0}, "a property", "");
-        rf_words_take(words);
+        double vertex;
+        if (!p->corners_of) {
+            rf_words_take(words);
+            continue;
+        }
+        RF_TRY(rf_words_finite(words, "a face's vertex", &vertex));
+        RF_TRY(rf_mesh_add_corner(p->corners_of, vertex));
     }
     return RF_OK;
 }
 
 static rf_status read_ascii_row(rf_words *words, const element *e, int64_t row) {
     for (const property *p = e->first; p < e->end; p++)
-        RF_TRY(p->field ? rf_field_parse(words, p->field, row) : skip_ascii_property(words, p));
+        RF_TRY(p->field ? rf_field_parse(words, p->field, row) : read_ascii_list(words, p));
     if (!rf_words_ended(words))
         return RF_WORDS_REFUSE(words, "it has more numbers than the header has properties");
     return RF_OK;
 }
 
-/* These two return false if the file ends too soon. */
-
+/* Returns false if the file ends too soon. */
 static bool read_binary_number(rf_words *words, int bytes, bool big_endian, char *to) {
     if (words->end - words->at < bytes)
         return false;
@@ -180,45 +199,64 @@ static bool read_binary_number(rf_words *words, int bytes, bool big_endian, char
     return true;
 }
 
-static bool read_binary_row(rf_words *words, const element *e, int64_t row, bool big_endian) {
+/* The file is long enough. */
+static rf_status read_binary_corners(rf_words *words, const property *p, int64_t length, bool big_endian) {
+    rf_mesh_start_polygon(p->corners_of);
+    for (char number[8] = {0}; length > 0; length--) {
+        (void)read_binary_number(words, p->type->bytes, big_endian, number);
+        RF_TRY(rf_mesh_add_corner(p->corners_of, rf_field_number(p->type->kind, p->type->bytes, number)));
+    }
+    return RF_OK;
+}
+
+/* `is_whole` stays false if the file ends too soon. */
+static rf_status read_binary_row(rf_words *words, const element *e, int64_t row, bool big_endian,
+                                 bool *is_whole) {
     for (const property *p = e->first; p < e->end; p++) {
         char scratch[8] = {0};
         const number_type *type = p->length_type ? p->length_type : p->type;
         char *to = p->field ? p->field->values + row * type->bytes : scratch;
         if (!read_binary_number(words, type->bytes, big_endian, to))
-            return false;
+            return RF_OK;
         if (!p->length_type)
             continue;
-        const double list_bytes = rf_field_number(type->kind, type->bytes, scratch) * p->type->bytes;
-        if (!(list_bytes >= 0 && list_bytes <= (double)(words->end - words->at)))
-            return false;
-        words->at += (int64_t)list_bytes;
+        const double length = rf_field_number(type->kind, type->bytes, scratch);
+        if (!(length >= 0 && length * p->type->bytes <= (double)(words->end - words->at)))
+            return RF_OK;
+        if (p->corners_of)
+            RF_TRY(read_binary_corners(words, p, (int64_t)length, big_endian));
+        else
+            words->at += (int64_t)length * p->type->bytes;
     }
-    return true;
+    *is_whole = true;
+    return RF_OK;
 }
 
 static rf_status read_rows(rf_cloud_file *file, const header *h, const element *e) {
     rf_words *words = &file->words;
-    const bool is_vertex = e == &h->elements[h->element_count - 1];
     if (e->first == e->end)
         return RF_OK;
     for (int64_t row = 0; row < e->count; row++) {
-        const bool present =
-            h->ascii ? rf_words_next_line(words) : read_binary_row(words, e, row, h->big_endian);
-        if (!present)
-            return rf_cloud_refuse_truncated(file, is_vertex ? row : 0);
+        bool is_whole = h->ascii && rf_words_next_line(words);
+        if (!h->ascii)
+            RF_TRY(read_binary_row(words, e, row, h->big_endian, &is_whole));
+        if (!is_whole && e > h->vertices)
+            return RF_REFUSE(words->scope->error, "%s: it ends before its last face; is the file cut short?",
+                             words->path);
+        if (!is_whole)
+            return rf_cloud_refuse_truncated(file, e == h->vertices ? row : 0);
         if (h->ascii)
             RF_TRY(read_ascii_row(words, e, row));
     }
     return RF_OK;
 }
 
-static rf_status read_cloud(rf_cloud_file *file) {
+static rf_status read_elements(rf_cloud_file *file, rf_mesh_file *mesh) {
     enum { MIN_ASCII_NUMBER_BYTES = 2 }; /* a digit and a blank */
-    header h = {0};
+    header h = {.mesh = mesh};
     RF_TRY(rf_cloud_open_text(file));
     RF_TRY(read_header(file, &h));
-    file->count = h.elements[h.element_count - 1].count;
+    file->count = h.vertices->count;
     double min_row_bytes = 0;
     for (int i = 0; i < file->field_count; i++)
         min_row_bytes += h.ascii ? MIN_ASCII_NUMBER_BYTES : file->fields[i].bytes;
@@ -234,6 +272,24 @@ static rf_status read_cloud(rf_cloud_file *file) {
     return rf_cloud_extract_points(file);
 }
 
+static rf_status read_cloud(rf_cloud_file *file) {
+    return read_elements(file, NULL);
+}
+
+static rf_status read_mesh(rf_mesh_file *mesh) {
+    rf_point_field fields[RF_MAX_FIELDS];
+    rf_cloud_file cloud = {
+        .words = mesh->words, .fields = fields, .byte_limit = rf_memory_before_plan(mesh->words.scope)};
+    RF_TRY(read_elements(&cloud, mesh));
+    mesh->words = cloud.words;
+    for (int64_t i = 0; i < 3 * cloud.count; i += 3) {
+        const rf_array *p = &cloud.points;
+        RF_TRY(rf_mesh_add_vertex(mesh, (const double[]){rf_array_value(p, i), rf_array_value(p, i + 1),
+                                                         rf_array_value(p, i + 2)}));
+    }
+    return RF_OK;
+}
+
 const rf_reader rf_ply_reader = {
     .name = "ply",
     .title = "PLY",
@@ -241,6 +297,7 @@ const rf_reader rf_ply_reader = {
     .suffixes = (const char *const[]){".ply", NULL},
     .probe = probe,
     .read_cloud = read_cloud,
+    .read_mesh = read_mesh,
 };
 
 /* A field of several numbers becomes the properties NAME_0, NAME_1, ... */

@@ -15,7 +15,8 @@
     ROW(rf_bruker_reader) \
     ROW(rf_pcd_reader)    \
     ROW(rf_ply_reader)    \
-    ROW(rf_mesh_reader)   \
+    ROW(rf_stl_reader)    \
+    ROW(rf_obj_reader)    \
     ROW(rf_camera_reader) \
     ROW(rf_bal_reader)    \
     ROW(rf_g2o_reader)    \

@@ -93,11 +93,7 @@ static rf_status add_file(sorter *s, const char *path, bool is_alone) {
     if (!reader || reader->contents & (RF_CONTENT_ANGLES | RF_CONTENT_BEADS | RF_CONTENT_GRAPH))
         return add_table(s, path, reader);
     if (reader->contents == RF_CONTENT_MESH)
-        return RF_REFUSE(
-            s->scope->error,
-            "%s: it is a surface mesh, but no task takes one. To align its vertices to a cloud or a volume, "
-            "save it as PLY; to register it to images, turn it into voxels and save those as NIfTI",
-            path);
+        return add_item(s, (item){.path = path, .role = RF_ROLE_MESH});
     rf_attempt a = {.path = path};
     RF_TRY(rf_try_contents(s->scope, &a));
     if (a.contents & RF_CONTENT_CAMERA)
@@ -154,7 +150,7 @@ static rf_status add_entry(sorter *s, const char *series, const char *path) {
     if (reader->contents & RF_CONTENT_FRAMES)
         return add_item(s, entry);
     if (reader->contents == RF_CONTENT_MESH)
-        report_left_out(s, path, "a surface mesh, as no task takes one");
+        report_left_out(s, path, "a surface mesh; name it to use it");
     rf_attempt angles = {.path = path};
     if (reader->contents == RF_CONTENT_ANGLES && is_named_as_angles(path) && !count_role(s, RF_ROLE_ANGLES))
         RF_TRY(rf_scope_try_reading(s->scope, rf_try_angles, &angles));
@@ -432,6 +428,22 @@ static rf_status find_volume_of_slices(rf_scope *scope, rf_sorted_files *sorted)
     return RF_OK;
 }
 
+/* Beside images, a PLY file is a mesh too. */
+static rf_status take_meshes(sorter *s, rf_sorted_files *sorted) {
+    const bool has_images = count_role(s, RF_ROLE_VIEWS) > 0;
+    for (item *i = s->items; i; i = i->next) {
+        const bool is_cloud = i->role == RF_ROLE_FIRST_CLOUD || i->role == RF_ROLE_SECOND_CLOUD;
+        if (is_cloud && has_images && rf_ends_in(i->path, ".ply"))
+            i->role = RF_ROLE_MESH;
+        if (i->role != RF_ROLE_MESH)
+            continue;
+        if (sorted->mesh_count == RF_MAX_BODIES)
+            return RF_REFUSE(s->scope->error, "a job may have at most %d bodies", RF_MAX_BODIES);
+        sorted->meshes[sorted->mesh_count++] = i->path;
+    }
+    return RF_OK;
+}
+
 rf_status rf_files_sort(rf_scope *scope, const char *const *names, int count, rf_sorted_files *sorted) {
     *sorted = (rf_sorted_files){0};
     sorter s = {.scope = scope};
@@ -448,6 +460,7 @@ rf_status rf_files_sort(rf_scope *scope, const char *const *names, int count, rf
     find_flats_and_darks(&s);
     remove_spare_images(&s);
     RF_TRY(find_plain_volumes(&s));
+    RF_TRY(take_meshes(&s, sorted));
     for (rf_file_role role = 0; role < RF_FILE_ROLES; role++)
         RF_TRY(name_role(&s, role, &sorted->names[role]));
     sorted->cameras = count_role(&s, RF_ROLE_CAMERAS);

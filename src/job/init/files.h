@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/scope.h"
+#include "rayfit/bodies.h"
 
 typedef enum rf_file_role {
     RF_ROLE_VIEWS,
@@ -14,7 +15,8 @@ typedef enum rf_file_role {
     RF_ROLE_GRAPH,
     RF_ROLE_FIRST_CLOUD,
     RF_ROLE_SECOND_CLOUD,
-    RF_FILE_ROLES
+    RF_FILE_ROLES,
+    RF_ROLE_MESH /* each is a body, so they are listed one by one */
 } rf_file_role;
 
 /* For messages, as in "flats". */
@@ -24,6 +26,8 @@ typedef struct rf_sorted_files {
     /* For each role a file, a folder, a pattern or a list, from the root; or NULL. */
     const char *names[RF_FILE_ROLES];
     int cameras;
+    const char *meshes[RF_MAX_BODIES];
+    int mesh_count;
 } rf_sorted_files;
 
 /* Adds a line to the report for each mesh that it leaves out. */

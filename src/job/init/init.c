@@ -7,6 +7,7 @@
 #include "io/readers/volume_file.h"
 #include "job/init/attempts.h"
 #include "job/init/files.h"
+#include "job/keys.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -28,6 +29,11 @@ typedef struct draft {
     rf_volume_file volume_file;
     rf_observation_file observation_file;
 } draft;
+
+/* Whether there is something to project, or to find in images. */
+static bool has_object(const draft *d) {
+    return d->volume_file.path || d->files.mesh_count > 0;
+}
 
 static bool is_empty(const cJSON *section) {
     return !section->child;
@@ -134,6 +140,33 @@ static rf_status compose_volume(draft *d, cJSON *job) {
     return RF_OK;
 }
 
+/* A body is named after its file. */
+static rf_status compose_bodies(const draft *d, cJSON *job) {
+    if (d->volume_file.path)
+        return RF_REFUSE(d->scope->error,
+                         "name either meshes or a volume; a job can have both among its \"bodies\"");
+    cJSON *bodies = rf_json_put(d->scope, job, "bodies", cJSON_CreateArray());
+    for (int i = 0; i < d->files.mesh_count; i++) {
+        const char *path = d->files.meshes[i], *file = rf_path_name(path), *dot = strrchr(file, '.');
+        const int64_t length = dot && dot > file ? dot - file : (int64_t)strlen(file);
+        char *name = rf_scope_format(d->scope, "%.*s", (int)rf_min(length, RF_MAX_NAME_LENGTH), file);
+        RF_NEED(name);
+        for (char *letter = name; *letter; letter++)
+            if (!strchr(RF_NAME_LETTERS, *letter) || *name == '-')
+                *letter = '_';
+        cJSON *body = rf_json_put(d->scope, bodies, NULL, cJSON_CreateObject());
+        rf_json_put_text(d->scope, body, "name", name);
+        rf_json_put_text(d->scope, body, "mesh", path_in_job(d, path));
+        rf_text_add(&d->scope->report.text, "  mesh: %s\n", path_in_job(d, path));
+    }
+    if (d->observation_file.path)
+        report_missing(d, "bodies.pose",
+                       "or \"landmarks\", for each body: roughly where it lies in the first frame");
+    else
+        report_missing(d, "bodies.material", "or \"attenuation\", for each body");
+    return RF_OK;
+}
+
 static void complete_observations(const draft *d) {
     const rf_observation_file *file = &d->observation_file;
     if (!rf_stack_given(&file->stacks[RF_DATA]))
@@ -142,7 +175,7 @@ static void complete_observations(const draft *d) {
     if (file->scanner.missing_images)
         rf_text_add(&d->scope->report.text, "  to restore: the images, %s\n", file->scanner.missing_images);
     /* A registration fits the images' scale, and a reconstruction finds that of unsigned whole numbers. */
-    if (!d->volume_file.path && file->kind < 0 && !rf_stack_given(&file->stacks[RF_FLATS]) &&
+    if (!has_object(d) && file->kind < 0 && !rf_stack_given(&file->stacks[RF_FLATS]) &&
         !rf_stack_is_unsigned(&file->stacks[RF_DATA]) && !cJSON_GetObjectItem(d->observations, "flats"))
         report_missing(d, "observations.kind", "or for counts \"flats\" or \"photons\"");
 }
@@ -157,11 +190,11 @@ static bool gives_its_geometry(const rf_observation_file *file) {
 static rf_status match_cameras(const draft *d) {
     const int64_t images = d->observation_file.stacks[RF_DATA].shape[0];
     const int cameras = d->files.cameras;
-    if (images % cameras != 0 || (images > cameras && !d->volume_file.path))
+    if (images % cameras != 0 || (images > cameras && !has_object(d)))
         return RF_REFUSE(d->scope->error,
                          "%s: there are %" PRId64
                          " images for %d cameras; name one image for each camera, or a "
-                         "volume (not a mesh) and the frames of a sequence",
+                         "volume or a mesh, and the frames of a sequence",
                          d->observation_file.path, images, cameras);
     if (images > cameras)
         report_missing(d, "sequence", "with the \"order\" of the images, as each camera has several");
@@ -172,7 +205,7 @@ static rf_status match_cameras(const draft *d) {
 static rf_status match_angles(const draft *d) {
     rf_attempt list = {.path = d->files.names[RF_ROLE_ANGLES]};
     const int64_t images = d->observation_file.stacks[RF_DATA].shape[0];
-    if (!list.path || images < 2 || d->volume_file.path)
+    if (!list.path || images < 2 || has_object(d))
         return RF_OK;
     RF_TRY(rf_try_angles(d->scope, &list));
     if (list.angles == images)
@@ -193,7 +226,7 @@ static void complete_geometry(const draft *d) {
         return;
     if (file->why_no_views)
         rf_text_add(&d->scope->report.text, "  %s\n", file->why_no_views);
-    if (d->volume_file.path || !is_empty(d->beads) || file->why_no_views) {
+    if (has_object(d) || !is_empty(d->beads) || file->why_no_views) {
         report_missing(d, "geometry", "the views: \"vectors\", \"matrices\", or the circular keys");
         return;
     }
@@ -212,21 +245,23 @@ static void complete_geometry(const draft *d) {
 static const char *imaging_task(const draft *d) {
     if (!d->observation_file.path)
         return "project";
-    if (d->volume_file.path)
+    if (has_object(d))
         return "register";
     return is_empty(d->beads) ? "reconstruct" : "calibrate";
 }
 
 static rf_status compose_imaging(draft *d, cJSON *job) {
     rf_scope *scope = d->scope;
-    if (!d->volume_file.path && !d->observation_file.path)
-        return RF_REFUSE(scope->error, "none of these files is a volume, a scan, a cloud or a graph");
+    if (!has_object(d) && !d->observation_file.path)
+        return RF_REFUSE(scope->error, "none of these files is a volume, a mesh, a scan, a cloud or a graph");
     if (!d->observation_file.path &&
         (!is_empty(d->observations) || !is_empty(d->beads) || d->files.names[RF_ROLE_ANGLES]))
         return RF_REFUSE(scope->error, "flats, darks, angles and beads go with images; name those too");
     rf_json_put_text(scope, job, "task", imaging_task(d));
     if (d->volume_file.path)
         RF_TRY(compose_volume(d, job));
+    if (d->files.mesh_count)
+        RF_TRY(compose_bodies(d, job));
     if (d->observation_file.path) {
         complete_observations(d);
         if (d->files.cameras)
@@ -251,8 +286,8 @@ static rf_status compose_points(const draft *d, cJSON *job, int files) {
     rf_scope *scope = d->scope;
     const int volumes = d->volume_file.path ? 1 : 0;
     if (files != cJSON_GetArraySize(d->points) + volumes || files > 2)
-        return RF_REFUSE(scope->error, "name a cloud alone, or with one other cloud or volume; a mesh counts "
-                                       "as the cloud of its vertices, and cannot be registered to images");
+        return RF_REFUSE(scope->error, "name a cloud alone, or with one other cloud or volume; a PLY mesh "
+                                       "counts as the cloud of its vertices, unless there are images");
     rf_json_put_text(scope, job, "task", files == 1 ? "prepare_scan" : "align_points");
     if (files == 2) {
         add_section(d, job, "volume", d->volume);

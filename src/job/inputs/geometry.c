@@ -1,6 +1,7 @@
 #include "job/inputs/geometry.h"
 
 #include "io/readers/observation_file.h"
+#include "numeric/trig.h"
 
 #include "geometry/view.h"
 #include "job/inputs/circular_scan.h"
@@ -64,4 +65,11 @@ int64_t rf_geometry_input_bytes(const rf_observation_file *scan, const rf_views 
     if (scan)
         count += scan->stacks[RF_DATA].stored_shape[0] + scan->vector_count;
     return count * (int64_t)sizeof(double[RF_VIEW_NUMBERS]);
+}
+
+void rf_geometry_input_sigmas(const rf_job *job, double sigmas[6]) {
+    rf_job_numbers_if_given(job, RF_KEY_GEOMETRY_SIGMA_TRANSLATION, sigmas);
+    rf_job_numbers_if_given(job, RF_KEY_GEOMETRY_SIGMA_ROTATION, sigmas + 3);
+    for (int i = 3; i < 6; i++)
+        sigmas[i] *= RF_PI / 180;
 }

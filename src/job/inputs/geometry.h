@@ -9,3 +9,6 @@ rf_status rf_geometry_input_open(rf_job *job, rf_observation_file *scan, rf_view
 
 /* The memory of all vectors: those that are used, those that they were chosen from, and those in `scan`. */
 int64_t rf_geometry_input_bytes(const rf_observation_file *scan, const rf_views *views);
+
+/* How uncertain the views are, as rf_register_options has it. `sigmas` starts as zeros. */
+void rf_geometry_input_sigmas(const rf_job *job, double sigmas[6]);

@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-/* About the effective energy of a clinical CT, in keV. */
-static const double DEFAULT_REFERENCE_KEV = 60;
 /* Relative. A voxel's value cannot tell two materials apart if they are closer than the tables are accurate.
  */
 static const double LEAST_CONTRAST = 1e-3;
@@ -23,8 +21,9 @@ static bool differ(double a, double b) {
 /* Materials. */
 
 static rf_status settle_reference_energy(rf_job *job, const rf_spectrum_input *beam) {
-    if (rf_volume_is_in_hounsfield_units(job) || rf_job_has(job, RF_KEY_PHANTOM))
-        return rf_job_fill_number(job, RF_KEY_REFERENCE_ENERGY, DEFAULT_REFERENCE_KEV);
+    if (rf_volume_is_in_hounsfield_units(job) || rf_job_has(job, RF_KEY_PHANTOM) ||
+        rf_job_has(job, RF_KEY_BODIES))
+        return rf_job_fill_number(job, RF_KEY_REFERENCE_ENERGY, RF_DEFAULT_REFERENCE_KEV);
     if (beam->count == 1)
         return rf_job_fill_number(job, RF_KEY_REFERENCE_ENERGY, beam->kev[0]);
     if (rf_job_has(job, RF_KEY_REFERENCE_ENERGY))
@@ -34,7 +33,7 @@ static rf_status settle_reference_energy(rf_job *job, const rf_spectrum_input *b
              "values are its attenuation per mm");
 }
 
-static rf_status settle_water(rf_job *job, double reference_kev) {
+rf_status rf_settle_water(rf_job *job, double reference_kev) {
     rf_compound water;
     RF_TRY(rf_compound_find("Water, Liquid", &water, job->scope->error));
     const double attenuation = rf_linear_attenuation(&water, reference_kev);
@@ -92,7 +91,7 @@ static rf_status make_spectrum(rf_job *job, const rf_spectrum_input *beam, rf_ph
     RF_TRY(settle_reference_energy(job, beam));
     const double reference_kev = rf_job_number(job, RF_KEY_REFERENCE_ENERGY);
     if (rf_volume_is_in_hounsfield_units(job))
-        RF_TRY(settle_water(job, reference_kev));
+        RF_TRY(rf_settle_water(job, reference_kev));
     rf_compound compounds[RF_MAX_MATERIALS] = {0};
     RF_TRY(read_materials(job, reference_kev, compounds, &physics->materials));
 

@@ -63,14 +63,19 @@ static rf_status read_prior(const rf_job *job, rf_hdf_file file, bool inverted, 
     return RF_OK;
 }
 
-static rf_status read_earlier_result(rf_job *job, rf_posed_object object, rf_start_pose *pose) {
+static rf_status read_earlier_result(rf_job *job, rf_posed_object object, const char *body,
+                                     rf_start_pose *pose) {
     rf_scope *scope = job->scope;
     const char *path = rf_job_file(job, RF_KEY_POSE_FILE);
     RF_NEED(path);
     rf_hdf_file file;
     rf_dataset set;
     RF_TRY(rf_hdf_open(scope, path, &file));
-    RF_TRY(read_square_matrix(scope, file, "/pose/matrix", 4, &set, pose->matrix));
+    rf_error place = {"/pose/matrix"};
+    RF_TRY(rf_hdf_find(scope, file, place.message, &set));
+    if (body && !set.id)
+        rf_error_write(&place, "/bodies/%s/pose/matrix", body);
+    RF_TRY(read_square_matrix(scope, file, place.message, 4, &set, pose->matrix));
     RF_TRY(check_matrix(scope, object, pose->matrix, set.name));
     rf_sha sha = rf_sha_start(scope);
     rf_sha_doubles(&sha, "matrix", pose->matrix, 16);
@@ -111,15 +116,25 @@ static rf_status refuse_mixed_forms(rf_job *job) {
     return RF_OK;
 }
 
-rf_status rf_start_pose_read(rf_job *job, rf_posed_object object, const double centre[3],
-                             rf_start_pose *pose) {
+static rf_status read_pose(rf_job *job, rf_posed_object object, const char *body, const double centre[3],
+                           rf_start_pose *pose) {
     *pose = (rf_start_pose){.centre = {centre[0], centre[1], centre[2]}};
     RF_TRY(refuse_mixed_forms(job));
     if (rf_job_has(job, RF_KEY_POSE_FILE))
-        return read_earlier_result(job, object, pose);
+        return read_earlier_result(job, object, body, pose);
     if (!rf_job_has(job, RF_KEY_MATRIX))
         return read_rotation_and_translation(job, pose);
     rf_job_numbers(job, RF_KEY_MATRIX, pose->matrix);
     return rf_scope_prefix_error(
         job->scope, check_matrix(job->scope, object, pose->matrix, "\"pose.matrix\""), job->path);
+}
+
+rf_status rf_start_pose_read(rf_job *job, rf_posed_object object, const double centre[3],
+                             rf_start_pose *pose) {
+    return read_pose(job, object, NULL, centre, pose);
+}
+
+rf_status rf_start_pose_read_body(rf_job *job, const char *body, const double centre[3],
+                                  rf_start_pose *pose) {
+    return read_pose(job, RF_POSE_OF_VOLUME, body, centre, pose);
 }

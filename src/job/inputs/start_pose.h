@@ -19,3 +19,5 @@ typedef enum rf_posed_object {
 
 rf_status rf_start_pose_read(rf_job *job, rf_posed_object object, const double centre[3],
                              rf_start_pose *pose);
+/* Of an earlier result with bodies, it takes the pose of the one with this name. */
+rf_status rf_start_pose_read_body(rf_job *job, const char *body, const double centre[3], rf_start_pose *pose);

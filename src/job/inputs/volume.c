@@ -144,6 +144,10 @@ static rf_status refuse_not_finite(rf_scope *scope, const rf_volume_input *volum
         rf_count_label(count).text, volume->spill ? " in that slice" : "");
 }
 
+float rf_attenuation_of_hounsfield(double water, double value) {
+    return (float)(water / -HOUNSFIELD_OF_AIR * vd_max(value - HOUNSFIELD_OF_AIR, 0));
+}
+
 /* Converts some voxels in place, and widens `seen` by the range that they had. */
 static rf_status convert_voxels(const rf_job *job, const rf_volume_input *volume, float *values,
                                 rf_range voxels, value_range *seen) {
@@ -153,9 +157,9 @@ static rf_status convert_voxels(const rf_job *job, const rf_volume_input *volume
     seen->least = vf_min(range.least, seen->least);
     seen->most = vf_max(range.most, seen->most);
     if (rf_job_choice(job, RF_KEY_UNITS) == RF_HOUNSFIELD) {
-        const double per_unit = rf_job_number(job, RF_KEY_WATER) / -HOUNSFIELD_OF_AIR;
+        const double water = rf_job_number(job, RF_KEY_WATER);
         for (int64_t i = 0; i < voxels.count; i++)
-            values[i] = (float)(per_unit * vd_max(values[i] - HOUNSFIELD_OF_AIR, 0));
+            values[i] = rf_attenuation_of_hounsfield(water, values[i]);
     }
     return RF_OK;
 }

@@ -21,6 +21,7 @@ rf_status rf_volume_input_open_with_units(rf_job *job, rf_volume_input *volume);
 rf_status rf_volume_input_fill_water(rf_job *job);
 
 bool rf_volume_is_in_hounsfield_units(const rf_job *job);
+float rf_attenuation_of_hounsfield(double water, double value);
 
 /* The memory that reading takes. Call it before reading. */
 int64_t rf_volume_input_bytes(const rf_volume_input *volume, bool spilled);

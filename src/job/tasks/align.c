@@ -2,8 +2,8 @@
 #include "fit/align/align.h"
 #include "io/readers/cloud_file.h"
 #include "job/history.h"
+#include "job/pose_summary.h"
 #include "job/tasks/figure_inputs.h"
-#include "job/tasks/pose_summary.h"
 
 /* In Hounsfield units. A CT pads what it has not scanned with values far below this. */
 static const float AIR = -1000;

@@ -4,6 +4,8 @@
 
 #include "fit/reconstruct/quick_slice.h"
 #include "fit/register/matching.h"
+#include "job/bodies/motion.h"
+#include "job/bodies/sequence_reader.h"
 #include "job/inputs/observations.h"
 #include "job/inputs/start_pose.h"
 #include "job/inputs/volume.h"
@@ -17,6 +19,14 @@ typedef struct rf_project_figure_inputs {
     bool counts; /* the images are simulated counts, and not line integrals */
 } rf_project_figure_inputs;
 rf_project_figure_inputs rf_project_figures(const rf_task *task);
+rf_project_figure_inputs rf_project_bodies_figures(const rf_task *task);
+
+typedef struct rf_track_figure_inputs {
+    const rf_geometry *geometry; /* frame after frame */
+    const rf_sequence_reader *reader;
+    const rf_body_motion *motion; /* only its bodies and joints are sure to be there */
+} rf_track_figure_inputs;
+rf_track_figure_inputs rf_track_figures(const rf_task *task);
 
 typedef struct rf_register_figure_inputs {
     const rf_geometry *geometry;

@@ -5,8 +5,8 @@
 #include "job/inputs/describe.h"
 #include "job/inputs/geometry.h"
 #include "job/inputs/physics.h"
-#include "job/inputs/store_views.h"
 #include "job/tasks/figure_inputs.h"
+#include "job/tasks/projection_result.h"
 #include "ops/objective.h"
 #include "ops/operator.h"
 #include "ops/projector.h"
@@ -14,7 +14,6 @@
 #include "parallel/split.h"
 #include "projector/reach.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -274,41 +273,14 @@ static rf_status simulate_counts(const project_state *p, rf_range pixels, void *
             .text);
 }
 
-/* A detector that adds up energies gives no whole numbers. */
-static rf_type image_type(const project_state *p) {
-    const bool whole = rf_job_has(&p->task->job, RF_KEY_SIMULATE) && !p->physics.physics.integrating;
-    return whole ? RF_U32 : RF_F32;
-}
-
 /* In place of those two steps, unless the physics is plain. */
 static rf_status render_views(const project_state *p, rf_range views, void *images) {
-    rf_scope *scope = p->task->scope;
-    const rf_job *job = &p->task->job;
     const rf_scene scene = rf_scene_of_views(p->scene, views);
-    const int64_t pixels = rf_geometry_pixels(&scene.geometry);
-    rf_render_call call = {.scene = &scene,
-                           .volumes = &p->materials,
-                           .trial = p->trial,
-                           .photons = rf_job_number_or(job, RF_KEY_SIMULATE_PHOTONS, 0),
-                           .seed = (uint64_t)rf_job_number_or(job, RF_KEY_SEED, 0),
-                           .first_view = views.first,
-                           .images = rf_array_dense(images, image_type(p), 1, &pixels)};
-    rf_device_copies copies = {.context = &p->context};
-    rf_copy_output_from_device(&copies, &call.images);
-    int64_t bad_view = -1;
-    rf_status status = rf_device_copies_status(&copies, scope->error);
-    if (status == RF_OK)
-        status = rf_render(&p->model, &call, &bad_view, scope->error);
-    if (status == RF_OK)
-        status = rf_spill_status(scope, p->volume.spill);
-    RF_TRY(rf_device_copies_finish(&copies, status, scope->error));
-    if (bad_view >= 0)
-        return RF_FAIL(
-            scope->error, RF_BAD_RESULT,
-            "the signal in view %s is not finite, or its count passes 32 bits: the volume holds huge "
-            "values, or some far below 0; check \"volume.units\"",
-            rf_count_label(views.first + bad_view).text);
-    return RF_OK;
+    const rf_render_call call = {
+        .scene = &scene, .volumes = &p->materials, .trial = p->trial, .first_view = views.first};
+    const rf_status status = rf_render_job_views(&p->task->job, &p->model, call, images);
+    RF_TRY(rf_spill_status(p->task->scope, p->volume.spill));
+    return status;
 }
 
 /* The lines of `part` are views, and its items are the pixels of this rank's rows. */
@@ -362,15 +334,6 @@ static rf_status make_images(const rf_entry *entry, int64_t first, int64_t count
                                                  : compute_own_part(p, part);
     rf_scope_start_timing(scope, before);
     return status;
-}
-
-static rf_status make_flat(const rf_entry *entry, int64_t first, int64_t count, void *to) {
-    (void)first;
-    const rf_job *job = entry->source;
-    const float photons = (float)rf_job_number(job, RF_KEY_SIMULATE_PHOTONS);
-    for (int64_t i = 0; i < count * entry->set.shape[1] * entry->set.shape[2]; i++)
-        ((float *)to)[i] = photons;
-    return RF_OK;
 }
 
 /* Running. */
@@ -430,57 +393,17 @@ static rf_status prepare_physics(project_state *p) {
     return rf_material_volumes_create(&p->model, &p->scene, RF_OVERWRITE_VOLUME, &p->materials, error);
 }
 
-static void store(project_state *p, bool counts, rf_result *result) {
-    const rf_geometry *g = &p->views.geometry;
-    const int64_t scan_shape[3] = {g->views, g->rows, g->columns};
-    const int64_t flat_shape[3] = {1, g->rows, g->columns};
-    rf_result_add(result,
-                  (rf_entry){.path = "/exchange/data",
-                             .set = rf_dataset_of(image_type(p) == RF_U32 ? 'u' : 'f', 4, 3, scan_shape),
-                             .make = make_images,
-                             .source = p,
-                             .block = p->block_views,
-                             .communicator = p->task->scope->communicator});
-    rf_result_add_text(result, "/exchange/data", "kind",
-                       rf_keys[RF_KEY_KIND].choices[counts ? RF_KIND_COUNTS : RF_KIND_LINE_INTEGRAL]);
-    if (counts)
-        rf_result_add(result, (rf_entry){.path = "/exchange/data_white",
-                                         .set = rf_dataset_of('f', 4, 3, flat_shape),
-                                         .make = make_flat,
-                                         .source = &p->task->job,
-                                         .block = 1});
-    if (p->views.angles_deg) {
-        rf_result_add_doubles(result, "/exchange/theta", NULL, p->views.angles_deg, 1, &g->views);
-        rf_result_add_text(result, "/exchange/theta", "units", "degrees");
-    }
-    const rf_spectrum_input *beam = &p->physics.beam;
-    if (beam->count) {
-        const int64_t count = beam->count;
-        rf_result_add_doubles(result, "/physics/energies_kev", NULL, beam->kev, 1, &count);
-        rf_result_add_doubles(result, "/physics/weights", NULL, beam->photons, 1, &count);
-    }
-    rf_result_add_views(result, &p->views);
-    rf_result_add_doubles(result, "/pose/matrix", NULL, p->pose.matrix, 2, (const int64_t[]){4, 4});
-    rf_result_add_doubles(result, "/history/loss", NULL, NULL, 1, (const int64_t[]){0});
-}
-
 static rf_status run_task(rf_task *task, const char *job_text, const char *checkpoint_path,
                           rf_outcome *outcome) {
     (void)checkpoint_path;
     project_state *p = task->state;
-    const rf_geometry *g = &p->views.geometry;
-    const bool counts = rf_job_has(&task->job, RF_KEY_SIMULATE);
     RF_TRY(give_volume_to_scene(p));
     if (!p->physics.is_plain)
         RF_TRY(prepare_physics(p));
-    rf_outcome_set_done(outcome);
-    rf_result_start(task->scope, "this run", job_text, outcome->stop_reason, &outcome->result);
-    store(p, counts, &outcome->result);
-    const char *noise =
-        p->physics.physics.integrating ? "an integrating detector's counts" : "Poisson counts";
-    RF_NEED(outcome->text = rf_scope_format(
-                task->scope, "projected %" PRId64 " view%s of %" PRId64 " x %" PRId64 " pixels, as %s\n",
-                g->views, g->views == 1 ? "" : "s", g->rows, g->columns, counts ? noise : "line integrals"));
+    const rf_entry images = {
+        .make = make_images, .source = p, .block = p->block_views, .communicator = task->scope->communicator};
+    RF_TRY(rf_projection_finish(task, job_text, &p->views, &p->physics, images, outcome));
+    rf_result_add_doubles(&outcome->result, "/pose/matrix", NULL, p->pose.matrix, 2, (const int64_t[]){4, 4});
     return outcome->result.status;
 }
 

@@ -2,7 +2,7 @@
    files, a memory plan, checkpoints and the result. The helpers for those are in job/reconstruct. */
 #include "fit/reconstruct/parts.h"
 #include "io/memory.h"
-#include "job/export.h"
+#include "job/export_folder.h"
 #include "job/inputs/describe.h"
 #include "job/inputs/geometry.h"
 #include "job/inputs/own_rows.h"
@@ -366,7 +366,12 @@ rf_preview_inputs rf_reconstruct_preview(const rf_task *task) {
         .reconstruction = &s->reconstruction, .views = &s->views, .phase = &s->images.phase};
 }
 
-const rf_task_methods rf_reconstruct_methods = {.open = open_task,
+static rf_status export_folder(const rf_task *task, const rf_result *stored) {
+    return rf_export_slices(&task->job, stored);
+}
+
+const rf_task_methods rf_reconstruct_methods = {.export_folder = export_folder,
+                                                .open = open_task,
                                                 .plan = plan_task,
                                                 .load = load_task,
                                                 .replan = replan_task,

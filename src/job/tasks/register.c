@@ -10,8 +10,8 @@
 #include "job/inputs/nuisances.h"
 #include "job/inputs/physics.h"
 #include "job/inputs/store_views.h"
+#include "job/pose_summary.h"
 #include "job/tasks/figure_inputs.h"
-#include "job/tasks/pose_summary.h"
 #include "numeric/trig.h"
 #include "objectives/comparison.h"
 #include "rayfit/pose.h"
@@ -72,12 +72,9 @@ static rf_register_options options_of(const register_state *r) {
     options.search_shift = rf_job_number_or(job, RF_KEY_SEARCH_SHIFT, 0);
     rf_job_numbers_if_given(job, RF_KEY_SIGMA_TRANSLATION, options.prior);
     rf_job_numbers_if_given(job, RF_KEY_SIGMA_ROTATION, options.prior + 3);
-    rf_job_numbers_if_given(job, RF_KEY_GEOMETRY_SIGMA_TRANSLATION, options.geometry_sigma);
-    rf_job_numbers_if_given(job, RF_KEY_GEOMETRY_SIGMA_ROTATION, options.geometry_sigma + 3);
-    for (int i = 3; i < 6; i++) {
+    for (int i = 3; i < 6; i++)
         options.prior[i] *= RF_PI / 180;
-        options.geometry_sigma[i] *= RF_PI / 180;
-    }
+    rf_geometry_input_sigmas(job, options.geometry_sigma);
     options.prior_covariance = r->start.has_prior ? r->start.prior_covariance : NULL;
     return options;
 }
@@ -239,13 +236,8 @@ static void say_verdict(const register_state *r, const rf_registration *fit, rf_
     if (fit->stop == RF_UNDETERMINED)
         for (int n = 0; n < fit->undetermined_count; n++)
             rf_say_undetermined(fit->undetermined[n], text);
-    if (fit->stop == RF_AMBIGUOUS) {
-        double turn[3], shift[3];
-        rf_pose_decompose(fit->second_pose, r->start.centre, turn, shift);
-        rf_error_append(text,
-                        "  second pose   translation [%.4f, %.4f, %.4f], rotation_deg [%.4f, %.4f, %.4f]\n",
-                        shift[0], shift[1], shift[2], turn[0], turn[1], turn[2]);
-    }
+    if (fit->stop == RF_AMBIGUOUS)
+        rf_say_second_pose(fit->second_pose, r->start.centre, text);
 }
 
 static void summarise_fit(const register_state *r, const rf_registration *fit, cJSON *summary,
@@ -443,7 +435,7 @@ static rf_status run_task(rf_task *task, const char *job_text, const char *check
 
 static rf_status export_file(const rf_task *task, const rf_result *result, rf_output *output) {
     const register_state *r = task->state;
-    return rf_export_transform(result, &r->volume.file, output);
+    return rf_export_transform(result->scope, r->fits[r->frames.count - 1].pose, &r->volume.file, output);
 }
 
 rf_register_figure_inputs rf_register_figures(const rf_task *task) {

@@ -57,10 +57,15 @@ typedef struct rf_task_methods {
     rf_status (*run)(rf_task *task, const char *job_text, const char *checkpoint_path, rf_outcome *outcome);
     /* For a task that takes the key "export": writes and syncs that file. */
     rf_status (*export)(const rf_task *task, const rf_result *result, rf_output *output);
+    /* For one that takes a key for a folder of files: writes them, once the result is stored. Before the run,
+       with NULL for that, it checks their names. */
+    rf_status (*export_folder)(const rf_task *task, const rf_result *stored);
 } rf_task_methods;
 
 extern const rf_task_methods rf_project_methods, rf_register_methods, rf_reconstruct_methods,
     rf_calibrate_methods, rf_adjust_methods, rf_align_methods, rf_prepare_methods;
+/* The first two with bodies. */
+extern const rf_task_methods rf_project_bodies_methods, rf_track_methods;
 
 /* Gives the task a zeroed state that lives as long as its scope. NULL when out of memory. */
 static inline void *rf_task_create_state(rf_task *task, size_t bytes) {

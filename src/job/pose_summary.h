@@ -10,6 +10,8 @@ void rf_say_stop(rf_stop stop, int64_t iterations, const char *advice, rf_error 
 
 void rf_say_undetermined(const double direction[6], rf_error *text);
 
+void rf_say_second_pose(const double pose[16], const double centre[3], rf_error *text);
+
 typedef struct rf_fitted_pose {
     const double *matrix;     /* 4 x 4 */
     const double *rigid;      /* the same, without any scale about the centre */

@@ -1,4 +1,4 @@
-#include "job/tasks/pose_summary.h"
+#include "job/pose_summary.h"
 
 #include "numeric/trig.h"
 #include "rayfit/pose.h"
@@ -16,6 +16,15 @@ void rf_say_stop(rf_stop stop, int64_t iterations, const char *advice, rf_error 
 void rf_say_undetermined(const double direction[6], rf_error *text) {
     rf_error_append(text, "  undetermined  (tx, ty, tz, rx, ry, rz) = (%.3f, %.3f, %.3f, %.3f, %.3f, %.3f)\n",
                     direction[0], direction[1], direction[2], direction[3], direction[4], direction[5]);
+}
+
+void rf_say_second_pose(const double pose[16], const double centre[3], rf_error *text) {
+    double turn[3], shift[3];
+    rf_pose_decompose(pose, centre, turn, shift);
+    for (int i = 0; i < 3; i++)
+        turn[i] *= 180 / RF_PI;
+    rf_error_append(text, "  second pose   translation [%.4f, %.4f, %.4f], rotation_deg [%.4f, %.4f, %.4f]\n",
+                    shift[0], shift[1], shift[2], turn[0], turn[1], turn[2]);
 }
 
 static void say_vector(const char *name, const double value[3], const double sigma[3], rf_error *text) {
