@@ -45,7 +45,7 @@ endif()
 # Without RAYFIT_FUZZ the targets are only compiled.
 option(RAYFIT_FUZZ "Link the libFuzzer targets, which need Clang and a sanitizer" OFF)
 if(RAYFIT_IO)
-  foreach(name IN ITEMS job mrc angles camera graph beads cloud motion scanner png)
+  foreach(name IN ITEMS job mrc angles camera graph beads cloud mesh motion scanner png)
     if(RAYFIT_FUZZ)
       add_executable(fuzz_${name} fuzz/parsers.c)
       target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

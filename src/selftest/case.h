@@ -92,6 +92,7 @@ rf_status rf_case_project(rf_run *run);
 rf_status rf_case_physics(rf_run *run);
 rf_status rf_case_pose_pass(rf_run *run);
 rf_status rf_case_register(rf_run *run);
+rf_status rf_case_bodies(rf_run *run);
 rf_status rf_case_reconstruct(rf_run *run);
 rf_status rf_case_survey(rf_run *run);
 /* The variant of these two is the rf_type of their arrays. */

@@ -102,6 +102,15 @@ static const char *const JOBS[][2] = {
                      "{\"beam\": \"parallel\","
                      "\"rows\": 2, \"columns\": 4, \"pixel\": 9, \"angles_deg\": [0]}, \"physics\": "
                      "{\"energies_kev\": [50]}}"},
+    {"meshes.json",
+     "{\"rayfit\": 1, \"task\": \"project\", \"bodies\": [{\"name\": \"a\", \"mesh\": \"open.obj\","
+     "\"attenuation\": 1}], \"geometry\": {\"beam\": \"parallel\", \"rows\": 2, \"columns\": 4, \"pixel\": 9,"
+     "\"angles_deg\": [0]}}"},
+    {"bodies.json",
+     "{\"rayfit\": 1, \"task\": \"register\", \"observations\": {\"file\": \"views.h5\"},"
+     "\"bodies\": [{\"name\": \"a\", \"mesh\": \"open.obj\", \"fixed\": \"on\"},"
+     "{\"name\": \"b\", \"volume\": {\"phantom\": 4}, \"pose\": {\"translation\": [0, 0, 900]}}],"
+     "\"joints\": [{\"name\": \"j\", \"parent\": \"a\", \"child\": \"b\"}]}"},
     {"png.json",
      "{\"rayfit\": 1, \"task\": \"project\", \"volume\": {\"file\": \"*.png\", \"units\": \"per_mm\","
      "\"spacing\": 1}, \"geometry\": {\"beam\": \"parallel\", \"rows\": 2, \"columns\": 4, \"pixel\": 1,"
@@ -109,6 +118,7 @@ static const char *const JOBS[][2] = {
 };
 static const char *const INPUTS[][2] = {
     {"graph.g2o", "EDGE_SE2 1 2 1 0 0 1 0 0 1 0 1\nEDGE_SE2 1 2 12 0 0 1 0 0 1 0 1\n"},
+    {"open.obj", "v 0 0 0\nv 40 0 0\nv 0 40 0\nv 0 0 40\nf 1 2 3\nf 1 2 4\nf 1 3 4\n"},
     {"cloud.pcd", "FIELDS x y z ring\nSIZE 4 4 4 1\nTYPE F F F I\nPOINTS 4\nDATA ascii\n30 0 0 0\n0 30 0 "
                   "0\n0 0 30 1\n-9 9 9 1\n"},
 };

@@ -6,9 +6,11 @@
 #include "io/readers/cloud_file.h"
 #include "io/readers/graph_file.h"
 #include "io/readers/identify.h"
+#include "io/readers/mesh_file.h"
 #include "io/readers/table.h"
 #include "job/inputs/motion_file.h"
 #include "job/job_file.h"
+#include "rayfit/bodies.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -42,6 +44,25 @@ static rf_status read_scanner(rf_scope *scope, const char *input) {
     return status;
 }
 
+/* Projects it too, which mends it. */
+static rf_status read_mesh(rf_scope *scope, const char *path) {
+    rf_mesh_file *file;
+    RF_TRY(rf_mesh_file_read(scope, path, &file));
+    const rf_body body = {.size = sizeof body,
+                          .vertices = rf_mesh_file_vertices(file),
+                          .triangles = rf_mesh_file_triangles(file),
+                          .attenuation = 1};
+    const double view[] = {0, -9, 0, 0, 9, 0, 1, 0, 0, 0, 0, 1};
+    const rf_geometry geometry = {.beam = RF_CONE, .views = 1, .rows = 4, .columns = 4, .vectors = view};
+    float pixels[16];
+    const rf_array image = rf_array_dense(pixels, RF_F32, 3, (const int64_t[]){1, 4, 4});
+    rf_context *context;
+    RF_TRY(rf_context_create("scalar", 1, &context, scope->error));
+    const rf_status status = rf_project_bodies(context, &body, 1, &geometry, &image, scope->error);
+    rf_context_destroy(context);
+    return status;
+}
+
 static rf_status parse(rf_scope *scope, const char *path) {
     if (!strcmp(FUZZ_TARGET, "job")) {
         rf_job job;
@@ -60,6 +81,8 @@ static rf_status parse(rf_scope *scope, const char *path) {
         return rf_bead_file_read(scope, path, &(rf_bead_file){0});
     if (!strcmp(FUZZ_TARGET, "cloud"))
         return rf_cloud_file_read(scope, path, &(rf_cloud_file *){0});
+    if (!strcmp(FUZZ_TARGET, "mesh"))
+        return read_mesh(scope, path);
     if (!strcmp(FUZZ_TARGET, "motion"))
         return rf_samples_read(scope, path, RF_IMU_SAMPLES, &(rf_array){0});
     if (!strcmp(FUZZ_TARGET, "angles"))

@@ -10,7 +10,7 @@ from PIL import Image
 
 folder = Path(sys.argv[1])
 shutil.copytree(Path(__file__).parents[2] / "configs", folder / "job", dirs_exist_ok=True)
-for name in ["mrc", "png", "angles", "camera", "graph", "beads", "cloud", "motion", "scanner"]:
+for name in ["mrc", "png", "angles", "camera", "graph", "beads", "cloud", "mesh", "motion", "scanner"]:
     (folder / name).mkdir(exist_ok=True)
 for number, kind in enumerate(["i1", "<i2", ">u2", "<f2", ">f4"]):
     mrcfile.write(folder / "mrc" / str(number), np.arange(24).reshape(2, 3, 4).astype(kind), True, voxel_size=2)
@@ -52,3 +52,13 @@ CLOUDS = [
 CLOUDS += [PLY % (b"ascii", XYZ) + b"1 0\n1 2 3\n", PLY % (b"binary_big_endian", XYZ) + b"\1" + bytes(18)]
 for number, text in enumerate(CLOUDS):
     (folder / "cloud" / str(number)).write_bytes(text)
+FACET = b"facet normal 0 0 1\nouter loop\nvertex 0 0 0\nvertex 1 0 0\nvertex 0 1 0\nendloop\nendfacet\n"
+FACES = b"element face 1\nproperty list uchar int vertex_indices\n"
+MESHES = [
+    b"v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nv 1 1 1\nf 1 2 3\nf 1/1 2//2 4\nf -5 -3 -2\nf 2 3 5\nf 3 4 5\n",
+    b"solid a\n" + FACET + b"endsolid a\n",
+    bytes(80) + b"\1\0\0\0" + bytes(50),
+    b"ply\nformat ascii 1.0\nelement vertex 3\n" + XYZ + FACES + b"end_header\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n",
+]
+for number, text in enumerate(MESHES):
+    (folder / "mesh" / str(number)).write_bytes(text)

@@ -12,6 +12,20 @@ BIPLANE = scenes.circle([0, 70], "cone", PIXEL, 900, 1200)
 # A spectrum of three energies: their shares, and their attenuations relative to the middle one's.
 SHARES, HARDNESS = np.array([0.3, 0.45, 0.25]), np.array([1.7, 1, 0.65])
 
+# Measured poses that nobody has published, as rotation vectors and translations. They come from wide searches, and
+# are model-labelled, by their outlines. The tibia's is of the knee's frame 100.
+TIBIA = ([23, 34, 95], [-3, -44, -189])
+ULNA = {
+    "0002": ([-65, 84, 88], [115, 159, 96]),
+    "0099": ([-68, 90, 84], [113, 160, 113]),
+    "0158": ([-68, 90, 83], [112, 160, 114]),
+}
+METACARPAL = {
+    "0002": ([17, -87, -125], [132, 84, 50]),
+    "0099": ([-3, -143, -90], [122, 69, 103.5]),
+    "0158": ([-13.5, -150.5, -83.5], [115, 67.5, 110]),
+}
+
 
 def rays(vectors, rows, columns, beam="cone"):
     """Origins and unit directions, for places on the detector that count from its centre."""
@@ -122,3 +136,44 @@ def nudged(rng, pose, centre, degrees, mm):
     moved[:3, :3] = away[:3, :3] @ pose[:3, :3]
     moved[:3, 3] = (pose @ [*centre, 1])[:3] + away[:3, 3] - moved[:3, :3] @ centre
     return moved
+
+
+def write_sequence(folder, bodies, poses, seed=0, images=None, vectors=BIPLANE, **options):
+    """Writes a.stl, b.stl, views.h5 and job.json. The starts are 4 degrees and 3 mm off. Returns the job's bodies."""
+    rng = np.random.default_rng(seed)
+    if images is None:
+        images = np.array([radiographs(bodies, own, rng, vectors=vectors, **options) for own in poses])
+    folder.put("views.h5", "exchange/data", np.concatenate(images))
+    folder.put("views.h5", "geometry/vectors", np.tile(vectors, (len(images), 1)), {"beam": "cone"})
+    entries = []
+    for name, body, pose in zip("ab", bodies, poses[0], strict=False):
+        body.write_stl(folder / f"{name}.stl")
+        start = nudged(rng, pose, body.centre, 4, 3)
+        entries.append({"name": name, "mesh": f"{name}.stl", "pose": {"matrix": start.tolist()}})
+    sequence = {"sequence": {"frames": len(images)}} if len(images) > 1 else {}
+    folder.write_job("register", bodies=entries, observations={"file": "views.h5"}, **sequence)
+    return entries
+
+
+def read_stl(path):
+    """The corners of a binary file's triangles, as (corner, 3)."""
+    return np.frombuffer(path.read_bytes(), "3f4,(3,3)f4,u2", offset=84)["f1"].reshape(-1, 3).astype(float)
+
+
+def knee_reference(source):
+    """The femur's published poses, by frame."""
+    rows = np.loadtxt(source / "femur_poses.csv", delimiter=",", skiprows=1)
+    return {int(row[0]): row[1:].reshape(4, 4) for row in rows}
+
+
+def knee_job(source, frames, bodies):
+    """`frames` is a pattern for their numbers, and `bodies` has each one's first pose."""
+    return {
+        "bodies": [
+            {"name": name, "mesh": str(source / f"{name}.stl"), "pose": {"matrix": pose.tolist()}}
+            for name, pose in bodies.items()
+        ],
+        "observations": {"file": str(source / f"frame{frames}_camera?.tif")},
+        "geometry": {"cameras": str(source / "camera?.txt")},
+        "sequence": {"frames": 1} if frames.isdigit() else {},
+    }

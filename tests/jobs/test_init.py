@@ -134,13 +134,19 @@ def test_a_folder_of_hdf5_files(folder):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("part", TRIANGLE), ("part.txt", b"solid a\nfacet normal 0 0 1\n"), ("part.dat", b"# a\no part\nv 1 2 3\n")],
+    [
+        ("a part", TRIANGLE),
+        ("a part.txt", b"solid a\nfacet normal 0 0 1\nvertex 0 0 0\nvertex 1 0 0\nvertex 0 1 0\nendsolid\n"),
+        ("a part.dat", b"# a\no part\nv 1 2 3\nv 0 2 3\nv 1 0 3\nf 1 2 3\n"),
+    ],
 )
-def test_a_mesh_is_named_as_one(folder, name, content):
+def test_a_mesh_becomes_a_body_whatever_its_name(folder, name, content):
     images(folder, "a.tif")
     (folder / name).write_bytes(content)
-    assert "it is a surface mesh" in folder.call("init", name, "a.tif", status=2).stderr
-    assert not (folder / "job.json").exists()
+    job, missing = init(folder, name, "a.tif")
+    assert job["task"] == "register" and job["bodies"] == [{"name": "a_part", "mesh": name}]
+    assert "bodies.pose" in missing
+    assert folder.summary("inspect", name)["triangles"] == 1
 
 
 def test_a_name_that_is_not_utf8_gives_valid_json(folder):

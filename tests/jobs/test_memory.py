@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import implants
 import numpy as np
 import pytest
 import scenes
@@ -94,3 +95,14 @@ def test_a_fault_in_or_after_a_long_list_is_named(folder, ending, words):
     write_views(folder, 300)
     (folder / "job.json").write_text((folder / "job.json").read_text().rpartition(",")[0] + ending)
     folder.refuses(words)
+
+
+@pytest.mark.plain_build
+def test_bodies_read_their_frames_as_they_need_them(folder):
+    body, poses, peaks = implants.Implant.lumpy(0), implants.motion(0, 1), []
+    images = implants.radiographs([body], poses[0], np.random.default_rng(0)).astype("u2")
+    for frames in (20, 200):
+        implants.write_sequence(folder, [body], poses, images=[images] * frames)
+        peaks.append(measure(folder, "run")[0])
+        assert peaks[-1] < planned(folder)
+    assert peaks[1] - peaks[0] < 0.2 * 180 * images.nbytes

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 
 import clouds
+import implants
 import numpy as np
 import phantoms
 import pytest
@@ -15,6 +16,7 @@ import scenes
 from browser import Browser
 from command import ROOT
 from PIL import Image
+from scipy import ndimage
 
 # Moves each slider in turn. Returns those whose figure did not change.
 WORK_THE_CONTROLS = """
@@ -37,7 +39,7 @@ def browser():
 
 def pictures(page, label):
     """Each as (frame, row, column) with NaN where it is masked, its frames' numbers, and the size of a level."""
-    pattern = rf'alt="{label}"[^>]*data-frames="(.*?)" data-range="(.*?)"[^>]*base64,(.*?)"'
+    pattern = rf'alt="{label}"[^>]*data-frames="([^"]*)"[^>]* data-range="(.*?)"[^>]*base64,(.*?)"'
     for frames, ends, text in re.findall(pattern, page.read_text()):
         (first, step, count), (low, high) = map(int, frames.split()), map(float, ends.split())
         levels = np.array(Image.open(io.BytesIO(base64.b64decode(text))), float)
@@ -55,6 +57,12 @@ def write_example(folder, kind):
         angles = np.linspace(0, 200, 4)
         phantoms.write_calibration(folder, phantoms.strewn(1), angles, phantoms.c_arm(angles, 1), np.eye(4))
         return "job.json"
+    if kind == "bodies":
+        implants.write_sequence(
+            folder, [implants.Implant.lumpy(seed) for seed in (0, 1)], implants.motion(0, 3), fine=1
+        )
+        folder.edit_job(joints=[{"name": "hinge", "parent": "a", "child": "b"}])
+        return "job.json"
     shutil.copytree(ROOT / "configs", folder.path, dirs_exist_ok=True)
     for before in {"register": ["simulate"], "reconstruct": ["scan"], "align": ["clean_scan"]}.get(kind, []):
         folder.call("run", f"{before}.json")
@@ -70,6 +78,7 @@ def write_example(folder, kind):
         ("simulate", ["projected", "the built-in object"], 3),
         ("register", ["converged", "weakest direction", "Loss by iteration", "look like noise", "radiographs.h5"], 3),
         ("reconstruct", ["converged", "Sinogram", "Recovered motion", "noise model", " mm", "scan.h5"], 6),
+        ("bodies", ["a: converged", "b: converged", "hinge", "b.stl"], 2),
         ("calibrate", ["calibrated", "Before and after", "noise model", "beads.csv"], 1),
         ("clean_scan", ["cleaned up", "kept", "surface.ply"], 3),
         ("align", ["aligned", "weakest direction", "noise model", "surface.h5"], 3),
@@ -93,6 +102,18 @@ def test_each_kind_in_a_browser(folder, browser, kind, words, controls):
     page.unlink()
     folder.call("report", "job.json", "--backend", "scalar")
     assert page.read_bytes() == first
+
+
+def test_outlines_lie_on_the_edges_that_the_picture_shows(folder):
+    body, poses = implants.Implant.lumpy(2), implants.motion(2, 1)
+    implants.write_sequence(folder, [body], poses, attenuations=[5])
+    folder.run()
+    page = (folder / "result.html").read_text()
+    shown = next(pictures(folder / "result.html", "view 0"))[0][0]
+    points = np.frombuffer(base64.b64decode(re.search(r'data-points="(.*?)"', page)[1])).reshape(-1, 2)
+    slope = ndimage.gaussian_gradient_magnitude(shown, 1)
+    on, beside = (ndimage.map_coordinates(slope, (points + shift).T[::-1], order=1).mean() for shift in (0, [3, 2]))
+    assert shown.size < 0.5 * implants.PIXELS**2 and len(points) > 50 and on > 2 * beside
 
 
 def test_the_browser_would_complain(folder, browser):

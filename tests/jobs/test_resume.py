@@ -3,12 +3,14 @@ import signal
 import subprocess
 import time
 
+import implants
+import numpy as np
 import pytest
 from command import RAYFIT, backends
 from graphs import Bundle
 
 
-@pytest.fixture(params=["register", "reconstruct", "adjust"])
+@pytest.fixture(params=["register", "reconstruct", "adjust", "bodies"])
 def slow(folder, request):
     """A fit that takes the scalar back end a second or more. `whole.h5` is from an unbroken run."""
     geometry = {"beam": "parallel", "rows": 160, "columns": 160, "pixel": 0.9, "angles_deg": [0, 60, 120]}
@@ -24,6 +26,12 @@ def slow(folder, request):
     if request.param == "adjust":
         (folder / "graph.txt").write_text(Bundle(1, 30, 4000).text())
         folder.write_job("adjust", graph={"file": "graph.txt"}, fit={"tolerance": 1e-12})
+    if request.param == "bodies":
+        (folder / "views.h5").unlink()
+        body, poses = implants.Implant.lumpy(0), implants.motion(0, 1)
+        images = implants.radiographs([body], poses[0], np.random.default_rng(0))
+        implants.write_sequence(folder, [body], poses, images=[images] * 60)
+        folder.edit_job(sequence={"acceleration_mm": 1, "acceleration_deg": 1})
     folder.run("--out", "whole.h5")
     return folder
 

@@ -7,6 +7,8 @@
 enum { CHANCE_SHIFT = 3 };
 /* What a block must explain, over the best and over the mean of the moved images. */
 static const double MIN_OVER_BEST_SHIFT = 0.9, MIN_OVER_MEAN_SHIFT = 1.25;
+/* It must also explain this much more than their mean. A search can find as much in plain noise. */
+static const double MIN_MARGIN = 0.025;
 /* A smooth feature fits well even when moved, so it is enough to leave this fraction of what those leave. */
 static const double MAX_OF_MEAN_MISFIT = 0.5;
 /* A view says nothing of a body if it has less than this fraction of the structure in the body's best view.
@@ -46,7 +48,7 @@ static void judge_block(void *argument, int64_t view, const rf_view_sums shifted
         }
         const double own = explained_in(&shifted[0].matches[b]);
         const bool stands_out = own > MIN_OVER_MEAN_SHIFT * mean || 1 - own < MAX_OF_MEAN_MISFIT * (1 - mean);
-        if (own > MIN_OVER_BEST_SHIFT * best && stands_out)
+        if (own > MIN_OVER_BEST_SHIFT * best && own > mean + MIN_MARGIN && stands_out)
             c->views[view].confirmed[b] += shifted[0].matches[b].weight;
     }
 }
