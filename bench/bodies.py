@@ -4,6 +4,7 @@ bodies.py [starts] [jitter] [simulated] [speed] [memory] prints the figures of b
 """
 
 import importlib
+import itertools
 import os
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def lengths(variances: Any) -> str:
 
 def jitter_of(poses: Any) -> Any:
     """The variances of independent errors that would give these third differences."""
-    steps = [implants.miss(later, earlier, CENTRE) for earlier, later in zip(poses, poses[1:], strict=False)]
+    steps = [implants.miss(later, earlier, CENTRE) for earlier, later in itertools.pairwise(poses)]
     return np.mean(np.diff(steps, 2, axis=0) ** 2, axis=0) / 20
 
 

@@ -38,12 +38,23 @@ static int64_t next_ray(double position, int64_t count) {
     return whole + ((double)whole < inside);
 }
 
-/* Where an edge crosses a row. `top` is always the end with the lower row. */
-static rf_projected_vertex crossing(const rf_projected_vertex *top, const rf_projected_vertex *bottom,
-                                    double row) {
-    const double fraction = (row - top->row) / (bottom->row - top->row);
-    return (rf_projected_vertex){.column = top->column + fraction * (bottom->column - top->column),
-                                 .level = top->level + fraction * (bottom->level - top->level)};
+/* An edge always starts at the end with the lower row, so both of its triangles get the same bits from it. */
+typedef struct edge {
+    const rf_projected_vertex *top;
+    double column_a_row, level_a_row;
+} edge;
+
+static edge edge_between(const rf_projected_vertex *top, const rf_projected_vertex *bottom) {
+    const double per_row = 1 / (bottom->row - top->row);
+    return (edge){.top = top,
+                  .column_a_row = (bottom->column - top->column) * per_row,
+                  .level_a_row = (bottom->level - top->level) * per_row};
+}
+
+static rf_projected_vertex crossing(edge e, int64_t row) {
+    const double down = (double)row - e.top->row;
+    return (rf_projected_vertex){.column = e.top->column + down * e.column_a_row,
+                                 .level = e.top->level + down * e.level_a_row};
 }
 
 /* `sign` is 1 if rays leave the solid where the second crossing lies to the right of the first. */
@@ -78,6 +89,7 @@ void rf_mesh_image_rasterise(rf_mesh_image *image, rf_ray_lattice lattice, rf_ra
     for (rf_projected_vertex *v = image->vertices; v < image->vertices + mesh->vertex_count; v++) {
         v->column = (v->column - lattice.first.column) * lattice.rays_a_pixel;
         v->row = (v->row - lattice.first.row) * lattice.rays_a_pixel;
+        v->next_row = next_ray(v->row, lattice.rows);
     }
     for (int64_t t = 0; t < mesh->triangle_count; t++) {
         const rf_projected_vertex *top = &image->vertices[mesh->triangles[t][0]];
@@ -87,13 +99,12 @@ void rf_mesh_image_rasterise(rf_mesh_image *image, rf_ray_lattice lattice, rf_ra
         order_corners(&top, &middle, &sign);
         order_corners(&middle, &bottom, &sign);
         order_corners(&top, &middle, &sign);
-        const int64_t end = next_ray(bottom->row, lattice.rows);
-        for (int64_t row = next_ray(top->row, lattice.rows); row < end; row++) {
-            const bool is_above = (double)row < middle->row;
-            const rf_projected_vertex on_short_edge =
-                crossing(is_above ? top : middle, is_above ? middle : bottom, (double)row);
-            add_span(image, crossing(top, bottom, (double)row), on_short_edge, sign, lattice.columns,
-                     rays + row * lattice.columns);
-        }
+        if (top->next_row == bottom->next_row)
+            continue;
+        const edge longest = edge_between(top, bottom);
+        const edge shorter[2] = {edge_between(top, middle), edge_between(middle, bottom)};
+        for (int64_t row = top->next_row; row < bottom->next_row; row++)
+            add_span(image, crossing(longest, row), crossing(shorter[row >= middle->next_row], row), sign,
+                     lattice.columns, rays + row * lattice.columns);
     }
 }

@@ -9,8 +9,9 @@
 /* The depth is the coordinate w of rf_view_projection, less that of the mesh's origin. */
 typedef struct rf_projected_vertex {
     double column, row;
-    double
-        level; /* 1 / w for a cone beam, and otherwise the depth: what is linear across a triangle's image */
+    /* What is linear across a triangle's image: 1 / w for a cone beam, and otherwise the depth. */
+    double level;
+    int64_t next_row; /* of rays, at or after it */
 } rf_projected_vertex;
 
 typedef struct rf_mesh_image {

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 
 import implants
 import numpy as np
@@ -189,7 +190,7 @@ def test_smoothing_is_the_gaussian_posterior(sequence):
     sequence.edit_job(sequence={"acceleration_mm": 0.05, "acceleration_deg": 0.1})
     sequence.run()
     centre, count = PAIR[1].centre, len(poses)
-    velocities = np.array([miss(later, earlier, centre) for earlier, later in zip(poses, poses[1:], strict=False)])
+    velocities = np.array([miss(later, earlier, centre) for earlier, later in itertools.pairwise(poses)])
     weights = np.tile(1 / np.repeat([0.05, np.radians(0.1)], 3), count - 2)
     second = weights[:, None] * np.kron(np.diff(np.eye(count), 2, axis=0), np.eye(6))
     posterior = np.linalg.inv(second.T @ second + linalg.block_diag(*np.linalg.inv(covariances)))
