@@ -72,7 +72,7 @@ def simulated(folder: Any) -> None:
                 square = scenes.mahalanobis_square(found, right, covariance, body.centre)
                 rows.append([index, *implants.gaps(found, right, body.centre), square < stats.chi2(6).ppf(0.95)])
     print("| body | RMS error | largest | in the 95% region |\n| --- | --- | --- | --- |")
-    for index, name in enumerate(["0.5 per mm", "0.08 per mm"]):
+    for index, name in enumerate(["like metal", "like bone"]):
         own = np.array([row[1:] for row in rows if row[0] == index])
         typical, most = np.sqrt(np.mean(own**2, axis=0)), own.max(0)
         errors = f"{typical[0]:.3f} mm, {typical[1]:.3f}° | {most[0]:.3f} mm, {most[1]:.3f}°"
