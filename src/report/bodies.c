@@ -21,7 +21,7 @@ static rf_stored_track read_track(rf_page *page, const char *name, int64_t frame
 }
 
 static void add_joint(rf_page *page, const rf_joint_input *joint, int64_t max_frames) {
-    static const char *const labels[3] = {"about x", "about y", "about z"};
+    static const char *const labels[3] = {"degrees about x", "degrees about y", "degrees about z"};
     const rf_rows angles =
         rf_page_rows(page, path_of(page, "joints", joint->name, "/angles_deg"), 3, max_frames);
     const rf_rows sigmas =
@@ -34,20 +34,17 @@ static void add_joint(rf_page *page, const rf_joint_input *joint, int64_t max_fr
         const char *label = labels[joint->joint.order[i]];
         if (angles.count > 1)
             rf_page_error_bars(
-                page,
-                (rf_error_bar_chart){.x_name = "frame", .y_name = "degrees", .labels = {label}, .first = i},
+                page, (rf_error_bar_chart){.x_name = "frame", .y_name = label, .labels = {label}, .first = i},
                 angles, sigmas.values);
         else
-            RF_HTML(page, "<p>%s: %.3f &plusmn; %.2g degrees</p>\n", label, angles.values[i],
-                    sigmas.values[i]);
+            RF_HTML(page, "<p>%.3f &plusmn; %.2g %s</p>\n", angles.values[i], sigmas.values[i], label);
     }
     RF_HTML(page, "</section>\n");
 }
 
 static void add_mismatches(rf_page *page, const rf_bodies_input *bodies, int64_t max_frames) {
     RF_HTML(page, "<section><h2>Confirmation</h2>\n<p>The fraction of each body's structure that its worst "
-                  "view does not "
-                  "confirm.</p>\n");
+                  "view does not confirm.</p>\n");
     rf_page_chart(page, "frame", "unconfirmed", "dots");
     for (const rf_body_input *body = bodies->items; body < bodies->items + bodies->count; body++) {
         const rf_rows table =

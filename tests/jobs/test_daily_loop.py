@@ -87,7 +87,7 @@ def test_each_slice_gets_a_file_and_none_is_replaced_unasked(folder):
     stack = np.array([tifffile.imread(path) for path in sorted((folder / "slices").iterdir())])
     assert np.array_equal(stack, folder.read("volume/data"))
     folder.edit_job(observations={"crop": [0, 2, 0, 48]})
-    assert "replaces no slices" in folder.call("run", "job.json", status=2).stderr
+    assert "replaces no files" in folder.call("run", "job.json", status=2).stderr
     folder.run("--no-report", "--force")
     assert sorted(path.name for path in (folder / "slices").iterdir()) == ["slice_00000.tif", "slice_00001.tif"]
 
