@@ -3,6 +3,7 @@
 bodies.py [starts] [jitter] [simulated] [speed] [memory] prints the figures of book/src/bodies.md.
 """
 
+import functools
 import importlib
 import itertools
 import os
@@ -118,8 +119,8 @@ def speed(folder: Any) -> None:
     old.write_job("register", "old.json", **keys, objective={"loss": "gradient_ncc"}, output="old.h5")
     for name, job in jobs.items():
         folder.write_job("register", f"{name}.json", **job)
-    calls = [lambda name=name: folder.call("run", f"{name}.json", *words) for name in jobs]
-    calls.append(lambda: old.call("run", "old.json", *words[:3], status=None))
+    calls = [functools.partial(folder.call, "run", f"{name}.json", *words) for name in jobs]
+    calls.append(functools.partial(old.call, "run", "old.json", *words[:3], status=None))
     every, first, both, both_first, before = timing.best(*calls)
     later = len(CONSECUTIVE) - 1
     print(f"the femur's first frame: {first:.2f} s; each later one: {(every - first) / later:.3f} s")

@@ -33,7 +33,7 @@ rf_status rf_bodies_input_load(rf_job *job, const rf_views *views, rf_bodies_inp
 
 /* Refuses a name that could not stand in a path, a file's name and a table's heading alike, or that an
    earlier item of the list has. */
-rf_status rf_check_item_name(rf_job *job, rf_key list, rf_key name, int index);
+rf_status rf_check_item_name(rf_job *job, rf_key list, rf_key key, int index);
 
 /* Takes a failure of a call on the bodies, and puts the job and the body's name and file into its message. */
 rf_status rf_bodies_explain(const rf_job *job, const rf_bodies_input *input, rf_status status);

@@ -38,11 +38,12 @@ static rf_status order_views(track_state *t) {
     double *vectors =
         rf_scope_alloc(t->task->scope, t->geometry.views, sizeof(double[RF_VIEW_NUMBERS]), "the views");
     RF_NEED(vectors);
-    for (int64_t i = 0; i < t->geometry.views; i++) {
-        const rf_view view = rf_view_at(&t->views.geometry, i / frames.views * frames.frame_step +
-                                                                i % frames.views * frames.view_step);
-        rf_view_store(&view, vectors, i);
-    }
+    for (int64_t frame = 0; frame < frames.count; frame++)
+        for (int64_t i = 0; i < frames.views; i++) {
+            const rf_view view =
+                rf_view_at(&t->views.geometry, frame * frames.frame_step + i * frames.view_step);
+            rf_view_store(&view, vectors, frame * frames.views + i);
+        }
     t->geometry.vectors = vectors;
     return RF_OK;
 }
