@@ -9,14 +9,17 @@
 
 typedef struct rf_context rf_context;
 
-/* `backend` is "auto" (or NULL) for the fastest one here, or one of "scalar", "avx2", "avx512", "neon" and
-   "cuda"; one that cannot run here gives RF_UNAVAILABLE. `threads` 0 uses every CPU in the affinity mask. */
+/* `backend` is "auto" (or NULL), or one of "scalar", "avx2", "avx512", "neon", "cuda" and "cuda:N"; one that
+   cannot run here gives RF_UNAVAILABLE. "auto" is the fastest CPU back end, and does not start CUDA, except
+   that rf_job_run and rf_job_verify take a GPU for a large job. `threads` 0 uses every CPU in the affinity
+   mask. */
 RF_API rf_status rf_context_create(const char *backend, int threads, rf_context **context, rf_error *error);
 RF_API void rf_context_destroy(rf_context *context);
 
-/* A "cuda" context belongs to the device that was current when it was made. Its calls take arrays in that
-   device's memory as they are, and copy those in the host's. They run on this cudaStream_t (by default NULL,
-   the legacy default stream) and wait for it once, as they return a status. Structs and view vectors are
+/* A "cuda" context belongs to device N, or to the one that was current when it was made. No call changes
+   which is current. Its calls take arrays in that device's memory as they are, and copy those in the host's.
+   They run on this cudaStream_t (by default NULL, the legacy default stream), and wait for it before they
+   return. The stream may be destroyed once another has been set, or just before. Structs and view vectors are
    always the host's. */
 RF_API rf_status rf_context_set_stream(rf_context *context, void *stream, rf_error *error);
 

@@ -73,7 +73,7 @@ def current(*operands: Operand) -> Context:
     device = device_of(*operands)
     contexts = _thread_contexts.by_device
     if device not in contexts:
-        contexts[device] = Context(_backend if device is None else "cuda", _threads)
+        contexts[device] = Context(_backend if device is None else f"cuda:{device}", _threads)
     return contexts[device]
 
 
@@ -81,7 +81,8 @@ def configure(backend: str = "auto", threads: int = 0) -> tuple[str, int]:
     """Chooses the back end and the threads of later calls, and returns those in effect. No result depends on them.
 
     `backend` is "auto", "scalar", "avx2", "avx512", "neon" or "cuda", and 0 threads are all CPUs. A projector or a
-    grid keeps the choice that it was made under. Arrays on a GPU always use "cuda".
+    grid keeps the choice that it was made under. Arrays on a GPU always use that GPU. Otherwise "auto" is the CPU,
+    except for large jobs.
     """
     global _backend, _threads, _thread_contexts
     threads = whole("threads", threads, 2**31 - 1)

@@ -12,7 +12,7 @@ import numpy as np
 from rayfit import _abi, _context, _geometry
 from rayfit._abi import library
 from rayfit._arrays import INDEX, REAL, Array, Arraylike, address, as_operand, as_optional_operand, empty, pack
-from rayfit._errors import choice, real, whole
+from rayfit._errors import InputError, choice, real, whole
 from rayfit._fits import Fit
 from rayfit._progress import OnIteration, guarded
 
@@ -34,6 +34,7 @@ class Grid:
         radius = as_operand("the radius", radius, REAL)
         lengths = as_optional_operand("the array of lengths", lengths, INDEX)
         self._type = points.dtype
+        self._device = _context.device_of(points, radius, lengths)
         self._handle = _context.Handle(
             _context.current(points, radius, lengths),
             library.rf_point_grid_create,
@@ -51,6 +52,8 @@ class Grid:
         queries = as_operand("the array of queries", queries, (self._type,))
         lengths = as_optional_operand("the array of lengths", lengths, INDEX)
         radius = as_optional_operand("the radius", radius, REAL)
+        if _context.device_of(queries, lengths, radius) not in (None, self._device):
+            raise InputError("the queries are on a GPU, so the cloud must be on the same one")
         shape = (*queries.shape[:-1], whole("k", k, 2**31 - 1))
         squared = empty(queries, shape, self._type)
         index = empty(queries, shape, np.int64)

@@ -45,6 +45,7 @@ struct rf_context {
     rf_device *device; /* NULL for a CPU back end */
     rf_pool *pool;
     int threads;
+    bool may_take_gpu; /* for a large job, as its back end was left to "auto" */
     /* Both are NULL, except in the copy of the context with which a job runs on several MPI ranks. The back
        end only carries the communicator, and asks the function whether a rank has failed. */
     struct rf_communicator *communicator;

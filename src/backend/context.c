@@ -73,13 +73,23 @@ static rf_status choose_cpu_backend(const char *name, const rf_backend **chosen,
                      name);
 }
 
+/* "cuda", or that with a colon and a device's number. */
+static bool names_gpu(const char *name, int *number) {
+    enum { MAX_DIGITS = 4 };
+    *number = RF_CURRENT_DEVICE;
+    if (strncmp(name, "cuda:", strlen("cuda:")) != 0)
+        return strcmp(name, "cuda") == 0;
+    const char *digits = name + strlen("cuda:");
+    *number = (int)strtol(digits, NULL, 10);
+    return *digits && strlen(digits) <= MAX_DIGITS && !digits[strspn(digits, "0123456789")];
+}
+
 static rf_status choose_backend(const char *name, rf_context *context, rf_error *error) {
-    const bool cuda = strcmp(name, "cuda") == 0;
+    int number;
     context->backend = &rf_backend_cuda;
-    if (strcmp(name, "auto") == 0 && rf_device_open(&context->device, NULL) == RF_OK)
-        return RF_OK;
-    const rf_status status =
-        cuda ? rf_device_open(&context->device, error) : choose_cpu_backend(name, &context->backend, error);
+    context->may_take_gpu = strcmp(name, "auto") == 0;
+    const rf_status status = names_gpu(name, &number) ? rf_device_open(number, &context->device, error)
+                                                      : choose_cpu_backend(name, &context->backend, error);
     if (status == RF_UNAVAILABLE) {
         rf_error_prepend(error, "the %s back end is not available: ", name);
         rf_error_append(error, "; \"auto\" gives the same result");

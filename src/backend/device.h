@@ -18,11 +18,16 @@ typedef struct rf_device rf_device;
 /* RF_UNAVAILABLE, with the reason, if there is no GPU that the kernels can run on. */
 rf_status rf_device_probe(rf_error *error);
 
+/* 0 with no driver. */
+int rf_device_count(void);
+
 /* Makes the device with this number, modulo their count, current. */
 void rf_device_choose(unsigned number);
 
-/* Takes the calling thread's current device. */
-rf_status rf_device_open(rf_device **device, rf_error *error);
+enum { RF_CURRENT_DEVICE = -1 };
+
+/* No call on a device changes which one is current. */
+rf_status rf_device_open(int number, rf_device **device, rf_error *error);
 void rf_device_close(rf_device *device);
 void rf_device_set_stream(rf_device *device, void *stream);
 
@@ -41,8 +46,7 @@ void rf_device_zero(rf_device *device, void *to, int64_t bytes);
 /* Runs a kernel of cuda/kernel_list.h on blocks of 256 threads, and copies its arguments. */
 void rf_device_launch(rf_device *device, int kernel, int64_t blocks, const void *arguments);
 
-/* Reports and forgets the first failure, and makes the caller's own device current again. It does not wait.
- */
+/* Waits for what has been queued. Then it reports and forgets the first failure. */
 rf_status rf_device_finish(rf_device *device, rf_error *error);
 
 #ifdef __cplusplus

@@ -9,6 +9,10 @@
 #define RF_PREFETCH(address) ((void)0)
 #define RF_IN_MEMORY(array) ((void)0)
 #define RF_POPCOUNT __popc
+/* Copies items of a type. nvcc's memcpy would move one byte at a time. */
+#define RF_COPY(type, to, from, count)                   \
+    for (int64_t copied = 0; copied < (count); copied++) \
+    ((type *)(to))[copied] = ((const type *)(from))[copied]
 #define RF_UNROLL _Pragma("unroll")
 #else
 #define RF_INLINE static inline
@@ -28,6 +32,7 @@
 /* Forces an array into memory, so that its lanes are read by loads, which cost less than extractions. */
 #define RF_IN_MEMORY(array) __asm__("" : "+m"(array))
 #define RF_POPCOUNT __builtin_popcount
+#define RF_COPY(type, to, from, count) memcpy(to, from, (size_t)(count) * sizeof(type))
 /* To a cache line, which is also the widest vector. */
 #define RF_ALIGNED _Alignas(64)
 #endif

@@ -15,7 +15,17 @@ typedef struct rf_budget {
     int64_t held_bytes;     /* what has been read already, and stays on the host */
     int64_t geometry_bytes; /* the views' vectors */
     int64_t picture_values; /* the count of voxels and pixels from which the report draws its pictures */
+    int64_t ray_samples;    /* roughly, in all passes; 0 if a GPU would not help */
 } rf_budget;
+
+/* Of a fit, over its rays. */
+enum { RF_TYPICAL_PASSES = 30 };
+
+/* A ray crosses about as many voxels as the detector has pixels along a side. */
+static inline void rf_budget_count_rays(rf_budget *budget, const rf_geometry *geometry, int64_t passes) {
+    const int64_t rays = rf_size_mul(rf_geometry_pixels(geometry), passes);
+    budget->ray_samples = rf_size_mul(rays, rf_max(geometry->rows, geometry->columns));
+}
 
 /* The host's memory for the inputs and some work. */
 static inline int64_t rf_budget_host_bytes(const rf_budget *budget, rf_footprint work) {

@@ -43,11 +43,11 @@
 #define RF_LANE_MEMORY(type, item)                  \
     RF_KERNEL type type##_load(const item *from) {  \
         type x;                                     \
-        memcpy(&x, from, sizeof x);                 \
+        RF_COPY(type, &x, from, 1);                 \
         return x;                                   \
     }                                               \
     RF_KERNEL void type##_store(item *to, type x) { \
-        memcpy(to, &x, sizeof x);                   \
+        RF_COPY(type, to, &x, 1);                   \
     }
 
 // NOLINTEND(bugprone-macro-parentheses)

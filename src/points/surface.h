@@ -141,7 +141,7 @@ RF_KERNEL void rf_map_move(const rf_pair_arguments *a, rf_site s, int width, vd 
     rf_packed_store(&out, 0, true, 3, n);
     for (int i = 0; i < s.count; i++) {
         const uint32_t index = (uint32_t)(s.index + i);
-        memcpy(a->queries + 4 * (s.index + i) + 3, &index, sizeof index);
+        RF_COPY(uint32_t, a->queries + 4 * (s.index + i) + 3, &index, 1);
     }
 }
 

@@ -97,7 +97,7 @@ RF_KERNEL void rf_map_smear(const rf_aligned_arguments *a, rf_site s, int width,
         }
         targets[n] = rf_stack_at(a, s.group, rf_min(at[1], a->size[1]), rf_min(at[0], a->size[0])) +
                      s.column % RF_CHUNK_SLICES;
-        memcpy(voxels[n], targets[n], (size_t)side * sizeof(float));
+        RF_COPY(float, voxels[n], targets[n], side);
         targets[n] = at[0] < a->size[0] && at[1] < a->size[1] ? targets[n] : NULL;
     }
     const float columns = (float)a->columns;
@@ -139,5 +139,5 @@ RF_KERNEL void rf_map_smear(const rf_aligned_arguments *a, rf_site s, int width,
     rf_add_taps(taps, count, voxels, side);
     for (int n = 0; n < side; n++)
         if (targets[n])
-            memcpy(targets[n], voxels[n], (size_t)side * sizeof(float));
+            RF_COPY(float, targets[n], voxels[n], side);
 }

@@ -35,15 +35,15 @@ RF_KERNEL void rf_restack(const rf_aligned_arguments *a, rf_site s, bool back) {
     for (int64_t n = 0; n < slices; n++) {
         char *row = rf_array_at(&a->volume, ((z + n) * a->size[1] + y) * a->size[0] + x);
         if (transposed)
-            memcpy(back ? (void *)row : square + n * RF_CHUNK_SLICES,
-                   back ? square + n * RF_CHUNK_SLICES : (void *)row, sizeof(float[RF_CHUNK_SLICES]));
+            RF_COPY(float, back ? (void *)row : square + n * RF_CHUNK_SLICES,
+                    back ? square + n * RF_CHUNK_SLICES : (void *)row, RF_CHUNK_SLICES);
         else if (back && a->volume.type != RF_F32)
             for (int64_t i = 0; i < count; i++)
                 rf_store_value(row + i * stride, a->volume.type, at[i * RF_CHUNK_SLICES + n]);
         else
             for (int64_t i = 0; i < count; i++)
-                memcpy(back ? (void *)(row + i * stride) : &at[i * RF_CHUNK_SLICES + n],
-                       back ? (void *)&at[i * RF_CHUNK_SLICES + n] : row + i * stride, sizeof(float));
+                RF_COPY(float, back ? (void *)(row + i * stride) : &at[i * RF_CHUNK_SLICES + n],
+                        back ? (void *)&at[i * RF_CHUNK_SLICES + n] : row + i * stride, 1);
     }
     if (transposed && !back)
         rf_transpose_square(square, at);

@@ -189,6 +189,7 @@ rf_status rf_job_preview(rf_context *context, const char *job, const char *sweep
         status = RF_REFUSE(scope.error, "the context is a null pointer");
     if (status == RF_OK) {
         runner.context = rf_context_with_communicator(*context, NULL);
+        runner.context.may_take_gpu = false;
         status = preview_job(&scope, &runner, job, sweep);
     }
     return rf_scope_leave(&scope, status, report);

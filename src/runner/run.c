@@ -41,6 +41,7 @@ rf_status rf_runner_plan(rf_runner *r) {
     RF_NEED(r->outcome.summary = rf_json_root(scope));
     task->result_path = r->outputs.result;
     task->ranks = scope->options.ranks ? scope->options.ranks->count : 1;
+    rf_runner_choose_gpu(r);
     RF_TRY(rf_runner_set_budget(r));
     RF_TRY(r->methods->plan(task, &r->needs));
     return rf_runner_check_memory(r, false);
@@ -332,25 +333,46 @@ static rf_status open_and_call(job_command *command, rf_scope *scope, const rf_c
     if (!context)
         return RF_REFUSE(scope->error, "the context is a null pointer");
     runner->context = rf_context_with_communicator(*context, scope->communicator);
+    runner->context.may_take_gpu = context->may_take_gpu && computes;
     runner->task = (rf_task){.scope = scope, .context = &runner->context};
     RF_TRY(rf_job_read(scope, path, &runner->task.job));
     RF_TRY(rf_runner_plan(runner));
     return command(scope, runner);
 }
 
-static rf_status call_in_scope(job_command *command, const rf_context *context, const char *path,
-                               const rf_job_options *options, rf_report **report, rf_error *error) {
+/* `gpu_failure` is noted if it has a message. It gets one if a GPU that "auto" took has failed or was too
+ * small. */
+static rf_status call_once(job_command *command, const rf_context *context, const char *path,
+                           const rf_job_options *options, rf_error *gpu_failure, rf_report **report,
+                           rf_error *error) {
     rf_scope scope;
     rf_runner runner = {0}; /* what the scope releases may point into it */
     rf_status status = rf_scope_enter(&scope, options, error);
+    if (status == RF_OK && gpu_failure->message[0])
+        rf_scope_note(&scope, "the GPU is not used: %s", gpu_failure->message);
     if (status == RF_OK)
         status = open_and_call(command, &scope, context, path, &runner);
+    if ((status == RF_NO_MEMORY || status == RF_SYSTEM) && runner.gpu && runner.context.device &&
+        strstr(scope.error->message, "GPU"))
+        *gpu_failure = *scope.error;
     if (scope.communicator)
         rf_communicator_leave(scope.communicator, status, scope.error);
     /* All ranks report the same failure. */
     if (status != RF_OK && rf_communicator_status(scope.communicator, NULL) != RF_OK)
         status = rf_communicator_status(scope.communicator, scope.error);
-    return rf_scope_leave(&scope, status, report);
+    status = rf_scope_leave(&scope, status, report);
+    rf_context_destroy(runner.gpu);
+    return status;
+}
+
+static rf_status call_in_scope(job_command *command, const rf_context *context, const char *path,
+                               const rf_job_options *options, rf_report **report, rf_error *error) {
+    rf_error gpu_failure = {""};
+    const rf_status status = call_once(command, context, path, options, &gpu_failure, report, error);
+    if (!gpu_failure.message[0])
+        return status;
+    const rf_context host = rf_context_on_host(context);
+    return call_once(command, &host, path, options, &gpu_failure, report, error);
 }
 
 rf_status rf_job_run(rf_context *context, const char *job, const rf_job_options *options, rf_report **report,

@@ -6,6 +6,7 @@
 
 typedef struct rf_runner {
     rf_context context; /* the caller's, with the communicator */
+    rf_context *gpu;    /* that "auto" has opened, or NULL */
     const rf_task_methods *methods;
     rf_task task;
     rf_task_needs needs;
@@ -21,6 +22,11 @@ typedef struct rf_runner {
 rf_status rf_runner_plan(rf_runner *runner);
 /* Reads its inputs, and plans again. Afterwards the job's text has every default. */
 rf_status rf_runner_load(rf_runner *runner, bool checks_outputs);
+
+/* gpu_choice.c */
+
+/* Once the task is open. It may give the runner's context the device of `gpu`. */
+void rf_runner_choose_gpu(rf_runner *runner);
 
 /* memory_check.c */
 

@@ -61,6 +61,8 @@ rf_status rf_runner_write_record(const rf_runner *runner, const rf_output *expor
     rf_json_put_text(scope, record, "host", host);
     rf_json_put_text(scope, record, "finished", finished);
     rf_json_put_text(scope, record, "account", runner->outcome.text);
+    if (scope->notes.failed)
+        return RF_OUT_OF_MEMORY(scope->error, "the notes");
     rf_json_put_text(scope, record, "notes", scope->notes.data ? scope->notes.data : "");
     rf_json_put_text(scope, record, "job_file", scope->job_file);
     cJSON *exports = rf_json_put(scope, record, "exports", cJSON_CreateArray());

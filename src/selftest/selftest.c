@@ -49,6 +49,10 @@ static rf_status choose_settings(harness *h, const char *backend, int threads, b
     return add_setting(h, rf_context_backend(last), last->threads == ODD_THREADS ? 1 : ODD_THREADS, true);
 }
 
+static bool has_only_gpu(const harness *h) {
+    return h->count == 1 && h->settings[0].context->device;
+}
+
 /* Only a failure of the machine is returned. A case that fails goes into the report, with the reason in
  * `why`. */
 static rf_status run_case(const harness *h, const rf_case *c, const setting *s, bool timed, rf_run *run,
@@ -57,7 +61,7 @@ static rf_status run_case(const harness *h, const rf_case *c, const setting *s, 
                     .error = why,
                     .variant = c->variant,
                     .timed = timed,
-                    .gpu_sizes = timed && h->count == 1 && s->context->device,
+                    .gpu_sizes = timed && has_only_gpu(h),
                     .changed_fp_mode = s->changed_fp_mode,
                     .copies = {.context = s->context}};
     const rf_status status = c->run(run);
@@ -91,16 +95,27 @@ static void report_run(harness *h, const rf_case *c, const setting *s, const rf_
                     each < 1e-6 ? "ns" : "ms");
 }
 
+static rf_status find_cpus_checksum(const harness *h, const rf_case *c, uint64_t *checksum) {
+    rf_context host = rf_context_on_host(h->settings[0].context);
+    rf_run run;
+    rf_error why;
+    RF_TRY(run_case(h, c, &(setting){.context = &host}, true, &run, &why));
+    *checksum = run.checksum;
+    return RF_OK;
+}
+
 static rf_status run_row(harness *h, const rf_case *c, bool timed) {
     rf_text_add(&h->report.text, "%-22s", c->name);
     rf_error why;
     rf_error remarks = {""};
     uint64_t expected = c->checksum;
+    if (timed && has_only_gpu(h))
+        RF_TRY(find_cpus_checksum(h, c, &expected));
     for (int i = 0; i < h->count; i++) {
         rf_run run;
         RF_TRY(run_case(h, c, &h->settings[i], timed, &run, &why));
         /* Large sizes have no stored checksum, but the back ends must still agree. */
-        if (timed && i == 0)
+        if (timed && i == 0 && !has_only_gpu(h))
             expected = run.checksum;
         const bool passed = run.status == RF_OK && run.checksum == expected;
         report_run(h, c, &h->settings[i], &run, passed);

@@ -2,8 +2,8 @@
    order. Its memory starts as garbage. Under AddressSanitizer only kernels and copies can touch that memory,
    and a kernel may not be given a pointer into the host's.
 
-   RAYFIT_DEVICE_FAULT=N fails its Nth call, and RAYFIT_DEVICE_BYTES limits its memory. RAYFIT_DEVICE_TRAFFIC
-   names a file for the bytes that went up and came down. */
+   RAYFIT_DEVICE_FAULT=N fails its Nth call, and RAYFIT_DEVICE_BYTES limits its memory. RAYFIT_DEVICE_COUNTS
+   names a JSON file for the bytes that went up and came down. */
 #include "backend/cuda/kernel_list.h"
 #include "backend/device.h"
 #include "base/error.h"
@@ -58,11 +58,16 @@ rf_status rf_device_probe(rf_error *error) {
     return RF_OK;
 }
 
+int rf_device_count(void) {
+    return 1;
+}
+
 void rf_device_choose(unsigned number) {
     (void)number;
 }
 
-rf_status rf_device_open(rf_device **device, rf_error *error) {
+rf_status rf_device_open(int number, rf_device **device, rf_error *error) {
+    (void)number;
     *device = calloc(1, sizeof **device);
     if (!*device)
         return RF_OUT_OF_MEMORY(error, "the device");
@@ -72,10 +77,10 @@ rf_status rf_device_open(rf_device **device, rf_error *error) {
 }
 
 void rf_device_close(rf_device *device) {
-    const char *name = getenv("RAYFIT_DEVICE_TRAFFIC");
+    const char *name = getenv("RAYFIT_DEVICE_COUNTS");
     FILE *file = name ? fopen(name, "w") : NULL;
     if (file) {
-        fprintf(file, "%lld %lld\n", (long long)device->up, (long long)device->down);
+        fprintf(file, "{\"up\": %lld, \"down\": %lld}\n", (long long)device->up, (long long)device->down);
         fclose(file);
     }
     if (device->count)

@@ -234,8 +234,8 @@ static void fail_each(fault kind) {
                 unreported++;
         } while (injection.fired);
         /* Only a folder's sync, after a rename, may fail unreported. */
-        EXPECT(n > 8 && unreported <= (kind == ALLOCATION ? 0 : 4), "%ld of %ld faults went unreported",
-               unreported, n);
+        EXPECT(n > 8 && unreported <= (kind == ALLOCATION ? 0 : 4), "%s: %ld of %ld faults went unreported",
+               JOBS[job][0], unreported, n);
     }
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import rayfit
 import scenes
+from command import backends
 from rayfit import InputError, NumericError, lie, points
 from scipy import linalg, special
 from scipy.spatial.transform import Rotation
@@ -272,9 +273,9 @@ def test_neighbours_against_brute_force():
 
 def test_arrays_on_a_device_are_described_as_they_are(monkeypatch):
     """The CPU stands in for the GPU, on memory that claims to be the GPU's."""
-    if rayfit.configure()[0] == "cuda":
+    if "cuda" in backends():
         pytest.skip("a real GPU would not take the stand-in's memory")
-    with pytest.raises(InputError, match="cuda back end is not available"):
+    with pytest.raises(InputError, match="cuda:0 back end is not available"):
         rayfit.objective(Foreign(MEANS, 2), COUNTS)
     monkeypatch.setitem(rayfit._context._thread_contexts.by_device, 0, rayfit._context.current())
     for layout in (np.array, LAYOUTS["strided"], LAYOUTS["reversed"], np.asfortranarray):
@@ -283,3 +284,5 @@ def test_arrays_on_a_device_are_described_as_they_are(monkeypatch):
     assert_same(projector().forward(Foreign(VOLUME, 2)), projector().forward(VOLUME))
     with pytest.raises(InputError, match="on the device it must be float32"):
         rayfit.objective(MEANS, Foreign(MEANS, 2))
+    with pytest.raises(InputError, match="the cloud must be on the same one"):
+        points.nearest(Foreign(np.ones((2, 3)), 2), np.ones((2, 3)))

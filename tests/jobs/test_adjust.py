@@ -5,7 +5,7 @@ import pytest
 from command import backends
 from graphs import Bundle, Ring
 from scipy.optimize import least_squares
-from test_cuda import STAND_IN
+from test_cuda import CUDA, SIMULATED
 
 
 def write(folder, text, **keys):
@@ -71,8 +71,8 @@ def test_the_export_is_the_solved_problem_and_every_back_end_writes_it(folder, p
         "\ufeff# a note\r\n\r\n" + problem.text().replace("\n", " \r\n").replace(" ", "\t")
     )
     digests = {folder.run("--backend", name, "--threads", 1 + i)["digest"] for i, name in enumerate(backends())}
-    folder.command = STAND_IN
-    assert digests == {summary["digest"], folder.run()["digest"]} and len(digests) == 1
+    folder.command = SIMULATED
+    assert digests == {summary["digest"], folder.run(*CUDA)["digest"]} and len(digests) == 1
     write(folder, solved)
     assert folder.run()["initial_loss"] == pytest.approx(summary["loss"], 1e-9)
 

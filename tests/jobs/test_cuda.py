@@ -1,6 +1,7 @@
-"""The CUDA back end: jobs on the stand-in for a GPU, the PTX that a GPU would run, and a real GPU if there is one."""
+"""The CUDA back end: jobs on a simulated GPU, the PTX that a GPU would run, and a real GPU if there is one."""
 
 import itertools
+import json
 import os
 import re
 import shutil
@@ -10,8 +11,10 @@ from pathlib import Path
 import pytest
 from command import RAYFIT, ROOT, backends
 
-STAND_IN = str(Path(RAYFIT).parent / "tests" / "rayfit_host_device")
-PTX = sorted((ROOT / "build" / "ptx").glob("*.ptx"))
+BUILD = Path(RAYFIT).parent
+SIMULATED = str(BUILD / "tests" / "rayfit_simulated")
+PTX = sorted((BUILD / "ptx").glob("*.ptx"))
+CUDA = ("--backend", "cuda")
 needs_nvcc = pytest.mark.skipif(not PTX, reason="this build has no CUDA code")
 
 
@@ -19,40 +22,84 @@ def device(**settings):
     return {**os.environ, **{f"RAYFIT_DEVICE_{name.upper()}": str(value) for name, value in settings.items()}}
 
 
-@pytest.mark.parametrize("name", ["stand-in", "gpu"])
-def test_cuda_writes_the_cpus_file(fit, name):
-    if name == "gpu" and "cuda" not in backends():
+def counts_of(folder, *words, status=0):
+    folder.command = SIMULATED
+    folder.call("run", "job.json", *CUDA, *words, status=status, env=device(counts="counts.json"))
+    return json.loads((folder / "counts.json").read_text())
+
+
+def write_small_job(folder, task):
+    geometry = {"beam": "cone", "rows": 17, "columns": 19, "pixel": 12, "angles_deg": list(range(5, 360, 45))}
+    geometry |= {"source_to_axis": 800, "source_to_detector": 1200}
+    keys = {"volume": {"phantom": 9}, "pose": {"translation": [3, 2, 1]}}
+    folder.write_job("project", **keys, geometry=geometry, simulate={"photons": 1e4})
+    if task in ("register", "reconstruct", "bodies"):
+        folder.run("--out", "views.h5")
+        observations = {"file": "views.h5", **({} if task == "reconstruct" else {"every": 3})}
+        own = {
+            "register": {"volume": keys["volume"], "fit": {"max_iterations": 3}},
+            "reconstruct": {"volume": {"size": [9] * 3, "spacing": 15}, "fit": {"max_iterations": 3}},
+            "bodies": {"bodies": [{"name": "a", **keys}]},
+        }
+        folder.write_job(task.replace("bodies", "register"), observations=observations, **own[task])
+    elif task != "project":
+        shutil.copytree(ROOT / "configs", folder.path, dirs_exist_ok=True)
+        if task == "align":
+            folder.call("run", "clean_scan.json")
+        shutil.copy(folder / f"{task}.json", folder / "job.json")
+
+
+@pytest.mark.parametrize("task", ["project", "register", "reconstruct", "bodies", "adjust", "clean_scan", "align"])
+@pytest.mark.parametrize("command", [SIMULATED, RAYFIT], ids=["simulated", "real"])
+def test_cuda_writes_the_cpus_file(folder, command, task):
+    if command == RAYFIT and "cuda" not in backends():
         pytest.skip("there is no GPU")
-    fit.write_job(
-        "project", "again.json", volume={"phantom": 9}, geometry={"file": "views.h5"}, simulate={"photons": 50}
-    )
-    fit.write_job(
-        "reconstruct", "volume.json", observations={"file": "views.h5"}, volume={"size": [9] * 3, "spacing": 5}
-    )
-    for job in ("job.json", "again.json", "volume.json"):
-        fit.command = RAYFIT
-        fit.call("run", job, "--backend", "scalar", "--out", f"{job}.cpu.h5")
-        fit.command = STAND_IN if name == "stand-in" else RAYFIT
-        assert fit.summary("run", job, "--out", f"{job}.cuda.h5")["backend"] == "cuda"
-        assert (fit / f"{job}.cuda.h5").read_bytes() == (fit / f"{job}.cpu.h5").read_bytes()
+    write_small_job(folder, task)
+    expected, folder.command = folder.run("--backend", "scalar", "--no-report", status=None), command
+    found = folder.run(*CUDA, "--no-report", status=None)
+    assert (found["backend"], found["digest"]) == ("cuda", expected["digest"])
 
 
 def test_a_fit_stays_on_the_device(fit):
-    fit.command, traffic = STAND_IN, []
+    traffic = []
     for iterations in (2, 6):
         fit.edit_job(fit={"max_iterations": iterations})
-        fit.call("run", "job.json", status=1, env=device(traffic="traffic.txt"))
-        traffic.append([int(word) for word in (fit / "traffic.txt").read_text().split()])
+        traffic.append(counts_of(fit, status=1))
     inputs = 4 * (32**3 + 3 * 40 * 41)
-    assert inputs < traffic[0][0] < 1.25 * inputs
-    assert 0 < traffic[1][1] - traffic[0][1] <= 4 * 13 * 31 * 8
+    assert inputs < traffic[0]["up"] < 1.25 * inputs
+    assert 0 < traffic[1]["down"] - traffic[0]["down"] <= 4 * 13 * 31 * 8
 
 
-def test_device_memory_is_planned(fit):
-    fit.command = STAND_IN
-    planned = fit.summary("check", "job.json")["device_bytes"]
-    fit.call("run", "job.json", env=device(bytes=planned))
-    fit.refuses("GPU memory", "CPU back end", status=3, env=device(bytes=planned - 1))
+def test_device_memory_is_planned(folder):
+    write_small_job(folder, "register")
+    folder.command = SIMULATED
+    planned = folder.summary("check", "job.json", *CUDA)["device_bytes"]
+    folder.call("run", "job.json", *CUDA, status=None, env=device(bytes=planned))
+    message = folder.call("run", "job.json", *CUDA, status=3, env=device(bytes=planned - 1)).stderr
+    assert "GPU memory" in message and "CPU back end" in message
+
+
+@needs_nvcc
+def test_auto_starts_cuda_only_to_run_a_large_job(folder):
+    write_small_job(folder, "project")
+    folder.command, watched = SIMULATED, device(counts="counts.json")
+    folder.call("run", "job.json", env=watched)
+    for command in ("check", "report"):
+        folder.call(command, "job.json", env=watched | {"RAYFIT_GPU_SAMPLES": "0"})
+    assert not (folder / "counts.json").exists()
+    done = folder.call("verify", "job.json", "--json", env=watched | {"RAYFIT_GPU_SAMPLES": "0"})
+    assert json.loads(done.stdout)["backend"] == "cuda"
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize(("trouble", "words"), [({"fault": 5}, "GPU failed"), ({"bytes": 3_000_000}, "GPU memory")])
+def test_auto_goes_on_with_the_cpu_if_the_gpu_fails_or_is_too_small(folder, trouble, words):
+    write_small_job(folder, "project")
+    folder.edit_job(volume={"phantom": 90})
+    expected, folder.command = folder.run()["digest"], SIMULATED
+    done = folder.call("run", "job.json", "--json", env=device(**trouble) | {"RAYFIT_GPU_SAMPLES": "0"})
+    assert "the GPU is not used" in done.stderr and words in done.stderr
+    assert json.loads(done.stdout)["digest"] == expected
 
 
 @pytest.mark.plain_build
@@ -63,7 +110,11 @@ def test_any_call_to_the_device_may_fail(folder):
     folder.write_job("register", volume={"phantom": 12}, observations={"file": "views.h5"})
     for call in itertools.count(1):
         done = subprocess.run(
-            [STAND_IN, "run", "job.json"], cwd=folder.path, capture_output=True, text=True, env=device(fault=call)
+            [SIMULATED, "run", "job.json", *CUDA],
+            cwd=folder.path,
+            capture_output=True,
+            text=True,
+            env=device(fault=call),
         )
         if done.returncode == 0:
             break
@@ -100,6 +151,7 @@ def test_the_ptx_holds_every_kernel_and_only_exact_arithmetic():
     ptx = "".join(path.read_text() for path in PTX)
     assert kernels == set(re.findall(r"\.entry rf_kernel_(\w+)", ptx))
     assert suspects(ptx) == []
+    assert re.findall(r"(?:ld|st)\.(?:global\.)?u8.*\+3\]", ptx) == [], "a float is moved by its bytes"
 
 
 @needs_nvcc
@@ -109,5 +161,5 @@ def test_register_spills_are_reported_and_slight(tmp_path):
     newest = {path.name.split(".")[0]: path for path in PTX}.values()
     log = "".join(subprocess.run([*words, path], capture_output=True, text=True, check=True).stderr for path in newest)
     spills = dict(re.findall(r"properties for (\w+)\s+\d+ bytes stack frame, (\d+) bytes spill stores", log))
-    (ROOT / "build" / "ptx" / "registers.txt").write_text(log)
+    (BUILD / "ptx" / "registers.txt").write_text(log)
     assert spills and {name: size for name, size in spills.items() if int(size) > 64} == {}

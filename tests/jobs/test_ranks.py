@@ -141,7 +141,7 @@ def test_the_cuda_drivers_exchange_through_the_host(folder, task):
     status = int(task != "project")
     if status:
         folder.edit_job(fit={"max_iterations": 2})
-    expected, folder.command = folder.run(status=status)["digest"], ROOT / "build/tests/rayfit_host_device"
+    expected, folder.command = folder.run(status=status)["digest"], ROOT / "build/tests/rayfit_simulated"
     done = on(
         folder,
         2,

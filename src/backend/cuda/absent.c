@@ -6,11 +6,16 @@ rf_status rf_device_probe(rf_error *error) {
     return RF_FAIL(error, RF_UNAVAILABLE, "this build has no CUDA code; build it where CMake finds nvcc");
 }
 
+int rf_device_count(void) {
+    return 0;
+}
+
 void rf_device_choose(unsigned number) {
     (void)number;
 }
 
-rf_status rf_device_open(rf_device **device, rf_error *error) {
+rf_status rf_device_open(int number, rf_device **device, rf_error *error) {
+    (void)number;
     *device = NULL;
     return rf_device_probe(error);
 }

@@ -27,6 +27,27 @@ RF_KERNEL void rf_atomic_add(uint64_t *to, uint64_t x) {
 RF_KERNEL void rf_atomic_max(uint64_t *to, uint64_t x) {
     atomicMax((unsigned long long *)to, x);
 }
+/* These two are for shared memory, whose atomics have 32 bits. The first returns what was there. */
+RF_KERNEL uint32_t rf_atomic_add32(uint32_t *to, uint32_t x) {
+    return atomicAdd(to, x);
+}
+RF_KERNEL void rf_atomic_max32(int32_t *to, int32_t x) {
+    atomicMax(to, x);
+}
+
+/* Rounds towards 0. What is out of range, or NaN, gives a limit of the type or 0. */
+RF_KERNEL int32_t rf_saturated_whole(float x) {
+    return __float2int_rz(x);
+}
+
+/* The least x among some threads of this one's warp, itself included. No result may depend on which. */
+RF_KERNEL int32_t rf_least_nearby(int32_t x) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_min_sync(__activemask(), x);
+#else
+    return x;
+#endif
+}
 #else
 #define RF_SHARED
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name
@@ -48,6 +69,20 @@ RF_KERNEL void rf_atomic_add(uint64_t *to, uint64_t x) {
 }
 RF_KERNEL void rf_atomic_max(uint64_t *to, uint64_t x) {
     *to = x > *to ? x : *to;
+}
+RF_KERNEL uint32_t rf_atomic_add32(uint32_t *to, uint32_t x) {
+    const uint32_t before = *to;
+    *to += x;
+    return before;
+}
+RF_KERNEL void rf_atomic_max32(int32_t *to, int32_t x) {
+    *to = x > *to ? x : *to;
+}
+RF_KERNEL int32_t rf_saturated_whole(float x) {
+    return fabsf(x) < 0x1p31F ? (int32_t)x : 0;
+}
+RF_KERNEL int32_t rf_least_nearby(int32_t x) {
+    return x;
 }
 #endif
 

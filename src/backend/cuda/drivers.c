@@ -1,9 +1,11 @@
 /* The CUDA back end: each call is a few launches, and brings back only its sums and its faults. */
 #include "backend/backend.h"
+#include "backend/cuda/adjoint_kernel.h"
 #include "backend/cuda/map.h"
 #include "backend/cuda/pixel_kernels.h"
-#include "backend/cuda/ray_kernels.h"
 #include "base/alloc.h"
+
+#include <stdlib.h>
 
 /* Sums the partials level by level, each level behind the last. Returns where the (series, terms) sums are.
  */
@@ -98,6 +100,16 @@ static int64_t work_bytes(const rf_context *context, const rf_scene *scene, int 
     return arena.used;
 }
 
+static rf_inner_samples inner_samples_of(const rf_axis_view *view) {
+    if (view->stride[1] != 1 || view->rows < 1 ||
+        llabs(view->stride[2]) > (INT32_MAX - view->size[1]) / view->rows)
+        return (rf_inner_samples){0};
+    return (rf_inner_samples){.columns = (uint32_t)view->size[1] - 1,
+                              .rows = (uint32_t)view->rows - 1,
+                              .row_of_border = (uint32_t) - (RF_BORDER + view->first_row),
+                              .pitch = (int32_t)view->stride[2]};
+}
+
 /* Copies the views' frames to the device, and describes the volume for each axis that rays may step along. */
 static rf_rays upload_rays(rf_device *device, const ray_work *w, const rf_scene *scene,
                            const rf_trial_pose *trials, int trial_count) {
@@ -115,31 +127,39 @@ static rf_rays upload_rays(rf_device *device, const ray_work *w, const rf_scene 
     const int32_t nx = (int32_t)n[2], ny = (int32_t)n[1], nz = (int32_t)n[0];
     const int32_t first = (int32_t)rf_scene_slab(scene).first;
     const int32_t held = (int32_t)rf_scene_slab(scene).count;
-    return (rf_rays){.axes = {{.data = w->exchanged,
-                               .stride = {n[1], 1, n[1] * n[2]},
-                               .size = {nx, ny, nz},
-                               .first_plane = 0,
-                               .first_row = first,
-                               .rows = held},
-                              {.data = scene->volume.data,
-                               .stride = {y, x, z},
-                               .size = {ny, nx, nz},
-                               .first_plane = 0,
-                               .first_row = first,
-                               .rows = held},
-                              {.data = scene->volume.data,
-                               .stride = {z, x, y},
-                               .size = {nz, nx, ny},
-                               .first_plane = first,
-                               .first_row = 0,
-                               .rows = ny}},
-                     .size = {nx, ny, nz},
-                     .longest_side = (float)rf_max(nx, rf_max(ny, nz)),
-                     .frames = w->frames,
-                     .views = g->views,
-                     .pixels = g->rows * g->columns,
-                     .columns = g->columns,
-                     .tiles = w->tiles};
+    const int64_t across =
+        rf_min(g->rows, g->columns) < RF_PATCH_RAYS ? 0 : rf_ceil_div(g->columns, RF_PATCH_RAYS);
+    rf_rays rays = {.axes = {{.data = w->exchanged,
+                              .stride = {n[1], 1, n[1] * n[2]},
+                              .size = {nx, ny, nz},
+                              .first_plane = 0,
+                              .first_row = first,
+                              .rows = held},
+                             {.data = scene->volume.data,
+                              .stride = {y, x, z},
+                              .size = {ny, nx, nz},
+                              .first_plane = 0,
+                              .first_row = first,
+                              .rows = held},
+                             {.data = scene->volume.data,
+                              .stride = {z, x, y},
+                              .size = {nz, nx, ny},
+                              .first_plane = first,
+                              .first_row = 0,
+                              .rows = ny}},
+                    .size = {nx, ny, nz},
+                    .longest_side = (float)rf_max(nx, rf_max(ny, nz)),
+                    .frames = w->frames,
+                    .views = g->views,
+                    .pixels = g->rows * g->columns,
+                    .rows = g->rows,
+                    .columns = g->columns,
+                    .tiles = w->tiles,
+                    .patches = across ? across * rf_ceil_div(g->rows, RF_PATCH_RAYS) : w->tiles,
+                    .patches_across = across};
+    for (rf_axis_view *axis = rays.axes; axis < rays.axes + RF_COUNT(rays.axes); axis++)
+        axis->inner = inner_samples_of(axis);
+    return rays;
 }
 
 static void exchange_axes(rf_device *device, const ray_work *w, const rf_array *volume) {
@@ -159,7 +179,7 @@ static rf_faults project(const rf_context *context, void *work, const rf_project
     exchange_axes(device, &w, &scene->volume);
     rf_device_zero(device, w.faults, sizeof *w.faults);
     rf_device_launch(device, rf_array_given(call->derivative) ? RF_LAUNCH_differentiate : RF_LAUNCH_project,
-                     scene->geometry.views * w.tiles, &a);
+                     scene->geometry.views * a.rays.patches, &a);
     return fetch_faults(device, w.faults);
 }
 
@@ -198,11 +218,8 @@ static void adjoint(const rf_context *context, void *work, const rf_adjoint_call
                               .sums = (uint64_t *)call->sums};
     /* The sums are not transposed, so rays along x use the strides of a dense volume. */
     memcpy(a.rays.axes[0].stride, (const int64_t[]){1, n[2], n[1] * n[2]}, sizeof a.rays.axes[0].stride);
-    rf_device_launch(context->device, RF_LAUNCH_adjoint, scene.geometry.views * w.tiles, &a);
+    rf_device_launch(context->device, RF_LAUNCH_adjoint, scene.geometry.views * a.rays.patches, &a);
 }
-
-/* A kernel's parameters, with its domain, must fit the 4 KB that every GPU allows. */
-enum { MAX_ARGUMENT_WORDS = 480 };
 
 static void map(const rf_context *context, const rf_map_call *call) {
     const int64_t groups = call->shape[0];
@@ -210,7 +227,7 @@ static void map(const rf_context *context, const rf_map_call *call) {
     const rf_range sites = rf_map_sites(call);
     struct {
         rf_map_domain domain;
-        uint64_t arguments[MAX_ARGUMENT_WORDS];
+        uint64_t arguments[RF_MAX_ARGUMENT_WORDS];
     } launch = {.domain = {.size = call->shape[1] * call->shape[2],
                            .columns = call->shape[2],
                            .tiles = rf_ceil_div(sites.count, RF_TILE),

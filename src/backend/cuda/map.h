@@ -5,10 +5,15 @@
 #include "backend/maps.h"
 #include "numeric/site.h"
 
+#include <assert.h>
+
 typedef struct rf_map_domain {
     int64_t size, columns, tiles, first, end; /* of a group */
     double *partials;                         /* NULL if the sums are not wanted */
 } rf_map_domain;
+
+/* A kernel's parameters, with its domain, must fit the 4 KB that every GPU allows. */
+enum { RF_MAX_ARGUMENT_WORDS = 480 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type
 #define RF_MAP_KERNEL(name, type, width, terms)                                                              \
@@ -16,6 +21,8 @@ typedef struct rf_map_domain {
         rf_map_domain domain;                                                                                \
         type arguments;                                                                                      \
     } rf_##name##_launch;                                                                                    \
+    static_assert(sizeof(type) <= sizeof(uint64_t[RF_MAX_ARGUMENT_WORDS]),                                   \
+                  "the arguments must fit a launch");                                                        \
     RF_KERNEL void rf_block_##name(const rf_##name##_launch *a, int64_t block) {                             \
         const rf_map_domain *d = &a->domain;                                                                 \
         double values[RF_OWN_COPIES][(terms) + 1];                                                           \

@@ -1,6 +1,6 @@
-/* GPU kernels of Joseph's projector (projector/joseph.h): the projection, the fused pose pass and the
-   adjoint. Each has one thread for each ray, and one block for each tile of an image. Image i is view i %
-   views at trial i / views. backend/cuda/block.h explains how they are written. */
+/* GPU kernels of Joseph's projector (projector/joseph.h): the projection and the fused pose pass. Each has
+   one thread for each ray, and one block for each patch or tile of an image. Image i is view i % views at
+   trial i / views. backend/cuda/block.h explains how they are written. */
 #pragma once
 
 #include "backend/calls.h"
@@ -42,12 +42,21 @@ RF_KERNEL void rf_block_exchange(const rf_exchange_arguments *a, int64_t block) 
     }
 }
 
+/* The samples whose four corners are all inside, by the first corner. There are none unless the stride along
+   u is 1 and the offsets within a plane fit 32 bits. */
+typedef struct rf_inner_samples {
+    uint32_t columns, rows;
+    uint32_t row_of_border; /* -(RF_BORDER + first_row) */
+    int32_t pitch;
+} rf_inner_samples;
+
 /* The volume as the rays of one main axis see it, along k, u and v. */
 typedef struct rf_axis_view {
     const float *data;
     int64_t stride[3];
     int32_t size[3];
     int32_t first_plane, first_row, rows; /* of those that are held, along k and v */
+    rf_inner_samples inner;
 } rf_axis_view;
 
 /* What all ray kernels are given. */
@@ -57,8 +66,25 @@ typedef struct rf_rays {
     float longest_side;
     const rf_ray_frame *frames; /* one an image */
     int64_t views;
-    int64_t pixels, columns, tiles; /* of one image */
+    int64_t pixels, rows, columns, tiles; /* of one image */
+    int64_t patches, patches_across;      /* of one image. With none across, its tiles serve as patches */
 } rf_rays;
+
+/* A block takes a square patch of pixels, and a warp a small part of it, whose rays read nearly the same
+ * voxels. */
+enum { RF_PATCH_RAYS = 16, RF_WARP_COLUMNS = 8, RF_WARP_ROWS = RF_WARP / RF_WARP_COLUMNS };
+
+/* Thread t's pixel in a patch, or -1 outside the image. */
+RF_KERNEL int64_t rf_patch_pixel(const rf_rays *rays, int64_t patch, int t) {
+    if (!rays->patches_across)
+        return patch * RF_TILE + t < rays->pixels ? patch * RF_TILE + t : -1;
+    const int warp = t / RF_WARP, lane = t % RF_WARP, warps_across = RF_PATCH_RAYS / RF_WARP_COLUMNS;
+    const int across = warp % warps_across * RF_WARP_COLUMNS + lane % RF_WARP_COLUMNS;
+    const int down = warp / warps_across * RF_WARP_ROWS + lane / RF_WARP_COLUMNS;
+    const int64_t column = patch % rays->patches_across * RF_PATCH_RAYS + across;
+    const int64_t row = patch / rays->patches_across * RF_PATCH_RAYS + down;
+    return row < rays->rows && column < rays->columns ? row * rays->columns + column : -1;
+}
 
 RF_KERNEL rf_ray rf_ray_of(const rf_rays *rays, const rf_ray_frame *frame, int64_t pixel) {
     const uint32_t row = (uint32_t)pixel / (uint32_t)rays->columns;
@@ -89,6 +115,7 @@ RF_KERNEL rf_walk rf_walk_start(const rf_rays *rays, const rf_ray_frame *frame, 
 /* Where a ray meets a plane. The corners are in rf_joseph_add's order. */
 typedef struct rf_crossing {
     float k, u_fraction, v_fraction;
+    int32_t column, row; /* of the first corner, among those that are held */
     int64_t offset[4];
     bool inside[4];
 } rf_crossing;
@@ -104,7 +131,8 @@ RF_KERNEL rf_crossing rf_walk_crossing(const rf_walk *walk, const rf_axis_view *
     const int32_t row = vf_truncate(v) - RF_BORDER - view->first_row;
     const int64_t first = (walk->plane - view->first_plane) * view->stride[0] + column * view->stride[1] +
                           row * view->stride[2];
-    rf_crossing at = {.k = k, .u_fraction = vf_fraction(u), .v_fraction = vf_fraction(v)};
+    rf_crossing at = {
+        .k = k, .u_fraction = vf_fraction(u), .v_fraction = vf_fraction(v), .column = column, .row = row};
     RF_UNROLL
     for (int n = 0; n < 4; n++) {
         at.offset[n] = first + n / 2 * view->stride[1] + n % 2 * view->stride[2];
@@ -114,15 +142,41 @@ RF_KERNEL rf_crossing rf_walk_crossing(const rf_walk *walk, const rf_axis_view *
     return at;
 }
 
-/* Adds the samples along the ray to its FP32 sums. */
+RF_KERNEL void rf_walk_add_edge_sample(const rf_walk *walk, const rf_axis_view *view, float *sum,
+                                       bool derivative, bool cut) {
+    const rf_crossing at = rf_walk_crossing(walk, view);
+    float corner[4];
+    RF_UNROLL
+    for (int n = 0; n < 4; n++)
+        corner[n] = at.inside[n] ? view->data[at.offset[n]] : 0;
+    rf_joseph_add(sum, corner, at.u_fraction, at.v_fraction, at.k, walk->track, derivative, cut);
+}
+
+/* Adds the samples along the ray to its FP32 sums. Most have all four corners inside, and need no bounds. A
+   ray idles until its first plane, so that its warp keeps to one plane. */
 RF_KERNEL void rf_walk_gather(rf_walk walk, rf_axis_view view, float *sum, bool derivative, bool cut) {
-    for (; walk.plane < walk.end; walk.plane++) {
-        const rf_crossing at = rf_walk_crossing(&walk, &view);
-        float corner[4];
-        RF_UNROLL
-        for (int n = 0; n < 4; n++)
-            corner[n] = at.inside[n] ? view.data[at.offset[n]] : 0;
-        rf_joseph_add(sum, corner, at.u_fraction, at.v_fraction, at.k, walk.track, derivative, cut);
+    if (walk.plane >= walk.end)
+        return;
+    const int32_t first = walk.plane;
+    const rf_inner_samples inner = view.inner;
+    walk.plane = rf_least_nearby(first);
+    const float *plane = view.data + (walk.plane - view.first_plane) * view.stride[0];
+    for (float k = rf_plane_coordinate(walk.plane, view.size[0]); walk.plane < walk.end; walk.plane++) {
+        const float u = vf_fma(k, walk.track[RF_TRACK_DU], walk.track[RF_TRACK_U0]);
+        const float v = vf_fma(k, walk.track[RF_TRACK_DV], walk.track[RF_TRACK_V0]);
+        const int32_t whole_u = rf_saturated_whole(u), whole_v = rf_saturated_whole(v);
+        const uint32_t column = (uint32_t)whole_u - RF_BORDER, row = (uint32_t)whole_v + inner.row_of_border;
+        if (column < inner.columns && row < inner.rows) {
+            const float *low = plane + ((int32_t)row * inner.pitch + (int32_t)column),
+                        *high = low + view.stride[2];
+            const float corner[4] = {low[0], high[0], low[1], high[1]};
+            rf_joseph_add(sum, corner, u - (float)whole_u, v - (float)whole_v, k, walk.track, derivative,
+                          cut);
+        } else if (walk.plane >= first) {
+            rf_walk_add_edge_sample(&walk, &view, sum, derivative, cut);
+        }
+        k++;
+        plane += view.stride[0];
     }
 }
 
@@ -146,14 +200,14 @@ typedef struct rf_project_arguments {
     rf_block_tally *faults;
 } rf_project_arguments;
 
-RF_KERNEL void rf_project_tile(const rf_project_arguments *a, int64_t block, bool derivative) {
+RF_KERNEL void rf_project_patch(const rf_project_arguments *a, int64_t block, bool derivative) {
     const rf_rays *rays = &a->rays;
-    const int64_t view = block / rays->tiles;
+    const int64_t view = block / rays->patches;
     const double largest = a->images.type == RF_F32 ? FLT_MAX : DBL_MAX;
     RF_EACH_THREAD(t) {
-        const int64_t pixel = block % rays->tiles * RF_TILE + t;
+        const int64_t pixel = rf_patch_pixel(rays, block % rays->patches, t);
         const int64_t index = view * rays->pixels + pixel;
-        if (pixel >= rays->pixels)
+        if (pixel < 0)
             continue;
         const rf_ray ray = rf_ray_of(rays, &rays->frames[view], pixel);
         double sum[RF_RAY_SUMS];
@@ -172,11 +226,11 @@ RF_KERNEL void rf_project_tile(const rf_project_arguments *a, int64_t block, boo
 }
 
 RF_KERNEL void rf_block_project(const rf_project_arguments *a, int64_t block) {
-    rf_project_tile(a, block, false);
+    rf_project_patch(a, block, false);
 }
 
 RF_KERNEL void rf_block_differentiate(const rf_project_arguments *a, int64_t block) {
-    rf_project_tile(a, block, true);
+    rf_project_patch(a, block, true);
 }
 
 typedef struct rf_pose_arguments {
@@ -206,34 +260,4 @@ RF_KERNEL void rf_block_pose_pass(const rf_pose_arguments *a, int64_t block) {
     }
     rf_block_fold(block, (const double *)terms, RF_POSE_TERMS, RF_POSE_TERMS,
                   a->by_tile + block * RF_POSE_TERMS);
-}
-
-typedef struct rf_adjoint_arguments {
-    rf_rays rays; /* with the strides of the sums */
-    rf_array images;
-    double scale;
-    uint64_t *sums;
-} rf_adjoint_arguments;
-
-RF_KERNEL void rf_block_adjoint(const rf_adjoint_arguments *a, int64_t block) {
-    const rf_rays *rays = &a->rays;
-    const int64_t view = block / rays->tiles;
-    RF_EACH_THREAD(t) {
-        const int64_t pixel = block % rays->tiles * RF_TILE + t;
-        if (pixel >= rays->pixels)
-            continue;
-        const rf_ray ray = rf_ray_of(rays, &rays->frames[view], pixel);
-        const float seed =
-            (float)rf_ray_seed(&ray, rf_array_value(&a->images, view * rays->pixels + pixel), a->scale);
-        for (rf_walk walk = rf_walk_start(rays, &rays->frames[view], &ray); walk.plane < walk.end;
-             walk.plane++) {
-            const rf_crossing at = rf_walk_crossing(&walk, &rays->axes[walk.axis]);
-            int32_t contribution[4];
-            rf_joseph_scatter(seed, at.u_fraction, at.v_fraction, at.k, walk.track, walk.cut, contribution);
-            RF_UNROLL
-            for (int n = 0; n < 4; n++)
-                if (at.inside[n])
-                    rf_atomic_add(a->sums + at.offset[n], (uint64_t)(int64_t)contribution[n]);
-        }
-    }
 }

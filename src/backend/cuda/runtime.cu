@@ -12,11 +12,17 @@ extern "C" {
 
 static const rf_device_kernel *const kernels[] = {RF_DEVICE_KERNELS(RF_DEVICE_KERNEL_ADDRESS)};
 
+/* The runtime may read the host's memory at any time until the stream is waited for. So small copies to the
+   device go through a buffer of this size, which is free again after each wait. Larger ones wait. */
+enum { STAGING_BYTES = 1 << 20 };
+
 struct rf_device {
     int number;
-    int callers_device; /* the device to make current again in rf_device_finish, or -1 */
     cudaStream_t stream;
+    bool is_busy; /* something other than a free has been queued since the last wait */
     cudaMemPool_t pool;
+    char *staging;
+    int64_t staged_bytes;
     cudaError_t failure;
     const char *failed_call;
 };
@@ -30,18 +36,40 @@ static bool check(rf_device *d, cudaError_t status, const char *call) {
 }
 #define CHECK(d, function, ...) check(d, function(__VA_ARGS__), #function)
 
-/* Makes our device current. Returns false if there has been a failure. */
-static bool enter(rf_device *d) {
-    int current;
-    if (CHECK(d, cudaGetDevice, &current) && current != d->number && CHECK(d, cudaSetDevice, d->number))
-        d->callers_device = current;
+/* Makes our device current for as long as it lives. */
+class entered {
+  public:
+    explicit entered(rf_device *d) : device(d), callers(d->number) {
+        if (CHECK(d, cudaGetDevice, &callers) && callers != d->number)
+            CHECK(d, cudaSetDevice, d->number);
+    }
+    ~entered() {
+        if (callers != device->number)
+            CHECK(device, cudaSetDevice, callers);
+    }
+
+  private:
+    rf_device *device;
+    int callers;
+};
+
+/* Returns false if there has been a failure, after which nothing is queued. */
+static bool start_queueing(rf_device *d) {
+    d->is_busy = d->is_busy || d->failure == cudaSuccess;
     return d->failure == cudaSuccess;
 }
 
-rf_status rf_device_probe(rf_error *error) {
-    int number, pools = 0;
+static void wait_for_stream(rf_device *d) {
+    if (d->is_busy)
+        CHECK(d, cudaStreamSynchronize, d->stream);
+    d->is_busy = false;
+    d->staged_bytes = 0;
+}
+
+/* Of the current device. */
+static rf_status check_fitness(cudaError_t status, int number, rf_error *error) {
+    int pools = 0;
     cudaFuncAttributes attributes;
-    cudaError_t status = cudaGetDevice(&number);
     if (status == cudaSuccess)
         status = cudaFuncGetAttributes(&attributes, kernels[0]->entry);
     if (status == cudaSuccess)
@@ -55,29 +83,47 @@ rf_status rf_device_probe(rf_error *error) {
     return RF_OK;
 }
 
+rf_status rf_device_probe(rf_error *error) {
+    int number = 0;
+    const cudaError_t status = cudaGetDevice(&number);
+    return check_fitness(status, number, error);
+}
+
+int rf_device_count(void) {
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
 /* What fails here fails again, with a message, when the device is opened. */
 void rf_device_choose(unsigned number) {
-    int count = 0;
-    if (cudaGetDeviceCount(&count) == cudaSuccess && count > 1)
+    const int count = rf_device_count();
+    if (count > 1)
         (void)cudaSetDevice((int)(number % (unsigned)count));
 }
 
-rf_status rf_device_open(rf_device **device, rf_error *error) {
-    RF_TRY(rf_device_probe(error));
-    rf_device *d = (rf_device *)rf_alloc_zero(1, sizeof *d);
-    if (!d)
-        return RF_OUT_OF_MEMORY(error, "the context");
-    d->callers_device = -1;
+static rf_status set_up(rf_device *d, rf_error *error) {
+    const entered scope(d);
+    RF_TRY(check_fitness(d->failure, d->number, error));
     /* A pool of our own keeps what is freed for the next call, and leaves the caller's pools as they are. */
     uint64_t keep = UINT64_MAX;
     cudaMemPoolProps properties = {};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location.type = cudaMemLocationTypeDevice;
-    if (CHECK(d, cudaGetDevice, &properties.location.id) &&
-        CHECK(d, cudaMemPoolCreate, &d->pool, &properties))
-        CHECK(d, cudaMemPoolSetAttribute, d->pool, cudaMemPoolAttrReleaseThreshold, &keep);
-    d->number = properties.location.id;
-    const rf_status status = rf_device_finish(d, error);
+    properties.location.id = d->number;
+    if (CHECK(d, cudaMemPoolCreate, &d->pool, &properties) &&
+        CHECK(d, cudaMemPoolSetAttribute, d->pool, cudaMemPoolAttrReleaseThreshold, &keep))
+        CHECK(d, cudaMallocHost, (void **)&d->staging, STAGING_BYTES);
+    return rf_device_finish(d, error);
+}
+
+rf_status rf_device_open(int number, rf_device **device, rf_error *error) {
+    rf_device *d = (rf_device *)rf_alloc_zero(1, sizeof *d);
+    if (!d)
+        return RF_OUT_OF_MEMORY(error, "the context");
+    d->number = number;
+    if (number == RF_CURRENT_DEVICE)
+        CHECK(d, cudaGetDevice, &d->number);
+    const rf_status status = set_up(d, error);
     if (status == RF_OK)
         *device = d;
     else
@@ -85,45 +131,49 @@ rf_status rf_device_open(rf_device **device, rf_error *error) {
     return status;
 }
 
+/* The pool's memory is released when the frees that are still queued have run. */
 void rf_device_close(rf_device *d) {
-    /* The pool's memory is released when the frees that are still queued have run. */
-    if (enter(d) && d->pool)
+    if (d->pool) {
+        const entered scope(d);
+        wait_for_stream(d);
         CHECK(d, cudaMemPoolDestroy, d->pool);
-    (void)rf_device_finish(d, NULL);
+        if (d->staging)
+            CHECK(d, cudaFreeHost, d->staging);
+    }
     free(d);
 }
 
-/* What was allocated on the old stream must be there before the new one uses it. */
+/* Between public calls only frees are queued, so the old stream is not needed, and may be gone. */
 void rf_device_set_stream(rf_device *d, void *stream) {
-    if (stream != d->stream && enter(d))
-        CHECK(d, cudaStreamSynchronize, d->stream);
     d->stream = (cudaStream_t)stream;
 }
 
 void *rf_device_alloc(rf_device *d, int64_t bytes) {
+    const entered scope(d);
     void *memory;
-    if (enter(d) && CHECK(d, cudaMallocFromPoolAsync, &memory, (size_t)bytes, d->pool, d->stream))
+    if (start_queueing(d) && CHECK(d, cudaMallocFromPoolAsync, &memory, (size_t)bytes, d->pool, d->stream))
         return memory;
     return NULL;
 }
 
 void rf_device_free(rf_device *d, void *memory) {
-    enter(d);
+    const entered scope(d);
     CHECK(d, cudaFreeAsync, memory, d->stream);
 }
 
 int64_t rf_device_free_bytes(rf_device *d) {
+    const entered scope(d);
     size_t unused = 0, total;
     uint64_t reserved = 0, used = 0;
-    if (enter(d) && CHECK(d, cudaMemGetInfo, &unused, &total) &&
+    if (CHECK(d, cudaMemGetInfo, &unused, &total) &&
         CHECK(d, cudaMemPoolGetAttribute, d->pool, cudaMemPoolAttrReservedMemCurrent, &reserved))
         CHECK(d, cudaMemPoolGetAttribute, d->pool, cudaMemPoolAttrUsedMemCurrent, &used);
     return (int64_t)(unused + reserved - used);
 }
 
 bool rf_device_holds(rf_device *d, const void *pointer) {
+    const entered scope(d);
     cudaPointerAttributes attributes;
-    enter(d);
     /* If this fails, the safe answer is the one that keeps the host from reading the pointer. */
     if (!CHECK(d, cudaPointerGetAttributes, &attributes, pointer))
         return true;
@@ -132,41 +182,49 @@ bool rf_device_holds(rf_device *d, const void *pointer) {
     return attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
 }
 
+static const void *stage(rf_device *d, const void *from, int64_t bytes) {
+    if (bytes > STAGING_BYTES - d->staged_bytes)
+        wait_for_stream(d);
+    const void *copy = memcpy(d->staging + d->staged_bytes, from, (size_t)bytes);
+    d->staged_bytes += bytes;
+    return copy;
+}
+
 void rf_device_copy(rf_device *d, void *to, const void *from, int64_t bytes) {
-    /* The runtime reads pageable memory before it returns, but pinned memory only when the stream gets there.
-     */
-    cudaPointerAttributes target, source;
-    enter(d);
-    const bool known =
-        CHECK(d, cudaPointerGetAttributes, &target, to) && CHECK(d, cudaPointerGetAttributes, &source, from);
-    const bool to_host =
-        known && (target.type == cudaMemoryTypeUnregistered || target.type == cudaMemoryTypeHost);
-    if (d->failure == cudaSuccess &&
-        CHECK(d, cudaMemcpyAsync, to, from, (size_t)bytes, cudaMemcpyDefault, d->stream) &&
-        (to_host || source.type == cudaMemoryTypeHost))
-        CHECK(d, cudaStreamSynchronize, d->stream);
+    const entered scope(d);
+    const bool to_host = !rf_device_holds(d, to), from_host = !rf_device_holds(d, from);
+    const bool is_staged = from_host && !to_host && bytes <= STAGING_BYTES;
+    if (is_staged)
+        from = stage(d, from, bytes);
+    if (start_queueing(d))
+        CHECK(d, cudaMemcpyAsync, to, from, (size_t)bytes, cudaMemcpyDefault, d->stream);
+    if (to_host || (from_host && !is_staged))
+        wait_for_stream(d);
     if (d->failure != cudaSuccess && to_host)
         memset(to, 0, (size_t)bytes);
 }
 
 void rf_device_zero(rf_device *d, void *to, int64_t bytes) {
-    if (enter(d))
+    const entered scope(d);
+    if (start_queueing(d))
         CHECK(d, cudaMemsetAsync, to, 0, (size_t)bytes, d->stream);
 }
 
 void rf_device_launch(rf_device *d, int kernel, int64_t blocks, const void *arguments) {
+    const entered scope(d);
     void *list[] = {(void *)arguments};
     if (blocks > INT32_MAX)
         check(d, cudaErrorInvalidConfiguration, "a launch of more than 2^31 blocks");
-    if (blocks > 0 && enter(d))
+    if (blocks > 0 && start_queueing(d))
         CHECK(d, cudaLaunchKernel, kernels[kernel]->entry, dim3((unsigned)blocks), dim3(RF_TILE), list, 0,
               d->stream);
 }
 
 rf_status rf_device_finish(rf_device *d, rf_error *error) {
-    if (d->callers_device >= 0)
-        CHECK(d, cudaSetDevice, d->callers_device);
-    d->callers_device = -1;
+    if (d->is_busy) {
+        const entered scope(d);
+        wait_for_stream(d);
+    }
     const cudaError_t failure = d->failure;
     d->failure = cudaSuccess;
     if (failure == cudaErrorMemoryAllocation)

@@ -78,6 +78,7 @@ static rf_status open_task(rf_task *task) {
     task->budget.geometry_bytes = rf_geometry_input_bytes(NULL, &p->views);
     task->budget.picture_values =
         rf_size_add(rf_array_count(&p->volume.voxels), rf_geometry_pixels(&p->views.geometry));
+    rf_budget_count_rays(&task->budget, &p->views.geometry, 1);
     return rf_start_pose_read(&task->job, RF_POSE_OF_VOLUME, p->volume.centre, &p->pose);
 }
 

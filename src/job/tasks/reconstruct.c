@@ -164,6 +164,10 @@ static rf_status open_task(rf_task *task) {
     RF_TRY(rf_observations_input_open(job, &s->images, &s->views));
     task->budget.input_bytes = rf_observations_input_bytes(&s->images, RF_IMAGES_IN_MEMORY);
     task->budget.geometry_bytes = rf_geometry_input_bytes(&s->images.file, &s->views);
+    /* The Fourier projector of a parallel scan is not shaped for a GPU. */
+    const bool is_fbp = rf_job_has(job, RF_KEY_METHOD) && rf_job_choice(job, RF_KEY_METHOD) == RF_METHOD_FBP;
+    if (s->views.geometry.beam == RF_CONE)
+        rf_budget_count_rays(&task->budget, &s->views.geometry, is_fbp ? 1 : RF_TYPICAL_PASSES);
 
     s->open = rf_open_keys_of(job, &s->views);
     s->reconstruction = (rf_reconstruction){

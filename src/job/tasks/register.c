@@ -58,6 +58,7 @@ static rf_status open_task(rf_task *task) {
     task->budget.geometry_bytes = rf_geometry_input_bytes(&r->images.file, &r->views);
     task->budget.picture_values =
         rf_size_add(rf_array_count(&r->volume.voxels), rf_geometry_pixels(&r->views.geometry));
+    rf_budget_count_rays(&task->budget, &r->views.geometry, RF_TYPICAL_PASSES);
     return rf_start_pose_read(job, RF_POSE_OF_VOLUME, r->volume.centre, &r->start);
 }
 

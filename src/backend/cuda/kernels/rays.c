@@ -1,4 +1,4 @@
-#include "backend/cuda/ray_kernels.h"
+#include "backend/cuda/adjoint_kernel.h"
 
 RF_BLOCK_KERNEL(exchange, rf_exchange_arguments)
 RF_BLOCK_KERNEL(project, rf_project_arguments)
