@@ -62,6 +62,7 @@ add_test(NAME cuda_simulated COMMAND rayfit_simulated selftest --backend cuda --
 add_executable(test_simulated_device c/test_device.c ${simulated_gpu})
 target_link_libraries(test_simulated_device PRIVATE ${parts} PkgConfig::TESTING)
 add_test(NAME simulated_device COMMAND test_simulated_device)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 
 if(RAYFIT_IO)
   rayfit_test(compounds compounds)
