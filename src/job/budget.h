@@ -18,7 +18,7 @@ typedef struct rf_budget {
     int64_t ray_samples;    /* roughly, in all passes; 0 if a GPU would not help */
 } rf_budget;
 
-/* Of a fit, over its rays. */
+/* Roughly how many times an iterative fit traces all of its rays. */
 enum { RF_TYPICAL_PASSES = 30 };
 
 /* A ray crosses about as many voxels as the detector has pixels along a side. */

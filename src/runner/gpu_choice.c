@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* About a second's work for a few cores, which is as long as CUDA takes to start. */
+/* A smaller job would hardly repay the start of CUDA. This is an estimate, not measured on a GPU. */
 static const int64_t MIN_SAMPLES = INT64_C(1) << 32;
 
 static bool is_large(const rf_task *task) {

@@ -340,8 +340,8 @@ static rf_status open_and_call(job_command *command, rf_scope *scope, const rf_c
     return command(scope, runner);
 }
 
-/* `gpu_failure` is noted if it has a message. It gets one if a GPU that "auto" took has failed or was too
- * small. */
+/* If a GPU that "auto" took fails or is too small, the cause goes into `gpu_failure`.
+   A second call, on the CPU, finds the cause there and tells the user. */
 static rf_status call_once(job_command *command, const rf_context *context, const char *path,
                            const rf_job_options *options, rf_error *gpu_failure, rf_report **report,
                            rf_error *error) {
