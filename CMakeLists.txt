@@ -35,7 +35,7 @@ function(rayfit_part name)
   set_property(GLOBAL APPEND PROPERTY RAYFIT_PARTS ${name})
 endfunction()
 
-rayfit_part(rayfit_core base numeric pose geometry mesh projector points model backend parallel ops solve solve/*
+rayfit_part(rayfit_core base numeric pose geometry mesh projector points model backend parallel ops ops/* solve solve/*
             preprocess preprocess/* fit fit/* selftest)
 target_sources(rayfit_core PRIVATE src/backend/cuda/drivers.c)
 target_link_libraries(rayfit PRIVATE rayfit_device)

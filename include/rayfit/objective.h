@@ -17,7 +17,8 @@ typedef enum rf_domain {
     RF_LOG         /* p = -t; Gaussian loss only */
 } rf_domain;
 
-/* Observations and their noise model. The optional arrays broadcast to `values`, as in NumPy. */
+/* Observations and their noise model. The arrays broadcast as in NumPy: to an objective's prediction or
+ * depth, and in other calls to `values`. */
 typedef struct rf_observations {
     size_t size; /* sizeof(rf_observations) */
     rf_loss loss;
@@ -52,8 +53,8 @@ typedef struct rf_objective_result {
 } rf_objective_result;
 
 /* These calls return RF_BAD_INPUT or RF_BAD_RESULT when they set that flag (the first wins), with a message
-   that names the pixel. Outputs are optional, FP32 or FP64, and have the shape of `values`. An output may be
-   the very same array as the prediction or depth; it must not overlap anything else. */
+   that names the pixel. Outputs are optional, FP32 or FP64, and have the shape of the prediction or depth. An
+   output may be the very same array as the prediction or depth; it must not overlap anything else. */
 
 /* The loss of an FP32 or FP64 prediction, and its derivative by the prediction. */
 RF_API rf_status rf_objective(rf_context *context, const rf_observations *observations,
@@ -64,6 +65,32 @@ RF_API rf_status rf_objective(rf_context *context, const rf_observations *observ
 RF_API rf_status rf_depth_objective(rf_context *context, const rf_observations *observations,
                                     const rf_array *depth, const rf_array *prediction, const rf_array *seed,
                                     rf_objective_result *result, rf_error *error);
+
+/* Either of those objectives, with more outputs. All arrays are FP32 or FP64, and all but `input` optional.
+ */
+typedef struct rf_objective_arrays {
+    size_t size;      /* sizeof(rf_objective_arrays) */
+    int64_t is_depth; /* 1 if the input is an FP64 depth, and 0 if it is a prediction */
+    rf_array input, seed;
+    /* Out: a loss for each index of the input's first axes, with the bits of a call on that part alone. Its
+       shape is that of those axes. A correlation needs whole images. */
+    rf_array losses;
+    /* Out: derivatives by those arrays of the observations, in their shapes. A correlation has none. */
+    rf_array photons_gradient, dark_gradient, weights_gradient;
+    /* For those three: a factor on the loss of each index of the first axes, as a backward pass has it. */
+    rf_array loss_seeds;
+} rf_objective_arrays;
+
+static inline rf_objective_arrays rf_objective_arrays_default(void) {
+    static rf_objective_arrays zero;
+    rf_objective_arrays arrays = zero;
+    arrays.size = sizeof arrays;
+    return arrays;
+}
+
+RF_API rf_status rf_objective_batch(rf_context *context, const rf_observations *observations,
+                                    const rf_objective_arrays *arrays, rf_objective_result *result,
+                                    rf_error *error);
 
 /* Checks the observations alone. `result` may be NULL; its loss is 0 when they pass. */
 RF_API rf_status rf_observations_validate(rf_context *context, const rf_observations *observations,

@@ -32,4 +32,50 @@ RF_API rf_status rf_project_backward(rf_projector *projector, const rf_array *vo
                                      const rf_array *seeds, double *pose_gradient, double *vectors_gradient,
                                      rf_error *error);
 
+/* Batches. */
+
+#define RF_MAX_BATCH_RANK 4        /* leading axes */
+#define RF_MAX_BATCH_POSES 1000000 /* of one volume in one call */
+
+typedef struct rf_prepared_volumes rf_prepared_volumes;
+
+/* Copies FP32 volumes (..., z, y, x), and keeps the reordered copies that a call would otherwise make anew.
+   Later changes to the array do not show. A CPU needs twice the volumes' memory more for each axis that rays
+   come to run along, and a GPU their memory once more. Any projector with this back end and shape can use
+   them, one call at a time. The context must outlive them. */
+RF_API rf_status rf_volumes_prepare(rf_projector *projector, const rf_array *volumes,
+                                    rf_prepared_volumes **prepared, rf_error *error);
+RF_API void rf_prepared_volumes_destroy(rf_prepared_volumes *prepared);
+
+/* The leading axes of the volumes and the poses broadcast against each other, as in NumPy, and the images
+   have them before (view, row, column). So channels (C, z, y, x) at poses (N, 1, 4, 4) give images (N, C,
+   ...), and so do C bodies at poses (N, C, 4, 4). All poses of a volume share one pass over it. */
+typedef struct rf_batch {
+    size_t size;                   /* sizeof(rf_batch) */
+    rf_array volumes;              /* (..., z, y, x) */
+    rf_prepared_volumes *prepared; /* in place of those */
+    rf_array poses;                /* FP32 or FP64, (..., 4, 4); optional */
+} rf_batch;
+
+static inline rf_batch rf_batch_default(void) {
+    static rf_batch zero;
+    rf_batch batch = zero;
+    batch.size = sizeof batch;
+    return batch;
+}
+
+/* Each image has the bits that rf_project gives. */
+RF_API rf_status rf_project_batch(rf_projector *projector, const rf_batch *batch, const rf_array *images,
+                                  const rf_array *derivative, rf_error *error);
+
+/* Overwrites the batch's volumes, each with the sum over its poses. */
+RF_API rf_status rf_backproject_batch(rf_projector *projector, const rf_array *images, const rf_batch *batch,
+                                      rf_error *error);
+
+/* `pose_gradients` is dense, with the shape of the poses. Each gradient is summed over all images that depend
+   on it. */
+RF_API rf_status rf_project_batch_backward(rf_projector *projector, const rf_batch *batch,
+                                           const rf_array *seeds, double *pose_gradients,
+                                           double *vectors_gradient, rf_error *error);
+
 #endif

@@ -30,5 +30,6 @@
 #include "rayfit/reconstruct.h"
 #include "rayfit/register.h"
 #include "rayfit/selftest.h"
+#include "rayfit/stages.h"
 
 #endif

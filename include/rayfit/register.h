@@ -6,6 +6,7 @@
 #include "rayfit/fit.h"
 #include "rayfit/geometry.h"
 #include "rayfit/objective.h"
+#include "rayfit/projector.h"
 
 typedef enum rf_robust {
     RF_ROBUST_AUTO = 0, /* ends with Cauchy's loss, if the residuals have far heavier tails than noise has */
@@ -76,5 +77,13 @@ typedef struct rf_registration {
 RF_API rf_status rf_register(rf_context *context, const rf_grid *grid, const rf_array *volume,
                              const rf_geometry *geometry, const rf_observations *observations,
                              const rf_register_options *options, rf_registration *result, rf_error *error);
+
+/* The Fisher information that each of the projector's views gives about a pose (NULL: the identity), under
+   Poisson noise, for one photon in a pixel of the open beam. It writes 6 x 6 numbers a view, in the
+   covariance's coordinates. The view's nuisances are marginalised: RF_NUISANCE_AUTO is the attenuation's
+   scale alone. The inverse of the views' sum, weighted by their photons, is the least covariance that a fit
+   can have. */
+RF_API rf_status rf_pose_information(rf_projector *projector, const rf_array *volume, const double *pose,
+                                     uint32_t nuisance, double *information, rf_error *error);
 
 #endif

@@ -7,14 +7,15 @@ Results are NumPy arrays; `rayfit.torch` has the same operators under autograd. 
 import importlib
 from types import ModuleType
 
-from rayfit import _abi, convert, lie, points
+from rayfit import _abi, convert, lie, points, stages
+from rayfit._batches import PreparedVolume
 from rayfit._bodies import Body, JointMotion, Track, project_bodies, track
 from rayfit._context import configure
 from rayfit._errors import Error, InputError, NumericError
 from rayfit._fits import Reconstruction, Registration, reconstruct, register
 from rayfit._geometry import circle_vectors, compose_pose
 from rayfit._jobs import Result, run
-from rayfit._objectives import depth_objective, objective, simulate_counts
+from rayfit._objectives import depth_objective, objective, objective_gradients, simulate_counts
 from rayfit._progress import Iteration
 from rayfit._projector import Projector
 
@@ -26,6 +27,7 @@ __all__ = [
     "Iteration",
     "JointMotion",
     "NumericError",
+    "PreparedVolume",
     "Projector",
     "Reconstruction",
     "Registration",
@@ -38,12 +40,14 @@ __all__ = [
     "depth_objective",
     "lie",
     "objective",
+    "objective_gradients",
     "points",
     "project_bodies",
     "reconstruct",
     "register",
     "run",
     "simulate_counts",
+    "stages",
     "track",
 ]
 

@@ -22,6 +22,7 @@ for _name in ("rf_version", "rf_context_backend", "rf_stop_name", "rf_report_jso
     getattr(library, _name).restype = c_char_p
 
 MAX_RANK = 8
+MAX_BATCH_RANK = 4
 MAX_SIDE = 65536
 TYPES = [None, "u1", "u4", "f4", "f8", "f2", "u2", "i4", "i8", "i1", "i2", "u8"]
 rf_error = ctypes.c_char * 2048
@@ -42,6 +43,19 @@ rf_faults = _struct("rf_faults", count=c_int64, first=c_int64)
 rf_objective_result = _struct(
     "rf_objective_result", loss=c_double, flags=c_int, bad_input=rf_faults, bad_result=rf_faults
 )
+rf_objective_arrays = _struct(
+    "rf_objective_arrays",
+    size=c_size_t,
+    is_depth=c_int64,
+    input=rf_array,
+    seed=rf_array,
+    losses=rf_array,
+    photons_gradient=rf_array,
+    dark_gradient=rf_array,
+    weights_gradient=rf_array,
+    loss_seeds=rf_array,
+)
+rf_batch = _struct("rf_batch", size=c_size_t, volumes=rf_array, prepared=c_void_p, poses=rf_array)
 rf_grid = _struct("rf_grid", shape=c_int64 * 3, affine=c_double * 16)
 rf_geometry = _struct(
     "rf_geometry", beam=c_int, views=c_int64, rows=c_int64, columns=c_int64, vectors=c_void_p, detector=c_int

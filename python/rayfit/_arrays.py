@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rayfit import _abi
-from rayfit._dlpack import CUDA_MEMORY, DeviceArray
+from rayfit._dlpack import CUDA_MEMORY, DeviceArray, Place
 from rayfit._errors import InputError
 
 Array: TypeAlias = NDArray[Any]
@@ -104,6 +104,6 @@ def pack(array: Operand) -> bytes:
 
 def empty(beside: Operand, shape: tuple[int, ...], dtype: Any) -> Operand:
     """A new array on the same device as `beside`."""
-    if type(beside) is DeviceArray and beside.allocate:
+    if isinstance(beside, Place) and beside.allocate:
         return beside.allocate(shape, dtype)
     return np.empty(shape, dtype)

@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -32,19 +32,30 @@ class _Tensor(ctypes.Structure):
     ]
 
 
-class DeviceArray:
-    """Borrows `owner`'s memory. `allocate(shape, dtype)`, if it is given, makes results on the same device."""
+Allocate: TypeAlias = Callable[[tuple[int, ...], Any], "DeviceArray"]
 
-    def __init__(self, owner: Any, allocate: Callable[[tuple[int, ...], Any], "DeviceArray"] | None = None) -> None:
-        self.owner = owner
+
+class Place:
+    """A GPU, and the cudaStream_t for calls on it. `allocate(shape, dtype)`, if it is given, makes results there."""
+
+    def __init__(self, device_id: int, stream: int, allocate: Allocate | None) -> None:
+        self.device_id = device_id
+        self.stream = stream
         self.allocate = allocate
+
+
+class DeviceArray(Place):
+    """Borrows `owner`'s memory."""
+
+    def __init__(self, owner: Any, allocate: Allocate | None = None, stream: int = 0) -> None:
+        self.owner = owner
         # The producer makes this stream wait for its own. The capsule stays unconsumed, so it frees itself.
-        self._capsule = owner.__dlpack__(stream=_LEGACY_STREAM)
+        self._capsule = owner.__dlpack__(stream=stream or _LEGACY_STREAM)
         tensor = _Tensor.from_address(_capsule_pointer(self._capsule, b"dltensor"))
         if tensor.code not in _KINDS or tensor.lanes != 1 or tensor.bits < 8:
             raise InputError(f"an array on the device has the DLPack type {tensor.code}, of {tensor.bits} bits")
+        super().__init__(tensor.device_id, stream, allocate)
         self.address: int = tensor.data + tensor.byte_offset
-        self.device_id: int = tensor.device_id
         self.dtype = np.dtype(f"{_KINDS[tensor.code]}{tensor.bits // 8}")
         self.ndim: int = tensor.ndim
         self.shape = tuple(tensor.shape[axis] for axis in range(self.ndim))

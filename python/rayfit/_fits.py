@@ -22,11 +22,11 @@ from rayfit._arrays import (
     small,
 )
 from rayfit._errors import InputError, choice, flags, real, whole
+from rayfit._nuisances import VIEW_NUISANCES, nuisance_flags
 from rayfit._objectives import LOSSES, observations
 from rayfit._progress import OnIteration, guarded
 
 KINDS = ("counts", "transmission", "line_integral")
-NUISANCE_AUTO = 256  # RF_NUISANCE_AUTO
 NUISANCE_RINGS = 16  # RF_NUISANCE_RINGS
 
 
@@ -104,12 +104,6 @@ def _observed(
     return observations(loss, "counts", 1, images, weights, mask, 1 if photons is None else photons, dark)
 
 
-def _nuisances(names: str | Iterable[str], known: tuple[str, ...], first_flag: int = 1) -> int:
-    if isinstance(names, str) and names == "auto":
-        return NUISANCE_AUTO
-    return first_flag * flags("a nuisance", names, known)
-
-
 def register(
     volume: Arraylike,
     affine: Arraylike,
@@ -148,7 +142,7 @@ def register(
     "offset", "response" and "scatter". `robust` is "auto", "off" or "on". A fit that fails to converge is returned all
     the same.
     """
-    nuisances = _nuisances(nuisance, ("gain", "offset", "response", "scatter"))
+    nuisances = nuisance_flags(nuisance, VIEW_NUISANCES)
     if photons is None and nuisances and KINDS[choice("the kind", kind, KINDS)] == "counts":
         kind = "transmission"
     volume = as_operand("the volume", volume, SINGLE)
@@ -243,7 +237,7 @@ def reconstruct(
         vectors=address(refined),
         motions=address(motions),
         motion_sigmas=address(sigmas),
-        nuisance=_nuisances(nuisance, ("rings", "flux", "hardening"), NUISANCE_RINGS),
+        nuisance=nuisance_flags(nuisance, ("rings", "flux", "hardening"), NUISANCE_RINGS),
         sample_diameter=real("the sample's diameter", sample_diameter),
     )
     with guarded() as guard:

@@ -57,7 +57,8 @@ class Grid:
         shape = (*queries.shape[:-1], whole("k", k, 2**31 - 1))
         squared = empty(queries, shape, self._type)
         index = empty(queries, shape, np.int64)
-        self._handle.call(library.rf_nearest, pack(queries), pack(lengths), pack(radius), pack(squared), pack(index))
+        arrays = queries, lengths, radius, squared, index
+        self._handle.call(library.rf_nearest, *map(pack, arrays), beside=arrays)
         return squared, index
 
     def close(self) -> None:

@@ -21,11 +21,12 @@ typedef struct rf_backend {
 
     /* The size of `work` for `project` and `pose_pass`, with these views and trials or fewer. */
     int64_t (*work_bytes)(const rf_context *context, const rf_scene *scene, int trial_count);
+    int64_t (*layout_bytes)(const rf_scene *scene);
     /* The faults are pixels that are not finite. */
     rf_faults (*project)(const rf_context *context, void *work, const rf_project_call *call);
     void (*pose_pass)(const rf_context *context, void *work, const rf_pose_call *call);
 
-    int64_t (*adjoint_bytes)(const rf_scene *scene);
+    int64_t (*adjoint_bytes)(const rf_scene *scene, int trial_count);
     void (*adjoint)(const rf_context *context, void *work, const rf_adjoint_call *call);
 
     void (*map)(const rf_context *context, const rf_map_call *call);

@@ -26,11 +26,19 @@ typedef struct rf_simulate_call {
     uint64_t seed, first_index; /* the noise of element i is that of the index first_index + i */
 } rf_simulate_call;
 
+/* Copies of a volume in the orders that a back end's rays read fastest. With them, calls on a volume that
+   does not change need not copy it again. Each is made when it is first needed. */
+typedef struct rf_volume_layouts {
+    void *memory;    /* the back end's layout_bytes */
+    bool is_made[3]; /* for rays along x, y and z */
+} rf_volume_layouts;
+
 /* A volume, and the views that look at it. */
 typedef struct rf_scene {
     rf_grid grid;
     rf_geometry geometry;
-    rf_array volume; /* (z, y, x) */
+    rf_array volume;            /* (z, y, x) */
+    rf_volume_layouts *layouts; /* optional */
 
     /* For an aligned scan (projector/aligned.h): interpolate between slices by a quadratic B-spline. Its blur
        is the same at any offset, so a fit of vertical shifts is not drawn towards whole voxels, as it is by
@@ -92,18 +100,34 @@ static inline void rf_scene_frame(const rf_scene *scene, int64_t view, const rf_
     frame->slab[1] = (double)slab.count;
 }
 
+/* Several poses for one call, whose images are then (pose, view, row, column). */
+typedef struct rf_trial_batch {
+    const rf_trial_pose *trials;
+    int count;
+} rf_trial_batch;
+
+static inline rf_trial_batch rf_batch_of_one(const rf_trial_pose *trial) {
+    return (rf_trial_batch){.trials = trial, .count = 1};
+}
+
 typedef struct rf_project_call {
     const rf_scene *scene;
     rf_trial_pose trial;
+    rf_trial_batch batch; /* optional, in place of that */
+    bool ignores_faults;  /* so a device need not be waited for */
     rf_array images;
     rf_array derivative[RF_POSE_PARAMETERS]; /* of the images by the pose: all, or none */
 } rf_project_call;
+
+static inline rf_trial_batch rf_trials_of(const rf_project_call *call) {
+    return call->batch.count ? call->batch : rf_batch_of_one(&call->trial);
+}
 
 /* Adds `scale` times the adjoint (the back-projection) to dense (z, y, x) sums. No sample may pass 2^31. The
    scene's volume is not used. */
 typedef struct rf_adjoint_call {
     const rf_scene *scene;
-    rf_trial_pose trial;
+    rf_trial_batch batch;
     rf_array images;
     double scale;
     int64_t *sums;

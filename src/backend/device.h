@@ -41,6 +41,9 @@ bool rf_device_holds(rf_device *device, const void *pointer);
 
 /* In any direction. On return, the host's side of it has been read or written. */
 void rf_device_copy(rf_device *device, void *to, const void *from, int64_t bytes);
+/* To the host, where the bytes are after the next wait. Any copy may be that wait. */
+void rf_device_fetch_later(rf_device *device, void *to, const void *from, int64_t bytes);
+void rf_device_wait(rf_device *device);
 void rf_device_zero(rf_device *device, void *to, int64_t bytes);
 
 /* Runs a kernel of cuda/kernel_list.h on blocks of 256 threads, and copies its arguments. */
@@ -48,6 +51,9 @@ void rf_device_launch(rf_device *device, int kernel, int64_t blocks, const void 
 
 /* Waits for what has been queued. Then it reports and forgets the first failure. */
 rf_status rf_device_finish(rf_device *device, rf_error *error);
+
+/* Whether that has ever reported one. */
+bool rf_device_has_failed(const rf_device *device);
 
 #ifdef __cplusplus
 }

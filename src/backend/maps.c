@@ -14,3 +14,7 @@ int rf_map_terms(rf_map map) {
 size_t rf_map_argument_bytes(rf_map map) {
     return kernels[map]->argument_bytes;
 }
+
+int rf_map_site_threads(rf_map map) {
+    return kernels[map]->site_threads;
+}

@@ -8,7 +8,8 @@
 /* Some lines for each file in backend/kernels, which defines them for every back end. */
 // clang-format off
 #define RF_MAPS(DO) \
-    DO(combine) DO(multiply) DO(add_levels) DO(moments) DO(rectify) DO(unfix) \
+    DO(coefficient) DO(combine) DO(multiply) DO(add_levels) DO(moments) DO(rectify) DO(unfix) \
+    DO(convert) DO(add_up) \
     DO(filter) \
     DO(prior) DO(prior_gradient) \
     DO(stack) DO(unstack) DO(slice_sums) DO(slices_to_rows) \
@@ -25,6 +26,9 @@
     DO(material_part) DO(spectrum) DO(spectrum_derivative) DO(spectrum_adjoint) DO(spectrum_depth) \
     DO(convolve) DO(to_coarse_rows) DO(from_coarse_rows) DO(scatter) \
     DO(photon_noise) DO(record) DO(signal_depth) \
+    DO(materials_stage) DO(materials_backward) DO(spectrum_stage) DO(spectrum_gradient) \
+    DO(response_stage) DO(counts_stage) \
+    DO(pixel_gradients) \
     DO(lie) DO(lie_from_matrix) DO(lie_backward) DO(sum_records) \
     DO(factor) DO(factor_loss) DO(factor_weigh) \
     DO(nearest) DO(wide_nearest) \
@@ -41,10 +45,12 @@ typedef struct rf_map_kernel {
     void (*run_task)(void *job, int64_t task);
     int term_count;
     size_t argument_bytes;
+    int site_threads; /* that share a site on a GPU */
 } rf_map_kernel;
 
 int rf_map_terms(rf_map map);
 size_t rf_map_argument_bytes(rf_map map);
+int rf_map_site_threads(rf_map map);
 
 typedef struct rf_map_call {
     rf_map map;
@@ -55,6 +61,10 @@ typedef struct rf_map_call {
     /* For a rank's part: only these sites of each group run, and their tiles' sums are given as (group, tile,
      * term). */
     rf_range sites;
+    bool defers; /* `sums` need not be there before rf_backend_wait, and must stay valid until then */
+    /* Optional, for a kernel with one term: where in the back end's memory the sum over all groups goes.
+       Then `sums` is only work space, and `work` must have room for one more term. */
+    double *total;
 } rf_map_call;
 
 static inline rf_range rf_map_sites(const rf_map_call *call) {

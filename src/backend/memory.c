@@ -34,6 +34,18 @@ void rf_backend_copy(const rf_context *context, void *to, const void *from, int6
         memcpy(to, from, (size_t)bytes);
 }
 
+void rf_backend_fetch_later(const rf_context *context, void *to, const void *from, int64_t bytes) {
+    if (context->device)
+        rf_device_fetch_later(context->device, to, from, bytes);
+    else
+        memcpy(to, from, (size_t)bytes);
+}
+
+void rf_backend_wait(const rf_context *context) {
+    if (context->device)
+        rf_device_wait(context->device);
+}
+
 /* What one task zeroes: enough to outweigh the cost of handing it out. */
 enum { ZERO_BYTES = 1 << 18 };
 
@@ -76,9 +88,9 @@ static bool needs_copy(const rf_device_copies *copies, const rf_array *array, bo
            rf_array_count(array) > 0 && is_on_device(copies->context, array) == for_host;
 }
 
-static char *allocate_copy(rf_device_copies *copies, int64_t bytes, bool on_host) {
+void *rf_device_copies_scratch(rf_device_copies *copies, int64_t bytes, bool on_host) {
     void *memory = NULL;
-    if (copies->count < RF_COUNT(copies->entries))
+    if (copies->status == RF_OK && copies->count < RF_COUNT(copies->entries))
         memory = on_host ? rf_alloc(bytes, 1) : rf_backend_alloc(copies->context, bytes);
     if (memory)
         copies->entries[copies->count++] =
@@ -88,22 +100,39 @@ static char *allocate_copy(rf_device_copies *copies, int64_t bytes, bool on_host
     return memory;
 }
 
-/* Copies all bytes from the lowest element to the highest, so that the strides stay as they are. */
-static void copy_span(rf_device_copies *copies, rf_array *array, bool for_host) {
-    if (!needs_copy(copies, array, for_host))
-        return;
-    int64_t before = 0; /* bytes below element 0, where strides are negative */
-    int64_t bytes = rf_type_bytes(array->type);
+/* From an array's lowest element to its highest. A copy of these bytes has the same strides. */
+typedef struct span {
+    int64_t before; /* the bytes below element 0, where strides are negative */
+    int64_t bytes;
+} span;
+
+static span span_of(const rf_array *array) {
+    span all = {.bytes = rf_type_bytes(array->type)};
     for (int axis = 0; axis < array->rank; axis++) {
         const int64_t extent = (array->shape[axis] - 1) * array->strides[axis];
-        before += rf_max(-extent, 0);
-        bytes += llabs(extent);
+        all.before += rf_max(-extent, 0);
+        all.bytes += llabs(extent);
     }
-    char *copy = allocate_copy(copies, bytes, for_host);
-    if (copy) {
-        rf_backend_copy(copies->context, copy, (char *)array->data - before, bytes);
-        array->data = copy + before;
-    }
+    return rf_array_count(array) ? all : (span){0};
+}
+
+static void move_array(const rf_context *context, rf_array *array, char *to) {
+    const span all = span_of(array);
+    if (!to || !all.bytes)
+        return;
+    rf_backend_copy(context, to, (char *)array->data - all.before, all.bytes);
+    array->data = to + all.before;
+}
+
+void *rf_backend_duplicate(const rf_context *context, rf_array *array) {
+    char *copy = rf_backend_alloc(context, rf_max(span_of(array).bytes, 1));
+    move_array(context, array, copy);
+    return copy;
+}
+
+static void copy_span(rf_device_copies *copies, rf_array *array, bool for_host) {
+    if (needs_copy(copies, array, for_host))
+        move_array(copies->context, array, rf_device_copies_scratch(copies, span_of(array).bytes, for_host));
 }
 
 void rf_copy_input_to_device(rf_device_copies *copies, rf_array *array) {
@@ -117,15 +146,18 @@ void rf_copy_input_to_host(rf_device_copies *copies, rf_array *array) {
 void rf_copy_output_from_device(rf_device_copies *copies, rf_array *array) {
     if (!needs_copy(copies, array, false))
         return;
-    void *copy = allocate_copy(copies, rf_array_count(array) * rf_type_bytes(array->type), false);
+    if (copies->output_count == RF_COUNT(copies->outputs))
+        copies->status = RF_NO_MEMORY;
+    void *copy = rf_device_copies_scratch(copies, rf_array_count(array) * rf_type_bytes(array->type), false);
     if (copy) {
-        copies->entries[copies->count - 1].output = *array;
+        copies->outputs[copies->output_count++] = *array;
+        copies->entries[copies->count - 1].output = copies->output_count;
         *array = rf_array_dense(copy, array->type, array->rank, array->shape);
     }
 }
 
 rf_status rf_device_copies_status(const rf_device_copies *copies, rf_error *error) {
-    return copies->status == RF_OK ? RF_OK : RF_OUT_OF_MEMORY(error, "the copies between host and device");
+    return copies->status == RF_OK ? RF_OK : RF_OUT_OF_MEMORY(error, "the copies of a call's arrays");
 }
 
 /* A strided output is written element by element, since the memory between its elements must stay as it is.
@@ -149,14 +181,14 @@ static void copy_back(const rf_context *context, const rf_array *output, const c
 
 rf_status rf_device_copies_finish(rf_device_copies *copies, rf_status status, rf_error *error) {
     for (const struct rf_device_copy_entry *c = copies->entries; c < copies->entries + copies->count; c++) {
-        if (rf_array_given(&c->output) && copies->status == RF_OK)
-            copy_back(copies->context, &c->output, c->memory);
+        if (c->output && copies->status == RF_OK)
+            copy_back(copies->context, &copies->outputs[c->output - 1], c->memory);
         if (c->on_host)
             free(c->memory);
         else
             rf_backend_free(copies->context, c->memory);
     }
-    copies->count = 0;
+    copies->count = copies->output_count = 0;
     if (copies->status != RF_OK)
         status = rf_device_copies_status(copies, error);
     return rf_context_finish(copies->context, status, error);

@@ -20,8 +20,14 @@ void rf_backend_free(const rf_context *context, void *memory);
 /* Takes ownership of memory from rf_alloc, or NULL, and returns the same bytes in the back end's memory. */
 void *rf_backend_adopt(const rf_context *context, void *memory, int64_t bytes);
 
+/* Points a checked array, in either memory, at a copy in the back end's. Returns what to free, or NULL. */
+void *rf_backend_duplicate(const rf_context *context, rf_array *array);
+
 /* In any direction. What goes to the host is there on return. */
 void rf_backend_copy(const rf_context *context, void *to, const void *from, int64_t bytes);
+/* To the host, where the bytes are after rf_backend_wait. So are the sums of map calls that defer them. */
+void rf_backend_fetch_later(const rf_context *context, void *to, const void *from, int64_t bytes);
+void rf_backend_wait(const rf_context *context);
 void rf_backend_zero(const rf_context *context, void *to, int64_t bytes);
 
 /* One element of an array in either memory. */
@@ -35,8 +41,10 @@ typedef struct rf_device_copies {
     struct rf_device_copy_entry {
         void *memory;
         bool on_host;
-        rf_array output; /* the caller's, if the copy goes back there */
-    } entries[16];
+        int output; /* 1 + its index in `outputs`, if the copy goes back to the caller; or 0 */
+    } entries[64];
+    int output_count;
+    rf_array outputs[16];
 } rf_device_copies;
 
 /* Each points a checked array at a copy, unless it is left out or is where it must be already. An output's
@@ -44,6 +52,9 @@ typedef struct rf_device_copies {
 void rf_copy_input_to_device(rf_device_copies *copies, rf_array *array);
 void rf_copy_output_from_device(rf_device_copies *copies, rf_array *array);
 void rf_copy_input_to_host(rf_device_copies *copies, rf_array *array);
+
+/* Work space that is freed with the copies, on the host or in the back end's memory. NULL after a failure. */
+void *rf_device_copies_scratch(rf_device_copies *copies, int64_t bytes, bool on_host);
 
 static inline void rf_copy_observed(rf_device_copies *copies, rf_observed *o,
                                     void (*copy)(rf_device_copies *, rf_array *)) {

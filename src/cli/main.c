@@ -4,6 +4,7 @@
 
 #include <locale.h>
 #include <signal.h>
+#include <string.h>
 
 static int run_command(const arguments *a, const rf_ranks *ranks, console *c) {
     (void)ranks;
@@ -30,10 +31,11 @@ static bool is_distributed(command chosen) {
 }
 
 /* MPI can start only once in a launch, so only the commands that distribute their work start it. */
-static rf_status start_ranks(command chosen, rf_ranks *ranks, rf_error *error) {
+static rf_status start_ranks(command chosen, const char *backend, rf_ranks *ranks, rf_error *error) {
     const bool writes = is_distributed(chosen) || chosen == INIT || chosen == PREVIEW || chosen == REPORT;
     const rf_status status = writes ? ranks_refuse_copies(error) : RF_OK;
-    return status == RF_OK && is_distributed(chosen) ? ranks_join(ranks, error) : status;
+    return status == RF_OK && is_distributed(chosen) ? ranks_join(ranks, strcmp(backend, "cuda") == 0, error)
+                                                     : status;
 }
 #endif
 
@@ -48,7 +50,7 @@ int main(int argc, char **argv) {
     ranks = ranks_launched();
     const bool runs_command = parsed && !a.help && !a.version;
     if (runs_command) {
-        startup.status = start_ranks(a.command, &ranks, &startup.error);
+        startup.status = start_ranks(a.command, a.backend, &ranks, &startup.error);
         parsed = startup.status == RF_OK;
     }
     /* The first rank prints and writes for all, and gives their exit status. Ranks that could not be

@@ -71,7 +71,7 @@ rf_status ranks_refuse_copies(rf_error *error) {
     return RF_BAD_INPUT;
 }
 
-rf_status ranks_join(rf_ranks *ranks, rf_error *error) {
+rf_status ranks_join(rf_ranks *ranks, bool takes_gpu, rf_error *error) {
     const long long launched = ranks->count;
     if (launched == 1)
         return RF_OK;
@@ -83,7 +83,9 @@ rf_status ranks_join(rf_ranks *ranks, rf_error *error) {
                  RF_MPI_MODULE, dlerror());
         return RF_UNAVAILABLE;
     }
-    rf_gpu_choose((unsigned)transport->start(ranks));
+    const unsigned rank_on_machine = (unsigned)transport->start(ranks);
+    if (takes_gpu)
+        rf_gpu_choose(rank_on_machine);
     if (ranks->count > 1)
         return RF_OK;
     snprintf(

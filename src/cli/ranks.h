@@ -4,6 +4,8 @@
 #include "rayfit/ranks.h"
 #include "rayfit/status.h"
 
+#include <stdbool.h>
+
 typedef struct rf_transport {
     int (*start)(rf_ranks *ranks); /* returns the rank among those on the same machine */
     void (*end)(void);
@@ -14,9 +16,9 @@ rf_ranks ranks_launched(void);
 /* Refuses to be one of several tasks that srun has started with no means to connect them. */
 rf_status ranks_refuse_copies(rf_error *error);
 
-/* Connects the launched ranks, and assigns a machine's GPUs to them round-robin. A launch can do this only
- * once. */
-rf_status ranks_join(rf_ranks *ranks, rf_error *error);
+/* Connects the launched ranks, and if asked assigns a machine's GPUs to them in turn. A launch can do this
+ * only once. */
+rf_status ranks_join(rf_ranks *ranks, bool takes_gpu, rf_error *error);
 void ranks_end(void);
 
 /* Gives every rank the status of the first one that failed, so that none goes on to wait for it. */

@@ -69,10 +69,6 @@ static void choose_factors(rf_level *level, double cell, element_sizes *sizes) {
     }
 }
 
-static bool averages_voxels(const rf_level *level) {
-    return level->voxel_factor[0] * level->voxel_factor[1] * level->voxel_factor[2] > 1;
-}
-
 /* The first new voxel lies at the mean of those that it averages. */
 static void coarsen_grid(rf_grid *grid, const int factors[3]) {
     for (int axis = 0; axis < 3; axis++) {
@@ -149,11 +145,11 @@ void rf_pyramid_lay_out(rf_pyramid *pyramid, const double centre[3], rf_arena *h
         cell *= 2;
         rf_level next = pyramid->levels[pyramid->count - 1];
         choose_factors(&next, cell, &sizes);
-        if (!averages_voxels(&next) && !rf_level_is_binned(&next))
+        if (!rf_level_averages_voxels(&next) && !rf_level_is_binned(&next))
             continue;
         next.cell = vd_max(cell, full->cell);
         set_shortest_sides(&next, &sizes);
-        if (averages_voxels(&next))
+        if (rf_level_averages_voxels(&next))
             lay_out_volume(&next, full, arena);
         if (rf_level_is_binned(&next))
             lay_out_views(&next, pyramid, host, arena);
@@ -165,7 +161,7 @@ void rf_pyramid_fill(const rf_pyramid *pyramid, const rf_context *context) {
     for (int i = 1; i < pyramid->count; i++) {
         const rf_level *finer = &pyramid->levels[i - 1];
         const rf_level *level = &pyramid->levels[i];
-        if (averages_voxels(level) && rf_array_given(&level->scene.volume)) {
+        if (rf_level_averages_voxels(level) && rf_array_given(&level->scene.volume)) {
             const int *factor = level->voxel_factor;
             const rf_shrink_call call = {.volume = finer->scene.volume,
                                          .factor = {factor[0], factor[1], factor[2]},

@@ -18,6 +18,11 @@ typedef struct rf_level {
     int voxel_factor[3], pixel_factor[2];
 } rf_level;
 
+/* If not, it has the very volume of the level before. */
+static inline bool rf_level_averages_voxels(const rf_level *level) {
+    return level->voxel_factor[0] * level->voxel_factor[1] * level->voxel_factor[2] > 1;
+}
+
 /* If not, it has the very observations of the level before. */
 static inline bool rf_level_is_binned(const rf_level *level) {
     return level->pixel_factor[0] * level->pixel_factor[1] > 1;

@@ -153,3 +153,15 @@ double rf_mass_attenuation(const rf_compound *compound, double kev) {
     }
     return sum;
 }
+
+rf_status rf_tungsten_tube(rf_tube tube, double kev[RF_TUBE_ENERGIES], double photons[RF_TUBE_ENERGIES],
+                           rf_error *error) {
+    rf_compound anode;
+    RF_TRY(rf_compound_find("W", &anode, error));
+    rf_tube_energies(tube, kev);
+    double attenuation[RF_TUBE_ENERGIES];
+    for (int i = 0; i < RF_TUBE_ENERGIES; i++)
+        attenuation[i] = rf_mass_attenuation(&anode, kev[i]);
+    rf_tube_photons(tube, attenuation, photons);
+    return RF_OK;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/tube.h"
 
 /* The range of the tables. */
 #define RF_LOWEST_KEV 1.0
@@ -18,6 +19,16 @@ rf_status rf_compound_find(const char *name, rf_compound *compound, rf_error *er
 
 /* In cm^2/g, with coherent scattering, at an energy within the tables. */
 double rf_mass_attenuation(const rf_compound *compound, double kev);
+
+/* Per mm. */
+static inline double rf_linear_attenuation(const rf_compound *compound, double kev) {
+    const double cm_per_mm = 0.1;
+    return rf_mass_attenuation(compound, kev) * compound->density * cm_per_mm;
+}
+
+/* The photons are at some scale. */
+rf_status rf_tungsten_tube(rf_tube tube, double kev[RF_TUBE_ENERGIES], double photons[RF_TUBE_ENERGIES],
+                           rf_error *error);
 
 /* xraylib interpolates with the C library's exp and log, whose last bits differ between machines. So it is
    asked only at the energies that have this many significant bits, which are at most 0.1% apart, and its

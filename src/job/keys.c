@@ -1,6 +1,8 @@
 /* The table of a job's keys. Its help texts are those of the manual. */
 #include "job/keys.h"
 
+#include "fit/plan/design.h"
+#include "model/tube.h"
 #include "rayfit/geometry.h"
 #include "rayfit/objective.h"
 
@@ -15,7 +17,9 @@ enum {
     ADJUST = 1 << RF_TASK_ADJUST,
     ALIGN = 1 << RF_TASK_ALIGN,
     PREPARE = 1 << RF_TASK_PREPARE,
-    WITH_POSE = PROJECT | REGISTER,
+    PLAN = 1 << RF_TASK_PLAN,
+    WITH_BODIES = PROJECT | REGISTER,
+    WITH_POSE = WITH_BODIES | PLAN,
     WITH_VOLUME = WITH_POSE | ALIGN,
     WITH_OBJECTIVE = REGISTER | RECONSTRUCT,
     WITH_GEOMETRY = WITH_POSE | RECONSTRUCT | CALIBRATE,
@@ -42,7 +46,7 @@ const rf_key_spec rf_keys[RF_KEYS] = {
                      .help = "What to do.",
                      .required = ALL_TASKS,
                      .choices = {"project", "register", "reconstruct", "calibrate", "adjust", "align_points",
-                                 "prepare_scan"}},
+                                 "prepare_scan", "plan"}},
 
     [RF_KEY_VOLUME] = {.path = "volume",
                        .type = RF_SECTION,
@@ -103,7 +107,7 @@ const rf_key_spec rf_keys[RF_KEYS] = {
     [RF_KEY_LABEL_MAP] = {.path = "volume.labels",
                           .type = RF_TEXT,
                           .help = "For bodies: a label map on the volume's grid, in any of its formats.",
-                          .tasks = WITH_POSE,
+                          .tasks = WITH_BODIES,
                           .input = true,
                           .needs = RF_KEY_BODIES},
     [RF_KEY_CENTRE] =
@@ -375,7 +379,7 @@ const rf_key_spec rf_keys[RF_KEYS] = {
         {.path = "pose.prior",
          .type = RF_NUMBER,
          .help = "Takes that file's covariance as a prior, with its standard deviations multiplied by this.",
-         .tasks = REGISTER,
+         .tasks = REGISTER | PLAN,
          .low = 1e-6,
          .high = 1e6},
     [RF_KEY_POSE_DIGEST] = {.path = "pose.digest", DIGEST},
@@ -383,7 +387,7 @@ const rf_key_spec rf_keys[RF_KEYS] = {
         {.path = "pose.sigma_translation",
          .type = RF_LIST,
          .help = "A prior: the standard deviations in mm of the start along x, y and z, or one for all.",
-         .tasks = REGISTER,
+         .tasks = REGISTER | PLAN,
          .low = 1e-9,
          .high = 1e9,
          .columns = 3,
@@ -391,7 +395,7 @@ const rf_key_spec rf_keys[RF_KEYS] = {
     [RF_KEY_SIGMA_ROTATION] = {.path = "pose.sigma_rotation_deg",
                                .type = RF_LIST,
                                .help = "The same for turns about those axes.",
-                               .tasks = REGISTER,
+                               .tasks = REGISTER | PLAN,
                                .low = 1e-9,
                                .high = 1e9,
                                .columns = 3,
@@ -401,7 +405,7 @@ const rf_key_spec rf_keys[RF_KEYS] = {
         {.path = "bodies",
          .type = RF_SECTIONS,
          .help = "Several rigid bodies, each a mesh, a volume of its own, or a part of the job's volume.",
-         .tasks = WITH_POSE},
+         .tasks = WITH_BODIES},
     [RF_KEY_BODY_NAME] = {.path = "bodies.name",
                           .type = RF_TEXT,
                           .help = "Of letters, digits, _ and -.",
@@ -742,12 +746,13 @@ const rf_key_spec rf_keys[RF_KEYS] = {
     [RF_KEY_OBJECTIVE] = {.path = "objective",
                           .type = RF_SECTION,
                           .help = "What the fit minimises.",
-                          .tasks = WITH_OBJECTIVE},
+                          .tasks = WITH_OBJECTIVE | PLAN},
     [RF_KEY_LOSS] = {.path = "objective.loss",
                      .type = RF_CHOICE,
                      .help = "auto is poisson for whole counts without darks, quasi_poisson for other "
                              "counts, and otherwise gaussian. The two correlations are for registration.",
                      .choices = {"gaussian", "poisson", "quasi_poisson", "ncc", "gradient_ncc", "auto"},
+                     .tasks = WITH_OBJECTIVE,
                      .fallback = "\"auto\""},
 
     [RF_KEY_NUISANCE] =
@@ -755,7 +760,8 @@ const rf_key_spec rf_keys[RF_KEYS] = {
          .type = RF_CHOICES,
          .help = "What to fit of the scanner; [] fits nothing. To register: the first four, where auto fits "
                  "the attenuation's scale, and a response curve and scatter where the images need them. To "
-                 "reconstruct: the last three, where auto is rings and flux.",
+                 "reconstruct: the last three, where auto is rings and flux. To plan: those that the "
+                 "registration will fit.",
          .choices = {"gain", "offset", "response", "scatter", "rings", "flux", "hardening"},
          .or_auto = true,
          .fallback = "\"auto\""},
@@ -862,13 +868,13 @@ const rf_key_spec rf_keys[RF_KEYS] = {
     [RF_KEY_KVP] = {.path = "physics.kvp",
                     .type = RF_NUMBER,
                     .help = "In place of those: the voltage in kV of a tube with a tungsten anode.",
-                    .low = 20,
-                    .high = 300},
+                    .low = RF_LOWEST_KVP,
+                    .high = RF_HIGHEST_KVP},
     [RF_KEY_ANODE_ANGLE] = {.path = "physics.anode_angle_deg",
                             .type = RF_NUMBER,
                             .help = "For kvp: the angle between the anode's face and the central ray.",
-                            .low = 5,
-                            .high = 45,
+                            .low = RF_LOWEST_ANODE_ANGLE,
+                            .high = RF_HIGHEST_ANODE_ANGLE,
                             .fallback = "12"},
     [RF_KEY_FILTERS] =
         {.path = "physics.filters",
@@ -973,6 +979,39 @@ const rf_key_spec rf_keys[RF_KEYS] = {
                      .help = "Chooses the noise.",
                      .high = 0x1p53 - 1,
                      .fallback = "0"},
+
+    [RF_KEY_PLAN] = {.path = "plan",
+                     .type = RF_SECTION,
+                     .help = "What to choose among the geometry's views.",
+                     .tasks = PLAN,
+                     .required = PLAN},
+    [RF_KEY_PLAN_PHOTONS] =
+        {.path = "plan.photons",
+         .type = RF_NUMBER,
+         .help =
+             "The budget: the mean count in a pixel with nothing in the beam, summed over the chosen views.",
+         .required = ALL_TASKS,
+         .low = 1e-3,
+         .high = 1e15},
+    [RF_KEY_PLAN_VIEWS] = {.path = "plan.views",
+                           .type = RF_WHOLE,
+                           .help = "The most views to choose.",
+                           .low = 1,
+                           .high = RF_MAX_DESIGN_VIEWS,
+                           .fallback = "2"},
+    [RF_KEY_TARGETS] = {.path = "plan.targets",
+                        .type = RF_TABLE,
+                        .help = "The points whose error matters, as x, y and z in the volume's space. "
+                                "Default: the corners of a box half the volume's size.",
+                        SIGNED,
+                        .columns = 3},
+    [RF_KEY_TAKEN] = {.path = "plan.taken",
+                      .type = RF_TABLE,
+                      .help =
+                          "Views that have been taken already: each one's number, from 0, and its photons.",
+                      .low = 0,
+                      .high = 1e15,
+                      .columns = 2},
 
     [RF_KEY_ALLOW_UNCONVERGED] = {.path = "allow_unconverged",
                                   .type = RF_CHOICE,

@@ -183,6 +183,11 @@ typedef enum rf_key {
     RF_KEY_SIMULATE,
     RF_KEY_SIMULATE_PHOTONS,
     RF_KEY_SEED,
+    RF_KEY_PLAN,
+    RF_KEY_PLAN_PHOTONS,
+    RF_KEY_PLAN_VIEWS,
+    RF_KEY_TARGETS,
+    RF_KEY_TAKEN,
     RF_KEY_ALLOW_UNCONVERGED,
     RF_KEY_OUTPUT, /* a result does not store the keys from here on */
     RF_KEY_EXPORT,
@@ -203,7 +208,8 @@ typedef enum rf_task_name {
     RF_TASK_CALIBRATE,
     RF_TASK_ADJUST,
     RF_TASK_ALIGN,
-    RF_TASK_PREPARE
+    RF_TASK_PREPARE,
+    RF_TASK_PLAN
 } rf_task_name;
 enum { RF_LOSS_AUTO = 5 };
 

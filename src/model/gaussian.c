@@ -18,17 +18,18 @@ static double sample(int64_t distance, double width) {
 }
 
 typedef struct moments {
-    double sum, variance;
+    double sum, variance, fourth_moment;
 } moments;
 
 static moments moments_of(double width, int64_t halo) {
-    double sum = 1, squares = 0;
+    double sum = 1, squares = 0, fourth_powers = 0;
     for (int64_t k = 1; k <= halo; k++) {
         const double both_sides = 2 * sample(k, width);
         sum += both_sides;
         squares += both_sides * (double)(k * k);
+        fourth_powers += both_sides * (double)(k * k) * (double)(k * k);
     }
-    return (moments){.sum = sum, .variance = squares / sum};
+    return (moments){.sum = sum, .variance = squares / sum, .fourth_moment = fourth_powers / sum};
 }
 
 /* The width of the Gaussian whose samples have this standard deviation. */
@@ -51,4 +52,17 @@ void rf_gaussian_weights(double sigma, double *weights) {
     const double sum = moments_of(width, rf_gaussian_halo(sigma)).sum;
     for (int64_t k = 0; k <= rf_gaussian_halo(sigma); k++)
         weights[k] = sample(k, width) / sum;
+}
+
+/* By the width, a weight w changes as w (k^2 - variance) / width^3, and the variance as the variance of k^2
+   over the same. A narrow kernel's width follows from its variance. */
+void rf_gaussian_weight_slopes(double sigma, double *slopes) {
+    const moments m = moments_of(width_to_sample(sigma), rf_gaussian_halo(sigma));
+    const double variance_of_squares = m.fourth_moment - m.variance * m.variance;
+    double factor = variance_of_squares > 0 ? 2 * sigma / variance_of_squares : 0;
+    if (sigma >= WELL_SAMPLED)
+        factor = 1 / (sigma * sigma * sigma);
+    rf_gaussian_weights(sigma, slopes);
+    for (int64_t k = 0; k <= rf_gaussian_halo(sigma); k++)
+        slopes[k] *= factor * ((double)(k * k) - m.variance);
 }

@@ -8,3 +8,6 @@ int64_t rf_gaussian_halo(double sigma);
 
 /* Writes the weights at the distances 0 to the halo. Over both sides, they sum to 1. */
 void rf_gaussian_weights(double sigma, double *weights);
+
+/* Their derivatives by sigma. */
+void rf_gaussian_weight_slopes(double sigma, double *slopes);

@@ -4,7 +4,7 @@
 
    It is a cubic B-spline with even knots in u = t / (|t| + knee). That puts more knots where the beam is
    bright and the noise is least, and leaves few to a small spot of metal. Past its ends it goes on straight
-   in u. It is monotone if its coefficients are. It runs on the host. */
+   in u. It is monotone if its coefficients are. It takes one depth at a time. */
 #pragma once
 
 #include "numeric/lane.h"
@@ -27,19 +27,24 @@ typedef struct rf_curve_basis {
     double weights[RF_CURVE_ORDER], slopes[RF_CURVE_ORDER]; /* and their derivatives by the depth */
 } rf_curve_basis;
 
-static inline double rf_curve_abscissa(const rf_curve_knots *knots, double depth) {
+RF_INLINE double rf_curve_abscissa(const rf_curve_knots *knots, double depth) {
     return depth / (fabs(depth) + knots->knee);
 }
 
-static inline rf_curve_basis rf_curve_basis_at(const rf_curve_knots *knots, double depth) {
+RF_INLINE rf_curve_basis rf_curve_basis_at(const rf_curve_knots *knots, double depth) {
     const double first = rf_curve_abscissa(knots, knots->first);
     const double intervals_by_u = RF_CURVE_INTERVALS / (rf_curve_abscissa(knots, knots->last) - first);
     const double place = (rf_curve_abscissa(knots, depth) - first) * intervals_by_u;
     const double denominator = fabs(depth) + knots->knee;
     const double place_by_depth = intervals_by_u * knots->knee / (denominator * denominator);
 
-    rf_curve_basis basis = {.first_term = place > 0 ? (int)vd_min(place, RF_CURVE_INTERVALS - 1) : 0};
-    const double x = vd_clamp(place - basis.first_term, 0, 1), y = 1 - x;
+    rf_curve_basis basis = {.first_term = place > 0 ? RF_CURVE_INTERVALS - 1 : 0};
+    if (place > 0 && place < RF_CURVE_INTERVALS - 1)
+        basis.first_term = (int)place;
+    double x = place - basis.first_term;
+    if (x < 0 || x > 1)
+        x = x > 1;
+    const double y = 1 - x;
     const double past_end = place - basis.first_term - x;
     const double values[RF_CURVE_ORDER] = {y * y * y / 6, 2.0 / 3 - x * x * (1 - 0.5 * x),
                                            2.0 / 3 - y * y * (1 - 0.5 * y), x * x * x / 6};
@@ -51,8 +56,7 @@ static inline rf_curve_basis rf_curve_basis_at(const rf_curve_knots *knots, doub
     return basis;
 }
 
-static inline double rf_curve_forward(const double coefficients[RF_CURVE_TERMS],
-                                      const rf_curve_basis *basis) {
+RF_INLINE double rf_curve_forward(const double coefficients[RF_CURVE_TERMS], const rf_curve_basis *basis) {
     double sum = 0;
     for (int k = 0; k < RF_CURVE_ORDER; k++)
         sum += coefficients[basis->first_term + k] * basis->weights[k];
@@ -60,8 +64,7 @@ static inline double rf_curve_forward(const double coefficients[RF_CURVE_TERMS],
 }
 
 /* By the depth. */
-static inline double rf_curve_derivative(const double coefficients[RF_CURVE_TERMS],
-                                         const rf_curve_basis *basis) {
+RF_INLINE double rf_curve_derivative(const double coefficients[RF_CURVE_TERMS], const rf_curve_basis *basis) {
     double sum = 0;
     for (int k = 0; k < RF_CURVE_ORDER; k++)
         sum += coefficients[basis->first_term + k] * basis->slopes[k];

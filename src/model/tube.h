@@ -4,6 +4,9 @@
 /* Even bins up to the tube's voltage, and then the characteristic lines. */
 enum { RF_TUBE_BINS = 128, RF_TUBE_LINES = 8, RF_TUBE_ENERGIES = RF_TUBE_BINS + RF_TUBE_LINES };
 
+/* Where the model holds, in kV and degrees. */
+enum { RF_LOWEST_KVP = 20, RF_HIGHEST_KVP = 300, RF_LOWEST_ANODE_ANGLE = 5, RF_HIGHEST_ANODE_ANGLE = 45 };
+
 typedef struct rf_tube {
     double kvp;
     double anode_angle_deg; /* between the anode's face and the ray */

@@ -21,6 +21,26 @@ rf_view_model rf_view_model_plain(int64_t rows, int64_t columns) {
                            .sharpness_reach = {1, 1}};
 }
 
+/* The curve's knee, over the mean depth of the attenuation. Its knots are then some four times as far apart
+   behind a body as in air, and it follows Beer's law to well within the noise of a million photons. */
+static const double KNEE_DEPTHS = 2;
+
+rf_curve_knots rf_curve_knots_for(const float *depths, int64_t count) {
+    rf_curve_knots knots = {.first = INFINITY, .last = 0};
+    double sum = 0, squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double depth = vd_max(depths[i], 0);
+        knots.first = vd_min(knots.first, depth);
+        knots.last = vd_max(knots.last, depth);
+        sum += depth;
+        squares += depth * depth;
+    }
+    if (!(knots.last > knots.first) || !isfinite(squares))
+        return (rf_curve_knots){.knee = 1, .first = 0, .last = 1};
+    knots.knee = KNEE_DEPTHS * squares / sum;
+    return knots;
+}
+
 /* By Bonnet's recursion. The window spans -1 to 1. */
 rf_legendre rf_view_legendre(const rf_view_model *model, int axis, double place) {
     const double x = 2 * (place - model->first[axis]) / model->size[axis] - 1;

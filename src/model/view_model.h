@@ -70,6 +70,9 @@ extern const rf_view_model_part rf_view_model_parts[RF_VIEW_MODEL_PARTS];
 /* The plain image model, on a whole detector. */
 rf_view_model rf_view_model_plain(int64_t rows, int64_t columns);
 
+/* For a curve over these depths. Where there are none, any knots will do. */
+rf_curve_knots rf_curve_knots_for(const float *depths, int64_t count);
+
 static inline bool rf_view_has_curve(const rf_view_model *model) {
     return model->knots.knee > 0;
 }

@@ -7,17 +7,15 @@
    frequency (Van Loan, Computational Frameworks for the Fast Fourier Transform, 1992). Neither is scaled. */
 #pragma once
 
-#include "numeric/site.h"
+#include "numeric/line.h"
 
-/* A block holds lines side by side: for each sample their real parts, and then their imaginary parts. Counts
-   of lines are padded to a multiple of RF_MAX_FFT_LINES, so that the sizes are the same for any width. */
-enum { RF_MAX_FFT_LINES = 16, RF_MAX_FFT_PASSES = 20, RF_MAX_RADIX = 8 };
-enum {
-    RF_FFT_LINES = RF_F_LANES > 1 ? (int)RF_F_LANES : (int)RF_MAX_FFT_LINES,
-    RF_FFT_PITCH = 2 * RF_FFT_LINES
-};
-/* The short passes run on so many samples at a time, which stay in the L1 cache. */
+enum { RF_MAX_FFT_PASSES = 20, RF_MAX_RADIX = 8 };
+/* A CPU runs the short passes on so many samples at a time, which stay in its L1 cache. */
+#ifdef RF_FOR_DEVICE
+enum { RF_FFT_CACHED_SAMPLES = INT32_MAX };
+#else
 enum { RF_FFT_CACHED_SAMPLES = 4096 / RF_FFT_PITCH };
+#endif
 
 /* ops/fft_plan.h makes one. */
 typedef struct rf_fft {
@@ -69,11 +67,6 @@ RF_KERNEL rf_complex rf_complex_fma(float factor, rf_complex x, rf_complex y) {
 }
 RF_KERNEL rf_complex rf_times_minus_i(rf_complex x) {
     return rf_complex_of(x.im, -x.re);
-}
-
-/* The first sample of a site's lines, among blocks of so many samples. */
-RF_KERNEL float *rf_fft_lines_at(float *blocks, int64_t line, int64_t samples) {
-    return blocks + line / RF_FFT_LINES * samples * RF_FFT_PITCH + line % RF_FFT_LINES;
 }
 
 /* Discrete Fourier transforms of a few numbers, in place. */
@@ -152,30 +145,42 @@ RF_KERNEL void rf_fft_twiddle(rf_complex *x, int radix, const float *twiddles) {
         x[q] = rf_complex_mul(x[q], rf_complex_set(twiddles + 2L * (q - 1)));
 }
 
-/* One pass of butterflies over some samples. Exchanging the real and imaginary parts turns the transpose of
-   a pass into its adjoint. */
-RF_KERNEL void rf_fft_butterflies_of(float *z, int64_t samples, int radix, int64_t span,
-                                     const float *twiddles, bool adjoint) {
+/* Butterfly k of those that start at the sample `start`. Exchanging the real and imaginary parts turns its
+   transpose into its adjoint. */
+RF_KERNEL void rf_fft_butterfly(float *z, int64_t start, int64_t k, int radix, int64_t span,
+                                const float *twiddles, bool adjoint) {
     const int re = adjoint ? RF_FFT_LINES : 0, im = RF_FFT_LINES - re;
     const int64_t stride = span * RF_FFT_PITCH;
+    float *at = z + (start + k) * RF_FFT_PITCH;
+    rf_complex x[RF_MAX_RADIX];
+    RF_UNROLL
+    for (int q = 0; q < radix; q++)
+        x[q] = rf_complex_of(vf_load(at + q * stride + re), vf_load(at + q * stride + im));
+    if (k > 0 && !adjoint)
+        rf_fft_twiddle(x, radix, twiddles + 2 * k * (radix - 1));
+    rf_dft(x, radix);
+    if (k > 0 && adjoint)
+        rf_fft_twiddle(x, radix, twiddles + 2 * k * (radix - 1));
+    RF_UNROLL
+    for (int q = 0; q < radix; q++) {
+        vf_store(at + q * stride + re, x[q].re);
+        vf_store(at + q * stride + im, x[q].im);
+    }
+}
+
+/* One pass over some samples. A CPU's two loops spare it a division. */
+RF_KERNEL void rf_fft_butterflies_of(float *z, int64_t samples, int radix, int64_t span,
+                                     const float *twiddles, bool adjoint) {
+#ifdef RF_FOR_DEVICE
+    RF_EACH_TURN(i, (int32_t)samples / radix) {
+        const uint32_t k = (uint32_t)i % (uint32_t)span;
+        rf_fft_butterfly(z, (int64_t)((uint32_t)i - k) * radix, k, radix, span, twiddles, adjoint);
+    }
+#else
     for (int64_t start = 0; start < samples; start += span * radix)
-        for (int64_t k = 0; k < span; k++) {
-            float *at = z + (start + k) * RF_FFT_PITCH;
-            rf_complex x[RF_MAX_RADIX];
-            RF_UNROLL
-            for (int q = 0; q < radix; q++)
-                x[q] = rf_complex_of(vf_load(at + q * stride + re), vf_load(at + q * stride + im));
-            if (k > 0 && !adjoint)
-                rf_fft_twiddle(x, radix, twiddles + 2 * k * (radix - 1));
-            rf_dft(x, radix);
-            if (k > 0 && adjoint)
-                rf_fft_twiddle(x, radix, twiddles + 2 * k * (radix - 1));
-            RF_UNROLL
-            for (int q = 0; q < radix; q++) {
-                vf_store(at + q * stride + re, x[q].re);
-                vf_store(at + q * stride + im, x[q].im);
-            }
-        }
+        for (int64_t k = 0; k < span; k++)
+            rf_fft_butterfly(z, start, k, radix, span, twiddles, adjoint);
+#endif
 }
 
 /* Runs some of the passes on each part of `samples`; the adjoint takes them backwards. */

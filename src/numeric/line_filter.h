@@ -39,8 +39,8 @@ RF_KERNEL void rf_filter_move(const rf_filter_arguments *a, int64_t line, float 
     }
     const int count = (int)rf_min(rf_max(lines->inner - line % inner, 0), RF_F_LANES);
     float *first = base + line / inner * lines->outer_stride + (count ? line % inner : 0);
-    for (int32_t i = 0; i < lines->length; i++) {
-        float *sample = rf_real_sample_at(a->fft.places, z, i);
+    RF_EACH_TURN(i, lines->length) {
+        float *sample = rf_real_sample_at(a->fft.places, z, (int32_t)i);
         if (to_output)
             vf_store_first(first + i * lines->stride, count, vf_load(sample));
         else
@@ -51,11 +51,12 @@ RF_KERNEL void rf_filter_move(const rf_filter_arguments *a, int64_t line, float 
 /* Over the lines of a batch. */
 RF_KERNEL void rf_map_filter(const rf_filter_arguments *a, rf_site s, int width, vd *terms) {
     (void)width, (void)terms;
-    float *z = rf_fft_lines_at(a->scratch, s.index, a->fft.size + 1);
+    const int64_t samples = a->fft.size + 1;
+    float *z = rf_line_workplace(rf_fft_lines_at(a->scratch, s.index, samples), samples);
     rf_filter_move(a, a->first_line + s.index, z, false);
     rf_real_block_forward(&a->fft, z, a->lines.length);
-    for (int64_t k = 0; k <= a->fft.size; k++) {
-        float *value = z + k * RF_FFT_PITCH;
+    RF_EACH_TURN(k, samples) {
+        float *value = z + (int64_t)k * RF_FFT_PITCH;
         rf_complex_store(value, rf_complex_scale(vf_set(a->response[k]), rf_complex_load(value)));
     }
     rf_real_block_adjoint(&a->fft, z);

@@ -46,11 +46,12 @@ RF_KERNEL void rf_real_move_square(const rf_real_lines *lines, const int32_t *pl
 }
 
 RF_KERNEL void rf_real_move(const rf_real_lines *lines, const int32_t *places, float *z, bool to_rows) {
-    const int32_t rest = lines->length % RF_F_LANES, whole = lines->length - rest;
-    for (int32_t first = 0; first < whole; first += RF_F_LANES)
-        rf_real_move_square(lines, places, z, first, RF_F_LANES, to_rows);
+    const int32_t rest = lines->length % RF_F_LANES;
+    RF_EACH_TURN(square, lines->length / RF_F_LANES) {
+        rf_real_move_square(lines, places, z, (int32_t)square * RF_F_LANES, RF_F_LANES, to_rows);
+    }
     if (rest)
-        rf_real_move_square(lines, places, z, whole, rest, to_rows);
+        rf_real_move_square(lines, places, z, lines->length - rest, rest, to_rows);
 }
 
 /* From the complex line's spectrum to the real one's, or the adjoint. It combines frequencies k and size - k.
@@ -58,10 +59,10 @@ RF_KERNEL void rf_real_move(const rf_real_lines *lines, const int32_t *places, f
 RF_KERNEL void rf_real_untangle(const rf_fft *fft, float *z, bool adjoint) {
     const float *twiddles = fft->real_twiddles;
     const int64_t size = fft->size;
-    for (int64_t k = 0; 2 * k <= size; k++) {
-        float *low = z + k * RF_FFT_PITCH, *high = z + (size - k) * RF_FFT_PITCH;
+    RF_EACH_TURN(k, size / 2 + 1) {
+        float *low = z + (int64_t)k * RF_FFT_PITCH, *high = z + (size - k) * RF_FFT_PITCH;
         const rf_complex a = rf_complex_load(low), b = rf_conjugate(rf_complex_load(high));
-        const rf_complex twiddle = rf_complex_set(twiddles + 2 * k);
+        const rf_complex twiddle = rf_complex_set(twiddles + 2L * k);
         const rf_complex sum = rf_complex_add(a, b);
         const rf_complex odd =
             rf_complex_mul(rf_complex_sub(a, b), adjoint ? rf_conjugate(twiddle) : twiddle);
@@ -75,18 +76,22 @@ RF_KERNEL void rf_real_untangle(const rf_fft *fft, float *z, bool adjoint) {
  * `length`.
  */
 RF_ROUTINE void rf_real_block_forward(const rf_fft *fft, float *z, int32_t length) {
-    for (int32_t i = length; i < 2 * fft->size; i++)
-        vf_store(rf_real_sample_at(fft->places, z, i), vf_set(0));
+    RF_EACH_TURN(i, 2 * fft->size - length) {
+        vf_store(rf_real_sample_at(fft->places, z, length + (int32_t)i), vf_set(0));
+    }
     rf_fft_forward(fft, z);
-    rf_complex_store(z + (int64_t)fft->size * RF_FFT_PITCH, rf_complex_load(z));
+    RF_EACH_TURN(only, 1) {
+        rf_complex_store(z + (int64_t)fft->size * RF_FFT_PITCH, rf_complex_load(z));
+    }
     rf_real_untangle(fft, z, false);
 }
 
 /* x[n] = the real part of the sum over those k of X[k] exp(2 pi i k n / (2 size)). */
 RF_ROUTINE void rf_real_block_adjoint(const rf_fft *fft, float *z) {
-    float *last = z + (int64_t)fft->size * RF_FFT_PITCH;
-    rf_complex_store(z, rf_complex_of(2.0F * vf_load(z), vf_set(0)));
-    rf_complex_store(last, rf_complex_of(2.0F * vf_load(last), vf_set(0)));
+    RF_EACH_TURN(end, 2) {
+        float *value = z + (int64_t)end * fft->size * RF_FFT_PITCH;
+        rf_complex_store(value, rf_complex_of(2.0F * vf_load(value), vf_set(0)));
+    }
     rf_real_untangle(fft, z, true);
     rf_fft_adjoint(fft, z);
 }

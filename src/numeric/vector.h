@@ -1,11 +1,25 @@
 /* The map kernels of an optimiser: sums and dot products of FP32 vectors, in FP64. */
 #pragma once
 
+#include "numeric/coefficient.h"
 #include "numeric/site.h"
+
+/* On a single site. */
+typedef struct rf_coefficient_arguments {
+    rf_coefficient formula;
+    const double *dots;
+    double *value;
+} rf_coefficient_arguments;
+
+RF_KERNEL void rf_map_coefficient(const rf_coefficient_arguments *a, rf_site s, int width, vd *terms) {
+    (void)s, (void)width, (void)terms;
+    *a->value = rf_coefficient_value(a->formula, a->dots);
+}
 
 /* out = a x + b y, and the dot product of that, as stored, with z. Any of y, z and out may be NULL. */
 typedef struct rf_combine_arguments {
     double a, b;
+    const double *stored_b; /* optional, in place of b. If it is 0, y may hold anything */
     const float *x, *y, *z;
     float *out;
 } rf_combine_arguments;
@@ -13,8 +27,9 @@ typedef struct rf_combine_arguments {
 RF_KERNEL void rf_map_combine(const rf_combine_arguments *a, rf_site s, int width, vd *terms) {
     (void)width;
     vd sum = a->a * rf_site_load(a->x, s);
-    if (a->y)
-        sum = vd_fma(vd_set(a->b), rf_site_load(a->y, s), sum);
+    const double b = a->stored_b ? *a->stored_b : a->b;
+    if (a->y && b != 0)
+        sum = vd_fma(vd_set(b), rf_site_load(a->y, s), sum);
     if (a->out)
         rf_site_store(a->out, s, sum);
     terms[0] = vd_set(0);

@@ -136,7 +136,7 @@ static void sum_stored_slices(const rf_context *context, const aligned_work *w, 
     }
 }
 
-/* Writes the batch's images, and adds their pixels that are not finite to `faults`. */
+/* Writes the batch's images, and adds their pixels that are not finite to `faults`, unless that is NULL. */
 static void interpolate_rows(const rf_context *context, const aligned_work *w, rf_faults *faults) {
     const rf_aligned_arguments *a = &w->arguments;
     double counts[MAX_BATCH_VIEWS];
@@ -144,9 +144,9 @@ static void interpolate_rows(const rf_context *context, const aligned_work *w, r
                               .arguments = a,
                               .shape = {a->view_count, a->rows, a->columns},
                               .work = w->partial_sums,
-                              .sums = counts};
+                              .sums = faults ? counts : NULL};
     context->backend->map(context, &call);
-    for (int64_t i = 0; i < a->view_count; i++) {
+    for (int64_t i = 0; faults && i < a->view_count; i++) {
         if (counts[i] > 0 && faults->count == 0)
             faults->first = (a->first_view + i) * a->rows * a->columns;
         faults->count += (int64_t)counts[i];
@@ -171,7 +171,7 @@ rf_faults rf_aligned_project(const rf_context *context, void *work, const rf_pro
             sum_stored_slices(context, &w, scene->volume_on_disk);
         else
             sum_slices(context, a, a->chunks);
-        interpolate_rows(context, &w, &faults);
+        interpolate_rows(context, &w, call->ignores_faults ? NULL : &faults);
     }
     return faults;
 }

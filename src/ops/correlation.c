@@ -19,7 +19,8 @@ typedef struct correlator {
     /* On the host, one for each image. */
     double (*sums)[RF_CORRELATION_TERMS];
     rf_image_statistics *statistics;
-    double *losses;
+    double *losses, *part_work;
+    rf_part_losses parts;
     /* In the back end's memory. */
     rf_image_statistics *backend_statistics;
     double *work;
@@ -32,6 +33,7 @@ static void lay_out(correlator *c, rf_arena *host, rf_arena *arena) {
     c->sums = rf_arena_take(host, c->images, sizeof *c->sums);
     c->statistics = rf_arena_take(host, c->images, sizeof *c->statistics);
     c->losses = rf_arena_take(host, c->images, sizeof *c->losses);
+    c->part_work = rf_arena_take(host, c->parts.losses ? c->images : 0, sizeof *c->part_work);
     c->backend_statistics = rf_arena_take(arena, c->images, sizeof *c->statistics);
     c->work = rf_arena_take(arena, rf_map_doubles(shape, RF_CORRELATION_TERMS), sizeof(double));
     double *seed_sums = rf_arena_take(arena, rf_array_given(&a->seed) ? pixels : 0, sizeof(double));
@@ -93,6 +95,14 @@ static void add_seeds(correlator *c) {
     run_kernel(c, RF_MAP_correlation_seed);
 }
 
+/* A tree overwrites its terms, so the parts have a copy. */
+static void add_part_losses(const correlator *c) {
+    const int64_t images = c->images / c->parts.count;
+    memcpy(c->part_work, c->losses, (size_t)c->images * sizeof *c->losses);
+    for (int64_t i = 0; i < c->parts.count; i++)
+        c->parts.losses[i] += rf_tree_sum(c->part_work + i * images, images, 1);
+}
+
 /* The sum of `factor` (1 - r) over the images, for the samples that the arguments' step selects. */
 static double correlate_samples(correlator *c, double factor) {
     find_means(c);
@@ -101,6 +111,8 @@ static double correlate_samples(correlator *c, double factor) {
         c->losses[i] = image_loss(c->sums[i], factor, &c->statistics[i]);
     if (rf_array_given(&c->arguments.seed))
         add_seeds(c);
+    if (c->parts.losses)
+        add_part_losses(c);
     return rf_tree_sum(c->losses, c->images, 1);
 }
 
@@ -136,7 +148,7 @@ static double evaluate(correlator *c, rf_loss loss, double normalisation) {
 }
 
 rf_status rf_correlate(const rf_context *context, rf_loss loss, const rf_objective_call *call,
-                       const rf_array *like, double *sum, rf_error *error) {
+                       const rf_array *like, rf_part_losses parts, double *sum, rf_error *error) {
     const int rank = like->rank;
     correlator c = {.context = context,
                     .arguments = {.observed = call->observed,
@@ -144,8 +156,11 @@ rf_status rf_correlate(const rf_context *context, rf_loss loss, const rf_objecti
                                   .seed = call->seed,
                                   .rows = rank > 1 ? like->shape[rank - 2] : 1,
                                   .columns = rank > 0 ? like->shape[rank - 1] : 1},
-                    .images = rf_size_product(like->shape, rank - 2)};
+                    .images = rf_size_product(like->shape, rank - 2),
+                    .parts = parts};
     *sum = 0;
+    if (parts.losses)
+        memset(parts.losses, 0, (size_t)parts.count * sizeof *parts.losses);
     if (rf_array_count(like) == 0)
         return RF_OK;
 

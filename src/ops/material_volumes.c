@@ -65,5 +65,6 @@ rf_scene rf_scene_of_material(rf_scene scene, const rf_material_volumes *volumes
         scene.volume.data = part->values;
     else
         scene.volume_on_disk = &part->store;
+    scene.layouts = NULL; /* they are the whole volume's */
     return scene;
 }

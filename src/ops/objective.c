@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/fpmode.h"
 #include "ops/correlation.h"
+#include "ops/objective_extras.h"
 
 /* Checks an array if it is given, and broadcasts it to the shape of `like`. */
 static rf_status prepare_optional(const rf_array *array, const char *name, unsigned types, rf_array_use use,
@@ -34,15 +35,12 @@ static rf_status check_settings(const rf_observations *o, rf_form form, rf_error
     return RF_OK;
 }
 
-rf_status rf_observations_prepare(const rf_observations *observations, rf_form form,
-                                  rf_loss_settings *settings, rf_observed *observed, rf_error *error) {
-    const rf_observations *o = observations;
-    RF_TRY(check_settings(o, form, error));
-    const rf_array *like = &o->values;
-    RF_TRY(rf_array_check(like, "the observation", RF_TYPES(RF_F32), RF_INPUT, like, error));
+static rf_status broadcast_observations(const rf_observations *o, rf_form form, const rf_array *like,
+                                        rf_loss_settings *settings, rf_observed *observed, rf_error *error) {
+    RF_TRY(rf_array_check(&o->values, "the observation", RF_TYPES(RF_F32), RF_BROADCAST, like, error));
     *settings = (rf_loss_settings){
         .loss = rf_pixel_loss(o->loss), .domain = o->domain, .normalisation = o->normalisation};
-    *observed = (rf_observed){.values = rf_array_broadcast(like, like)};
+    *observed = (rf_observed){.values = rf_array_broadcast(&o->values, like)};
     RF_TRY(prepare_optional(&o->weights, "the weights", RF_TYPES(RF_F32), RF_BROADCAST, like,
                             &observed->weights, error));
     RF_TRY(
@@ -52,6 +50,12 @@ rf_status rf_observations_prepare(const rf_observations *observations, rf_form f
     RF_TRY(prepare_optional(&o->photons, "the photons", RF_REAL_TYPES, RF_BROADCAST, like, &observed->photons,
                             error));
     return prepare_optional(&o->dark, "the dark", RF_REAL_TYPES, RF_BROADCAST, like, &observed->dark, error);
+}
+
+rf_status rf_observations_prepare(const rf_observations *observations, rf_form form,
+                                  rf_loss_settings *settings, rf_observed *observed, rf_error *error) {
+    RF_TRY(check_settings(observations, form, error));
+    return broadcast_observations(observations, form, &observations->values, settings, observed, error);
 }
 
 static double value_or(const rf_context *context, const rf_array *array, int64_t index, double otherwise) {
@@ -131,7 +135,6 @@ static double largest_in(const rf_array *output) {
 static rf_status run_pixel_losses(const rf_context *context, rf_objective_call *call, const rf_array *like,
                                   rf_objective_result *result, rf_error *error) {
     call->count = rf_array_count(like);
-    call->how.input_is_fp64 = call->input.type == RF_F64;
     call->how.largest_prediction = largest_in(&call->prediction);
     call->how.largest_seed = largest_in(&call->seed);
     if (!context->backend->objective(context, call, result))
@@ -155,10 +158,11 @@ rf_status rf_observed_validate(const rf_context *context, rf_loss_settings setti
 
 /* A pass of the Gaussian loss checks the input first. */
 static rf_status run_correlation(const rf_context *context, rf_loss loss, const rf_objective_call *call,
-                                 const rf_array *like, rf_objective_result *result, rf_error *error) {
+                                 const rf_array *like, rf_part_losses parts, rf_objective_result *result,
+                                 rf_error *error) {
     rf_objective_call check = {.how = call->how, .observed = call->observed, .input = call->input};
     RF_TRY(run_pixel_losses(context, &check, like, result, error));
-    const rf_status status = rf_correlate(context, loss, call, like, &result->loss, error);
+    const rf_status status = rf_correlate(context, loss, call, like, parts, &result->loss, error);
     result->flags = status == RF_BAD_RESULT ? RF_FLAG_BAD_RESULT : 0;
     result->loss = status == RF_OK ? result->loss : NAN;
     return status;
@@ -167,6 +171,7 @@ static rf_status run_correlation(const rf_context *context, rf_loss loss, const 
 /* The caller's arrays. Those that a form does not take are NULL. */
 typedef struct given_arrays {
     const rf_array *input, *prediction, *seed;
+    const rf_objective_arrays *extras;
 } given_arrays;
 
 static rf_status evaluate(rf_context *context, const rf_observations *observations, rf_form form,
@@ -174,8 +179,8 @@ static rf_status evaluate(rf_context *context, const rf_observations *observatio
     if (!context)
         return RF_REFUSE(error, "the context is a null pointer");
     rf_objective_call call = {.how = {.form = form}};
-    RF_TRY(rf_observations_prepare(observations, form, &call.how.settings, &call.observed, error));
-    const rf_array *like = &observations->values;
+    RF_TRY(check_settings(observations, form, error));
+    const rf_array *like = form == RF_FORM_OBSERVATIONS ? &observations->values : given.input;
     const bool correlates = form != RF_FORM_OBSERVATIONS && rf_loss_correlates(observations->loss);
     if (correlates && form == RF_FORM_DEPTH)
         return RF_REFUSE(error,
@@ -184,7 +189,11 @@ static rf_status evaluate(rf_context *context, const rf_observations *observatio
         RF_TRY(rf_array_check(given.input, "the prediction", RF_REAL_TYPES, RF_INPUT, like, error));
     if (form == RF_FORM_DEPTH)
         RF_TRY(rf_array_check(given.input, "the depth", RF_TYPES(RF_F64), RF_INPUT, like, error));
+    RF_TRY(broadcast_observations(observations, form, like, &call.how.settings, &call.observed, error));
+    if (given.extras)
+        RF_TRY(rf_objective_extras_check(observations, given.extras, error));
     call.input = rf_array_broadcast(given.input, like);
+    call.how.input_is_fp64 = call.input.type == RF_F64;
     RF_TRY(prepare_optional(given.prediction, "the prediction", RF_REAL_TYPES, RF_OUTPUT, like,
                             &call.prediction, error));
     RF_TRY(prepare_optional(given.seed, "the seed", RF_REAL_TYPES, RF_OUTPUT, like, &call.seed, error));
@@ -194,11 +203,17 @@ static rf_status evaluate(rf_context *context, const rf_observations *observatio
     rf_copy_input_to_device(&copies, &call.input);
     rf_copy_output_from_device(&copies, &call.prediction);
     rf_copy_output_from_device(&copies, &call.seed);
+    /* The extras come first, as the seed may overwrite the input. */
+    const rf_part_losses parts = given.extras
+                                     ? rf_objective_extras_run(&copies, &call, given.extras, correlates)
+                                     : (rf_part_losses){0};
     if (copies.status != RF_OK)
         return rf_device_copies_finish(&copies, RF_OK, error);
-    const rf_status status = correlates
-                                 ? run_correlation(context, observations->loss, &call, like, result, error)
-                                 : run_pixel_losses(context, &call, like, result, error);
+    const rf_status status =
+        correlates ? run_correlation(context, observations->loss, &call, like, parts, result, error)
+                   : run_pixel_losses(context, &call, like, result, error);
+    if (parts.losses)
+        rf_objective_extras_finish(&copies, parts, given.extras);
     return rf_device_copies_finish(&copies, status, error);
 }
 
@@ -226,6 +241,16 @@ rf_status rf_depth_objective(rf_context *context, const rf_observations *observa
     return evaluate_in_default_fp_mode(context, observations, RF_FORM_DEPTH,
                                        (given_arrays){.input = depth, .prediction = prediction, .seed = seed},
                                        result, error);
+}
+
+rf_status rf_objective_batch(rf_context *context, const rf_observations *observations,
+                             const rf_objective_arrays *arrays, rf_objective_result *result,
+                             rf_error *error) {
+    if (!arrays || arrays->size != sizeof *arrays)
+        return RF_REFUSE(error, "the arrays must start from rf_objective_arrays_default()");
+    const given_arrays given = {.input = &arrays->input, .seed = &arrays->seed, .extras = arrays};
+    return evaluate_in_default_fp_mode(
+        context, observations, arrays->is_depth ? RF_FORM_DEPTH : RF_FORM_PLAIN, given, result, error);
 }
 
 rf_status rf_observations_validate(rf_context *context, const rf_observations *observations,

@@ -40,22 +40,27 @@ static int64_t fixed_point_bytes(const rf_scene *scene) {
 }
 
 int64_t rf_operator_bytes(const rf_context *context, const rf_scene *scene, unsigned operations) {
+    return rf_operator_batch_bytes(context, scene, operations, 1);
+}
+
+int64_t rf_operator_batch_bytes(const rf_context *context, const rf_scene *scene, unsigned operations,
+                                int poses) {
     const rf_geometry *g = &scene->geometry;
-    const int64_t batch[3] = {rf_min(MOMENT_BATCH_VIEWS, g->views), g->rows, g->columns};
+    const int64_t batch[3] = {rf_min(MOMENT_BATCH_VIEWS, poses * g->views), g->rows, g->columns};
     int64_t bytes = rf_map_doubles(batch, RF_MOMENTS) * (int64_t)sizeof(double);
     if (may_be_aligned(scene))
         bytes = rf_max(bytes, rf_aligned_bytes(scene));
     if (operations & RF_ONLY_ALIGNED)
         return bytes;
     if (operations & RF_FORWARD)
-        bytes = rf_max(bytes, context->backend->work_bytes(context, scene, 1));
+        bytes = rf_max(bytes, context->backend->work_bytes(context, scene, poses));
     if (operations & RF_ADJOINT)
-        bytes = rf_max(bytes, fixed_point_bytes(scene) + context->backend->adjoint_bytes(scene));
+        bytes = rf_max(bytes, fixed_point_bytes(scene) + context->backend->adjoint_bytes(scene, poses));
     return bytes;
 }
 
 rf_faults rf_operator_forward(const rf_context *context, void *work, const rf_project_call *call) {
-    if (rf_scene_is_aligned(call->scene, &call->trial))
+    if (!call->batch.count && rf_scene_is_aligned(call->scene, &call->trial))
         return rf_aligned_project(context, work, call);
     return context->backend->project(context, work, call);
 }
@@ -82,30 +87,31 @@ static double fixed_point_scale(const rf_grid *grid, double moment) {
 }
 
 void rf_operator_adjoint_of_part(const rf_context *context, void *work, const rf_scene *scene,
-                                 rf_trial_pose trial, const rf_array *images, double moment) {
-    if (rf_scene_is_aligned(scene, &trial)) {
-        rf_aligned_backproject(context, work, scene, &trial, images);
+                                 rf_trial_batch batch, const rf_array *images, double moment) {
+    if (batch.count == 1 && rf_scene_is_aligned(scene, batch.trials)) {
+        rf_aligned_backproject(context, work, scene, batch.trials, images);
         return;
     }
     const rf_adjoint_call call = {.scene = scene,
-                                  .trial = trial,
+                                  .batch = batch,
                                   .images = *images,
                                   .scale = fixed_point_scale(&scene->grid, moment),
                                   .sums = work};
     rf_backend_zero(context, call.sums, fixed_point_bytes(scene));
-    context->backend->adjoint(context, (char *)work + fixed_point_bytes(scene), &call);
+    if (batch.count)
+        context->backend->adjoint(context, (char *)work + fixed_point_bytes(scene), &call);
     const rf_from_fixed_point_arguments to_floats = {
         .sums = call.sums, .unit = 1 / call.scale, .out = rf_array_broadcast(&scene->volume, &scene->volume)};
     const int64_t *shape = scene->volume.shape;
     rf_map_run(context, RF_MAP_unfix, &to_floats, shape[0], shape[1], shape[2]);
 }
 
-bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *scene, rf_trial_pose trial,
+bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *scene, rf_trial_batch batch,
                          const rf_array *images) {
     const rf_geometry *g = &scene->geometry;
     double moment = 0;
-    for (int64_t first = 0; first < g->views; first += MOMENT_BATCH_VIEWS) {
-        const int64_t count = rf_min(MOMENT_BATCH_VIEWS, g->views - first);
+    for (int64_t first = 0; first < batch.count * g->views; first += MOMENT_BATCH_VIEWS) {
+        const int64_t count = rf_min(MOMENT_BATCH_VIEWS, batch.count * g->views - first);
         const rf_moment_arguments arguments = {.x = *images, .first = first * g->rows * g->columns};
         double sums[RF_MOMENTS * MOMENT_BATCH_VIEWS];
         const rf_map_call call = {.map = RF_MAP_moments,
@@ -118,6 +124,6 @@ bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *
     }
     if (isnan(moment))
         return false;
-    rf_operator_adjoint_of_part(context, work, scene, trial, images, moment);
+    rf_operator_adjoint_of_part(context, work, scene, batch, images, moment);
     return true;
 }

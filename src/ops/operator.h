@@ -12,12 +12,17 @@ typedef enum rf_operations { RF_FORWARD = 1, RF_ADJOINT = 2, RF_ONLY_ALIGNED = 4
 
 /* The size of `work`, for these views or fewer. */
 int64_t rf_operator_bytes(const rf_context *context, const rf_scene *scene, unsigned operations);
+/* The same for so many poses or fewer. */
+int64_t rf_operator_batch_bytes(const rf_context *context, const rf_scene *scene, unsigned operations,
+                                int poses);
 
-/* The faults are pixels that are not finite. Their `first` is some pixel of the first view that has one. */
+/* The faults are pixels that are not finite. Their `first` is some pixel of the first view that has one. A
+ * batch of poses always takes the general kernels. */
 rf_faults rf_operator_forward(const rf_context *context, void *work, const rf_project_call *call);
 
-/* Writes the scene's volume. Returns false, with nothing written, if the images are not finite. */
-bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *scene, rf_trial_pose trial,
+/* Writes the scene's volume, summed over the poses. Returns false, with nothing written, if the images are
+ * not finite. */
+bool rf_operator_adjoint(const rf_context *context, void *work, const rf_scene *scene, rf_trial_batch batch,
                          const rf_array *images);
 
 /* The adjoint adds in fixed point, so that the order of its sums does not matter. Its scale comes from a
@@ -34,4 +39,4 @@ double rf_largest_moment(const double *moments, int64_t views, double largest);
 
 /* The adjoint for a part of a scene, given the finite rf_largest_moment of the whole. */
 void rf_operator_adjoint_of_part(const rf_context *context, void *work, const rf_scene *scene,
-                                 rf_trial_pose trial, const rf_array *images, double moment);
+                                 rf_trial_batch batch, const rf_array *images, double moment);

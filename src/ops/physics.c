@@ -138,9 +138,8 @@ static void convolve_on_coarse_rows(const rf_context *context, const rf_separabl
     rf_map_run(context, RF_MAP_from_coarse_rows, &across, to.views, to.rows, to.columns);
 }
 
-/* Reads `from`, which may be the images themselves, and uses their first scratch array. */
-static void convolve(const rf_physics_model *model, const rf_separable_kernel *kernel, const double *from,
-                     rf_stage_images to) {
+void rf_physics_convolve(const rf_physics_model *model, const rf_separable_kernel *kernel, const double *from,
+                         rf_stage_images to) {
     if (has_room_for_coarse_rows(kernel, to.rows)) {
         convolve_on_coarse_rows(model->context, kernel, from, to);
         return;
@@ -160,7 +159,7 @@ static void convolve(const rf_physics_model *model, const rf_separable_kernel *k
 }
 
 void rf_physics_blur(const rf_physics_model *model, rf_stage_images images) {
-    convolve(model, &model->blur, images.values, images);
+    rf_physics_convolve(model, &model->blur, images.values, images);
 }
 
 /* The second scratch array holds what the kernel spreads. */
@@ -176,7 +175,7 @@ static void scatter_step(const rf_physics_model *model, rf_scatter_step step, co
 
 static void spread(const rf_physics_model *model, const double *from, rf_stage_images images) {
     images.values = images.scratch[1];
-    convolve(model, &model->scatter, from, images);
+    rf_physics_convolve(model, &model->scatter, from, images);
 }
 
 void rf_physics_scatter(const rf_physics_model *model, rf_stage_images signal) {

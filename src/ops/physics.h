@@ -11,6 +11,9 @@ typedef struct rf_spread {
     double rows, columns;
 } rf_spread;
 
+/* Blur takes time in proportion, and scatter only memory for its weights. */
+enum { RF_WIDEST_BLUR = 100, RF_WIDEST_SCATTER = 100000 };
+
 typedef struct rf_physics {
     rf_materials materials;
     rf_spectrum spectrum; /* its table is on the host */
@@ -81,6 +84,10 @@ static inline int rf_physics_scratch_images(const rf_physics *physics) {
         return 2;
     return rf_physics_has_blur(physics) ? 1 : 0;
 }
+
+/* Reads `from`, which may be the images themselves, and uses their first scratch array. */
+void rf_physics_convolve(const rf_physics_model *model, const rf_separable_kernel *kernel, const double *from,
+                         rf_stage_images to);
 
 /* The detector's blur. It is its own derivative and its own adjoint. */
 void rf_physics_blur(const rf_physics_model *model, rf_stage_images images);

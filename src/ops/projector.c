@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/fpmode.h"
 #include "ops/operator.h"
+#include "ops/projector_call.h"
 #include "rayfit/pose.h"
 #include "rayfit/projector.h"
 
@@ -25,7 +26,7 @@ static rf_status create(rf_context *context, const rf_grid *grid, const rf_geome
         free(made);
         return rf_context_finish(context, RF_OUT_OF_MEMORY(error, "the projector"), error);
     }
-    *made = (rf_projector){.context = context, .scene = scene, .work = work};
+    *made = (rf_projector){.context = context, .scene = scene, .forward = {.memory = work, .poses = 1}};
     made->scene.geometry.vectors = memcpy(made->vectors, geometry->vectors, vector_bytes);
     *projector = made;
     return rf_context_finish(context, RF_OK, error);
@@ -41,8 +42,8 @@ rf_status rf_projector_create(rf_context *context, const rf_grid *grid, const rf
 
 void rf_projector_destroy(rf_projector *projector) {
     if (projector) {
-        rf_backend_free(projector->context, projector->work);
-        rf_backend_free(projector->context, projector->adjoint_work);
+        rf_backend_free(projector->context, projector->forward.memory);
+        rf_backend_free(projector->context, projector->adjoint.memory);
         (void)rf_context_finish(projector->context, RF_OK, NULL);
     }
     free(projector);
@@ -62,95 +63,113 @@ rf_status rf_volume_check(const rf_grid *grid, const rf_array *volume, rf_error 
     return rf_array_check(volume, "the volume", RF_TYPES(RF_F32), RF_INPUT, &like, error);
 }
 
-static rf_status project(rf_projector *projector, const rf_array *volume, const double *pose,
-                         const rf_array *images, const rf_array *derivative, rf_error *error) {
-    if (!projector)
-        return RF_REFUSE(error, "the projector is a null pointer");
-    rf_scene scene = projector->scene;
-    const int64_t shape[4] = {scene.geometry.views, scene.geometry.rows, scene.geometry.columns, 6};
-    const rf_array like = rf_array_dense(NULL, RF_F32, 3, shape);
-    const rf_array like_derivative = rf_array_dense(NULL, RF_F32, 4, shape);
-    rf_se3 placement;
-    RF_TRY(rf_volume_check(&scene.grid, volume, error));
-    RF_TRY(rf_placement_read(&scene.grid, pose, &placement, error));
-    RF_TRY(rf_array_check(images, "the image array", RF_REAL_TYPES, RF_OUTPUT, &like, error));
-    if (rf_array_given(derivative))
-        RF_TRY(
-            rf_array_check(derivative, "the derivative", RF_REAL_TYPES, RF_OUTPUT, &like_derivative, error));
-
-    scene.volume = *volume;
-    rf_array out = *images;
-    rf_array derivatives = rf_array_given(derivative) ? *derivative : (rf_array){0};
-    const rf_context *context = projector->context;
-    rf_device_copies copies = {.context = context};
-    rf_copy_input_to_device(&copies, &scene.volume);
-    rf_copy_output_from_device(&copies, &out);
-    rf_copy_output_from_device(&copies, &derivatives);
-
-    const rf_rigid_transform transform = rf_rigid_transform_of(placement);
-    rf_project_call call = {.scene = &scene,
-                            .trial = {.pose = transform, .anchor = transform},
-                            .images = rf_array_broadcast(&out, &like)};
-    for (int n = 0; n < 6 && rf_array_given(&derivatives); n++) {
-        rf_array component = derivatives;
-        component.rank = 3;
-        component.data = (char *)derivatives.data + n * derivatives.strides[3];
-        call.derivative[n] = rf_array_broadcast(&component, &like);
+/* The selected volume at one of its poses, or at all. */
+static rf_status project_part(const rf_projector_call *c, int64_t volume, int64_t pose,
+                              const rf_array *images, const rf_array *derivative, rf_error *error) {
+    const rf_array out = rf_batch_part(&c->batch, images, 3, volume, pose);
+    rf_project_call call = {.scene = &c->scene, .images = rf_array_broadcast(&out, &out)};
+    if (pose == RF_ALL_POSES)
+        call.batch = (rf_trial_batch){.trials = c->trials, .count = (int)c->batch.poses_a_volume};
+    else
+        call.trial = c->trials[pose];
+    for (int n = 0; n < RF_POSE_PARAMETERS && rf_array_given(derivative); n++) {
+        rf_array component = rf_batch_part(&c->batch, derivative, 4, volume, pose);
+        component.rank--;
+        component.data = (char *)component.data + n * component.strides[component.rank];
+        call.derivative[n] = rf_array_broadcast(&component, &out);
     }
-    const rf_faults faults =
-        copies.status == RF_OK ? rf_operator_forward(context, projector->work, &call) : (rf_faults){0};
-    RF_TRY(rf_device_copies_finish(&copies, RF_OK, error));
+    const rf_faults faults = rf_operator_forward(c->projector->context, c->projector->forward.memory, &call);
     if (faults.count == 0)
         return RF_OK;
+    const rf_geometry *g = &c->scene.geometry;
     return RF_FAIL(error, RF_BAD_RESULT,
                    "%s line integrals are not finite, the first in view %s: the volume holds NaN, infinity "
                    "or huge values",
                    rf_count_label(faults.count).text,
-                   rf_count_label(faults.first / (shape[1] * shape[2])).text);
+                   rf_count_label(faults.first / (g->rows * g->columns) % g->views).text);
+}
+
+/* An aligned pose has kernels of its own. Then the poses go one by one, to keep the bits of single calls. */
+static bool takes_poses_together(const rf_projector_call *c) {
+    for (int64_t i = 0; i < c->batch.poses_a_volume; i++)
+        if (rf_scene_is_aligned(&c->scene, &c->trials[i]))
+            return false;
+    return c->batch.poses_a_volume > 1;
+}
+
+static rf_status project(rf_projector_call *c, const rf_array *images, const rf_array *derivative,
+                         rf_error *error) {
+    RF_TRY(rf_projector_call_check(c, images, "the image array", RF_OUTPUT, 0, error));
+    if (rf_array_given(derivative))
+        RF_TRY(
+            rf_projector_call_check(c, derivative, "the derivative", RF_OUTPUT, RF_POSE_PARAMETERS, error));
+    RF_TRY(rf_projector_reserve(c->projector, RF_FORWARD, (int)c->batch.poses_a_volume, error));
+    rf_array out = *images;
+    rf_array derivatives = rf_array_given(derivative) ? *derivative : (rf_array){0};
+    rf_copy_output_from_device(&c->copies, &out);
+    rf_copy_output_from_device(&c->copies, &derivatives);
+    RF_TRY(rf_device_copies_status(&c->copies, error));
+    for (int64_t volume = 0; volume < c->batch.volumes; volume++) {
+        RF_TRY(rf_projector_call_select(c, volume, error));
+        const bool together = takes_poses_together(c);
+        if (together)
+            RF_TRY(project_part(c, volume, RF_ALL_POSES, &out, &derivatives, error));
+        for (int64_t pose = 0; !together && pose < c->batch.poses_a_volume; pose++)
+            RF_TRY(project_part(c, volume, pose, &out, &derivatives, error));
+    }
+    return RF_OK;
+}
+
+rf_status rf_project_batch(rf_projector *projector, const rf_batch *batch, const rf_array *images,
+                           const rf_array *derivative, rf_error *error) {
+    const fenv_t mode = rf_fp_enter();
+    rf_projector_call call;
+    rf_status status = rf_projector_call_start(&call, projector, batch, RF_INPUT, error);
+    if (status == RF_OK)
+        status = project(&call, images, derivative, error);
+    status = rf_projector_call_finish(&call, status, error);
+    rf_fp_leave(&mode);
+    return status;
 }
 
 rf_status rf_project(rf_projector *projector, const rf_array *volume, const double *pose,
                      const rf_array *images, const rf_array *derivative, rf_error *error) {
-    const fenv_t mode = rf_fp_enter();
-    const rf_status status = project(projector, volume, pose, images, derivative, error);
-    rf_fp_leave(&mode);
-    return status;
+    const rf_batch batch = rf_single_batch(volume, pose);
+    return rf_project_batch(projector, &batch, images, derivative, error);
 }
 
-static rf_status backproject(rf_projector *projector, const rf_array *images, const double *pose,
-                             const rf_array *volume, rf_error *error) {
-    if (!projector)
-        return RF_REFUSE(error, "the projector is a null pointer");
-    const rf_context *context = projector->context;
-    rf_scene scene = projector->scene;
-    const int64_t shape[3] = {scene.geometry.views, scene.geometry.rows, scene.geometry.columns};
-    const rf_array like = rf_array_dense(NULL, RF_F32, 3, shape);
-    const rf_array like_volume = rf_array_dense(NULL, RF_F32, 3, scene.grid.shape);
-    rf_se3 placement;
-    RF_TRY(rf_array_check(images, "the image array", RF_REAL_TYPES, RF_INPUT, &like, error));
-    RF_TRY(rf_array_check(volume, "the volume", RF_REAL_TYPES, RF_OUTPUT, &like_volume, error));
-    RF_TRY(rf_placement_read(&scene.grid, pose, &placement, error));
-    if (!projector->adjoint_work)
-        projector->adjoint_work = rf_backend_alloc(context, rf_operator_bytes(context, &scene, RF_ADJOINT));
-    if (!projector->adjoint_work)
-        return rf_context_finish(context, RF_OUT_OF_MEMORY(error, "the adjoint"), error);
-    rf_array in = rf_array_broadcast(images, &like);
-    scene.volume = *volume;
-    rf_device_copies copies = {.context = context};
-    rf_copy_input_to_device(&copies, &in);
-    rf_copy_output_from_device(&copies, &scene.volume);
-    const rf_rigid_transform transform = rf_rigid_transform_of(placement);
-    const rf_trial_pose trial = {.pose = transform, .anchor = transform};
-    rf_status status = RF_OK;
-    if (copies.status == RF_OK && !rf_operator_adjoint(context, projector->adjoint_work, &scene, trial, &in))
-        status = RF_REFUSE(error, "the images hold NaN, infinity or huge values");
-    return rf_device_copies_finish(&copies, status, error);
+static rf_status backproject(rf_projector_call *c, const rf_array *images, rf_error *error) {
+    RF_TRY(rf_projector_call_check(c, images, "the image array", RF_INPUT, 0, error));
+    const rf_trial_batch poses = {.trials = c->trials, .count = (int)c->batch.poses_a_volume};
+    RF_TRY(rf_projector_reserve(c->projector, RF_ADJOINT, poses.count, error));
+    rf_array in = *images;
+    rf_copy_input_to_device(&c->copies, &in);
+    RF_TRY(rf_device_copies_status(&c->copies, error));
+    for (int64_t volume = 0; volume < c->batch.volumes; volume++) {
+        RF_TRY(rf_projector_call_select(c, volume, error));
+        const rf_array part = rf_batch_part(&c->batch, &in, 3, volume, RF_ALL_POSES);
+        const rf_array merged = rf_array_broadcast(&part, &part);
+        if (!rf_operator_adjoint(c->projector->context, c->projector->adjoint.memory, &c->scene, poses,
+                                 &merged))
+            return RF_REFUSE(error, "the images hold NaN, infinity or huge values");
+    }
+    return RF_OK;
+}
+
+rf_status rf_backproject_batch(rf_projector *projector, const rf_array *images, const rf_batch *batch,
+                               rf_error *error) {
+    const fenv_t mode = rf_fp_enter();
+    rf_projector_call call;
+    rf_status status = rf_projector_call_start(&call, projector, batch, RF_OUTPUT, error);
+    if (status == RF_OK)
+        status = backproject(&call, images, error);
+    status = rf_projector_call_finish(&call, status, error);
+    rf_fp_leave(&mode);
+    return status;
 }
 
 rf_status rf_backproject(rf_projector *projector, const rf_array *images, const double *pose,
                          const rf_array *volume, rf_error *error) {
-    const fenv_t mode = rf_fp_enter();
-    const rf_status status = backproject(projector, images, pose, volume, error);
-    rf_fp_leave(&mode);
-    return status;
+    const rf_batch batch = rf_single_batch(volume, pose);
+    return rf_backproject_batch(projector, images, &batch, error);
 }

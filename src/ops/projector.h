@@ -5,10 +5,18 @@
 #include "pose/placement.h"
 #include "rayfit/projector.h"
 
+typedef struct rf_projector_work {
+    void *memory;
+    int poses; /* that it has room for */
+} rf_projector_work;
+
 struct rf_projector {
     rf_context *context;
     rf_scene scene;
-    void *work, *adjoint_work;
+    rf_projector_work forward, adjoint;
+    /* Of a call with one pose, which so allocates nothing. */
+    rf_se3 placement;
+    rf_trial_pose trial;
     double vectors[]; /* the copy that the scene points to */
 };
 

@@ -3,8 +3,9 @@
    transform of a small window, padded and transformed, and each sample is the sum of the grid's cells around
    it, weighted by that window (Fessler and Sutton, IEEE Trans. Signal Process. 51, 2003).
 
-   The kernels are in fourier_forward.h and fourier_adjoint.h. Their lanes are rows, views, or the grid's
-   columns, all of one slice. So one slice is as fast as many, and slices never affect each other. */
+   The kernels are in fourier_forward.h, fourier_adjoint.h and fourier_spread.h. Their lanes are rows, views,
+   or the grid's columns, all of one slice. So one slice is as fast as many, and slices never affect each
+   other. */
 #pragma once
 
 #include "numeric/real_fft.h"
@@ -80,13 +81,18 @@ RF_KERNEL vf rf_nearest_whole(vf x) {
     return (x + 0x1.8p23F) - 0x1.8p23F;
 }
 
+/* The weight of the window's cell i, for a sample that `cell` holds. */
+RF_KERNEL vf rf_window_weight(vf cell, int i, vf position) {
+    return rf_gridding_window((cell + (float)(i - RF_WINDOW_BEFORE)) - position);
+}
+
 /* The weights of the cells around a sample. Returns the cell that holds it; on a border either one,
    but at 0 the cell 0. */
 RF_KERNEL vf rf_window_weights(vf position, vf weights[RF_WINDOW_CELLS]) {
     const vf cell = rf_nearest_whole(position - 0.5F);
     RF_UNROLL
     for (int i = 0; i < RF_WINDOW_CELLS; i++)
-        weights[i] = rf_gridding_window((cell + (float)(i - RF_WINDOW_BEFORE)) - position);
+        weights[i] = rf_window_weight(cell, i, position);
     return cell;
 }
 
@@ -166,7 +172,7 @@ RF_KERNEL float *rf_view_spectra(const rf_fourier_arguments *a, int64_t line) {
     return rf_fft_lines_at(a->spectra, line, a->along_view.size + 1);
 }
 
-/* A site's rows of the images, and their block. The lines are (slice, padded entry of `grid_rows`). */
+/* A site's rows of the images, and their workplace. The lines are (slice, padded entry of `grid_rows`). */
 RF_KERNEL float *rf_image_lines(const rf_fourier_arguments *a, int64_t line, rf_real_lines *lines) {
     const int64_t slice = line / a->padded_height, first = line % a->padded_height;
     lines->length = a->width;
@@ -176,7 +182,8 @@ RF_KERNEL float *rf_image_lines(const rf_fourier_arguments *a, int64_t line, rf_
         lines->rows[i] = first + i < a->height ? a->images + (slice * a->height + row.y) * a->width : NULL;
         lines->row_scales[i] = row.scale;
     }
-    return rf_fft_lines_at(a->spectra, line, a->along_x.size + 1);
+    const int64_t samples = a->along_x.size + 1;
+    return rf_line_workplace(rf_fft_lines_at(a->spectra, line, samples), samples);
 }
 
 RF_INLINE int64_t rf_stored_grid_rows(const rf_fourier_arguments *a) {
@@ -188,34 +195,43 @@ RF_KERNEL float *rf_grid_lines(const rf_fourier_arguments *a, int64_t line) {
     return rf_fft_lines_at(a->grids, line, rf_stored_grid_rows(a));
 }
 
-/* Copies a site's spectra along x into their rows of the grid, or adds the rows to the spectra. */
+/* For a vector of the grid's columns: copies a site's spectra along x into their rows, or adds the rows to
+   the spectra. */
+RF_KERNEL void rf_move_grid_square(const rf_fourier_arguments *a, int64_t slice, int64_t column,
+                                   const int64_t *offsets, int64_t count, float *z, bool to_grid) {
+    const rf_grid_column *columns = a->grid_columns + column;
+    float *block = rf_grid_lines(a, slice * a->padded_grid_columns + column);
+    for (int part = 0; part < RF_FFT_PITCH; part += RF_FFT_LINES) {
+        vf square[RF_F_LANES];
+        RF_UNROLL
+        for (int i = 0; i < RF_F_LANES; i++) {
+            const float *spectrum = z + (int64_t)columns[i].frequency * RF_FFT_PITCH + part;
+            const float sign = part ? columns[i].sign : 1;
+            square[i] = to_grid ? sign * vf_load(spectrum) : vf_load(block + offsets[i] + part);
+        }
+        vf_transpose(square);
+        RF_UNROLL
+        for (int i = 0; i < RF_F_LANES; i++) {
+            float *spectrum = z + (int64_t)columns[i].frequency * RF_FFT_PITCH + part;
+            const float sign = part ? columns[i].sign : 1;
+            if (!to_grid)
+                vf_store(spectrum, vf_fma(vf_set(sign), square[i], vf_load(spectrum)));
+            else if (i < count)
+                vf_store(block + offsets[i] + part, square[i]);
+        }
+    }
+}
+
+/* The same for all columns. A frequency adds its columns in their order, so a GPU's threads take together
+   only those between two folds of the spectrum. The first fold is at the frequency 0. */
 RF_KERNEL void rf_move_grid_rows(const rf_fourier_arguments *a, int64_t line, float *z, bool to_grid) {
     const int64_t slice = line / a->padded_height, first = line % a->padded_height;
-    const int64_t count = a->height - first;
     int64_t offsets[RF_F_LANES];
     for (int64_t i = 0; i < RF_F_LANES; i++)
         offsets[i] = (int64_t)a->grid_rows[rf_min(first + i, a->height - 1)].place * RF_FFT_PITCH;
-    for (int64_t column = 0; column < a->padded_grid_columns; column += RF_F_LANES) {
-        const rf_grid_column *columns = a->grid_columns + column;
-        float *block = rf_grid_lines(a, slice * a->padded_grid_columns + column);
-        for (int part = 0; part < RF_FFT_PITCH; part += RF_FFT_LINES) {
-            vf square[RF_F_LANES];
-            RF_UNROLL
-            for (int i = 0; i < RF_F_LANES; i++) {
-                const float *spectrum = z + (int64_t)columns[i].frequency * RF_FFT_PITCH + part;
-                const float sign = part ? columns[i].sign : 1;
-                square[i] = to_grid ? sign * vf_load(spectrum) : vf_load(block + offsets[i] + part);
-            }
-            vf_transpose(square);
-            RF_UNROLL
-            for (int i = 0; i < RF_F_LANES; i++) {
-                float *spectrum = z + (int64_t)columns[i].frequency * RF_FFT_PITCH + part;
-                const float sign = part ? columns[i].sign : 1;
-                if (!to_grid)
-                    vf_store(spectrum, vf_fma(vf_set(sign), square[i], vf_load(spectrum)));
-                else if (i < count)
-                    vf_store(block + offsets[i] + part, square[i]);
-            }
+    const int64_t squares = a->padded_grid_columns / RF_F_LANES;
+    for (int64_t start = 0, end = RF_WINDOW_BEFORE; start < squares; start = end, end += a->along_x.size)
+        RF_EACH_TURN(i, rf_min(end, squares) - start) {
+            rf_move_grid_square(a, slice, (start + i) * RF_F_LANES, offsets, a->height - first, z, to_grid);
         }
-    }
 }

@@ -16,19 +16,23 @@ RF_KERNEL void rf_map_image_to_grid(const rf_fourier_arguments *a, rf_site s, in
    turn, since a window then needs fewer vectors. */
 RF_KERNEL void rf_map_transform_grid(const rf_fourier_arguments *a, rf_site s, int width, vd *terms) {
     (void)width, (void)terms;
-    float *z = rf_grid_lines(a, s.index);
-    const int64_t rows = a->along_y.size;
-    for (int64_t i = a->height; i < rows; i++)
-        rf_complex_store(z + (int64_t)a->grid_rows[i].place * RF_FFT_PITCH,
+    const int64_t rows = a->along_y.size, stored_rows = rf_stored_grid_rows(a);
+    float *home = rf_grid_lines(a, s.index), *z = rf_line_workplace(home, stored_rows);
+    RF_EACH_TURN(i, rows - a->height) {
+        rf_complex_store(home + (int64_t)a->grid_rows[a->height + i].place * RF_FFT_PITCH,
                          rf_complex_of(vf_set(0), vf_set(0)));
+    }
+    rf_line_copy(z, home, rows);
     rf_fft_forward(&a->along_y, z);
-    for (float *row = z; row < z + rows * RF_FFT_PITCH; row += RF_FFT_PITCH) {
-        float pairs[2 * RF_F_LANES];
+    RF_EACH_TURN(i, rows) {
+        float *row = z + (int64_t)i * RF_FFT_PITCH, pairs[2 * RF_F_LANES];
         vf_store_pairs(pairs, vf_load(row), vf_load(row + RF_FFT_LINES));
         rf_complex_store(row, rf_complex_of(vf_load(pairs), vf_load(pairs + RF_F_LANES)));
     }
-    for (int64_t i = rows; i < rf_stored_grid_rows(a); i++)
-        rf_complex_store(z + i * RF_FFT_PITCH, rf_complex_load(z + (i - rows) * RF_FFT_PITCH));
+    RF_EACH_TURN(i, stored_rows - rows) {
+        rf_complex_store(z + (rows + i) * RF_FFT_PITCH, rf_complex_load(z + (int64_t)i * RF_FFT_PITCH));
+    }
+    rf_line_copy(home, z, stored_rows);
 }
 
 /* The aligned vectors that cover a row of a window, wherever it starts. */
@@ -102,13 +106,15 @@ RF_KERNEL void rf_map_grid_to_sinogram(const rf_fourier_arguments *a, rf_site s,
     (void)width, (void)terms;
     rf_real_lines lines;
     rf_sinogram_lines(a, a->sinograms, s.index, &lines);
-    float *z = rf_view_spectra(a, s.index);
+    const int64_t samples = a->along_view.size + 1;
+    float *home = rf_view_spectra(a, s.index), *z = rf_line_workplace(home, samples);
     float *grid = rf_grid_lines(a, s.index / a->padded_views * a->padded_grid_columns);
     const rf_view_lanes views = rf_view_lanes_at(a, s.index);
     const int64_t stored_rows = rf_stored_grid_rows(a);
     const float grid_rows = (float)a->along_y.size;
-    for (int64_t first = 0; first <= a->along_view.size; first += RF_SAMPLED_TOGETHER) {
-        const int64_t count = rf_min(a->along_view.size + 1 - first, RF_SAMPLED_TOGETHER);
+    RF_EACH_TURN(turn, rf_ceil_div(samples, RF_SAMPLED_TOGETHER)) {
+        const int64_t first = (int64_t)turn * RF_SAMPLED_TOGETHER;
+        const int64_t count = rf_min(samples - first, RF_SAMPLED_TOGETHER);
         rf_window_places places[RF_SAMPLED_TOGETHER];
         rf_column_sums columns[RF_SAMPLED_TOGETHER];
         for (int64_t i = 0; i < count; i++) {
@@ -125,6 +131,8 @@ RF_KERNEL void rf_map_grid_to_sinogram(const rf_fourier_arguments *a, rf_site s,
         }
     }
     rf_real_fft_adjoint(&a->along_view, z, &lines);
+    if (a->slopes)
+        rf_line_copy(home, z, a->along_view.size);
 }
 
 /* Directly after that, over the same lines. Its blocks still hold whole periods of the projections, so this
@@ -132,12 +140,14 @@ RF_KERNEL void rf_map_grid_to_sinogram(const rf_fourier_arguments *a, rf_site s,
 RF_KERNEL void rf_map_sinogram_slopes(const rf_fourier_arguments *a, rf_site s, int width, vd *terms) {
     (void)width, (void)terms;
     const rf_fft *fft = &a->along_view;
-    float *z = rf_view_spectra(a, s.index);
+    float *home = rf_view_spectra(a, s.index), *z = rf_line_workplace(home, fft->size + 1);
+    rf_line_copy(z, home, fft->size);
     rf_real_block_forward(fft, z, 2 * fft->size);
-    for (int64_t k = 0; k <= fft->size; k++) {
+    RF_EACH_TURN(k, fft->size + 1) {
+        float *sample = z + (int64_t)k * RF_FFT_PITCH;
         const float factor = -3.1415927F * (float)k / (float)fft->size * rf_real_fft_weight(fft, k);
-        const rf_complex value = rf_times_minus_i(rf_complex_load(z + k * RF_FFT_PITCH));
-        rf_complex_store(z + k * RF_FFT_PITCH, rf_complex_scale(vf_set(factor), value));
+        const rf_complex value = rf_times_minus_i(rf_complex_load(sample));
+        rf_complex_store(sample, rf_complex_scale(vf_set(factor), value));
     }
     rf_real_lines lines;
     rf_sinogram_lines(a, a->slopes, s.index, &lines);

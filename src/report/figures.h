@@ -13,3 +13,4 @@ void rf_draw_calibration(rf_page *page, rf_calibrate_figure_inputs inputs); /* c
 void rf_draw_alignment(rf_page *page, rf_align_figure_inputs inputs);       /* clouds.c */
 void rf_draw_preparation(rf_page *page, rf_prepare_figure_inputs inputs);   /* clouds.c */
 void rf_draw_graph(rf_page *page, rf_adjust_figure_inputs inputs);          /* graph.c */
+void rf_draw_plan(rf_page *page);                                           /* plan.c */

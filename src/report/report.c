@@ -13,7 +13,8 @@ static const char *const SUCCESSES[] = {[RF_TASK_PROJECT] = "The volume was proj
                                         [RF_TASK_CALIBRATE] = "The scanner was calibrated.",
                                         [RF_TASK_ADJUST] = "The adjustment converged.",
                                         [RF_TASK_ALIGN] = "The clouds were aligned.",
-                                        [RF_TASK_PREPARE] = "The scan was cleaned up."};
+                                        [RF_TASK_PREPARE] = "The scan was cleaned up.",
+                                        [RF_TASK_PLAN] = "The views were chosen."};
 
 static const struct {
     rf_stop stop;
@@ -49,7 +50,7 @@ int64_t rf_report_bytes(int64_t picture_values) {
 static bool cause_is_among_warnings(rf_task_name task, rf_stop stop) {
     if (task == RF_TASK_RECONSTRUCT)
         return stop == RF_POOR_FIT || stop == RF_UNDETERMINED;
-    return task == RF_TASK_ADJUST && stop == RF_POOR_FIT;
+    return task == RF_TASK_PLAN || (task == RF_TASK_ADJUST && stop == RF_POOR_FIT);
 }
 
 static void set_verdict(rf_task_name task, const char *stop_reason, rf_page_header *header) {
@@ -86,6 +87,7 @@ static void draw_figures(rf_page *page, rf_task_name name, rf_task *task) {
     case RF_TASK_ADJUST: rf_draw_graph(page, rf_adjust_figures(task)); break;
     case RF_TASK_ALIGN: rf_draw_alignment(page, rf_align_figures(task)); break;
     case RF_TASK_PREPARE: rf_draw_preparation(page, rf_prepare_figures(task)); break;
+    case RF_TASK_PLAN: rf_draw_plan(page); break;
     }
 }
 

@@ -36,7 +36,9 @@ rf_status rf_runner_set_budget(rf_runner *runner) {
     const int64_t own_limit = available - overhead_bytes(task) - report_bytes(runner);
     task->budget.limit = rf_communicator_minimum(scope->communicator, own_limit);
     task->budget.has_device = task->context->device != NULL;
-    return rf_communicator_status(scope->communicator, scope->error);
+    const int64_t on_device = task->budget.has_device ? rf_device_free_bytes(task->context->device) : 0;
+    task->budget.device_limit = rf_communicator_minimum(scope->communicator, on_device);
+    return rf_context_finish(task->context, RF_OK, scope->error);
 }
 
 static rf_status refuse_memory(const rf_task *task, bool on_device, int64_t needed, int64_t available) {
@@ -69,10 +71,11 @@ static rf_status check_host_memory(rf_runner *runner, bool inputs_are_loaded) {
 
 static rf_status check_device_memory(rf_runner *runner) {
     const rf_task *task = &runner->task;
-    runner->device_bytes = rf_size_add(task->budget.input_bytes, runner->needs.work.backend);
+    runner->device_bytes = rf_budget_device_bytes(&task->budget, runner->needs.work);
     const int64_t available = rf_device_free_bytes(task->context->device);
     rf_status status = RF_OK;
-    if (runner->device_bytes > available)
+    runner->gpu_is_too_small = runner->device_bytes > available;
+    if (runner->gpu_is_too_small)
         status = refuse_memory(task, true, runner->device_bytes, available);
     return rf_context_finish(task->context, status, task->scope->error);
 }

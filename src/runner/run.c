@@ -16,7 +16,7 @@ static const rf_task_methods *const TASKS[] = {
     [RF_TASK_PROJECT] = &rf_project_methods,         [RF_TASK_REGISTER] = &rf_register_methods,
     [RF_TASK_RECONSTRUCT] = &rf_reconstruct_methods, [RF_TASK_CALIBRATE] = &rf_calibrate_methods,
     [RF_TASK_ADJUST] = &rf_adjust_methods,           [RF_TASK_ALIGN] = &rf_align_methods,
-    [RF_TASK_PREPARE] = &rf_prepare_methods};
+    [RF_TASK_PREPARE] = &rf_prepare_methods,         [RF_TASK_PLAN] = &rf_plan_methods};
 
 static const rf_task_methods *const TASKS_WITH_BODIES[] = {
     [RF_TASK_PROJECT] = &rf_project_bodies_methods, [RF_TASK_REGISTER] = &rf_track_methods};
@@ -352,8 +352,8 @@ static rf_status call_once(job_command *command, const rf_context *context, cons
         rf_scope_note(&scope, "the GPU is not used: %s", gpu_failure->message);
     if (status == RF_OK)
         status = open_and_call(command, &scope, context, path, &runner);
-    if ((status == RF_NO_MEMORY || status == RF_SYSTEM) && runner.gpu && runner.context.device &&
-        strstr(scope.error->message, "GPU"))
+    if (status != RF_OK && runner.gpu && runner.context.device &&
+        (runner.gpu_is_too_small || rf_device_has_failed(runner.context.device)))
         *gpu_failure = *scope.error;
     if (scope.communicator)
         rf_communicator_leave(scope.communicator, status, scope.error);

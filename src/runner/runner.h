@@ -7,6 +7,7 @@
 typedef struct rf_runner {
     rf_context context; /* the caller's, with the communicator */
     rf_context *gpu;    /* that "auto" has opened, or NULL */
+    bool gpu_is_too_small;
     const rf_task_methods *methods;
     rf_task task;
     rf_task_needs needs;

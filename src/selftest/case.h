@@ -20,7 +20,7 @@ typedef struct rf_run {
     double items;   /* how many of the case's unit one call processes */
 
     rf_device_copies copies;
-    void *memory[32];
+    void *memory[48];
     int allocations, repeats;
     double call_start, timing_start; /* on the clock of rf_seconds */
     rf_status status;
@@ -90,6 +90,7 @@ rf_status rf_case_counts(rf_run *run);
 rf_status rf_case_poses(rf_run *run);
 rf_status rf_case_project(rf_run *run);
 rf_status rf_case_physics(rf_run *run);
+rf_status rf_case_embedding(rf_run *run);
 rf_status rf_case_pose_pass(rf_run *run);
 rf_status rf_case_register(rf_run *run);
 rf_status rf_case_bodies(rf_run *run);

@@ -16,18 +16,25 @@ static const double MIN_BACKTRACK = 0.1, MAX_BACKTRACK = 0.5;
    step cannot spoil it. */
 static const double MIN_SCALE_CHANGE = 0.5, MAX_SCALE_CHANGE = 1.5;
 
-static double combine(const rf_lbfgs *solver, rf_lbfgs_combination combination) {
-    return solver->callbacks->combine(solver->user, &combination);
+/* The places of the dot products. That of a pair's alpha is FIRST_ALPHA plus its age. */
+enum { ZERO, LATEST, FIRST_ALPHA };
+
+static rf_coefficient constant(double value) {
+    return (rf_coefficient){.value = value};
 }
 
-/* out = a x. Returns out . z, where z may be NULL. */
-static double set_scaled(const rf_lbfgs *solver, void *out, double a, const void *x, const void *z) {
-    return combine(solver, (rf_lbfgs_combination){.out = out, .a = a, .x = x, .z = z});
+/* out = a x, and out . z goes to `dot` unless z is NULL. */
+static void set_scaled(const rf_lbfgs *solver, void *out, double a, const void *x, const void *z, int dot) {
+    solver->callbacks->combine(solver->user,
+                               &(rf_lbfgs_combination){.out = out, .a = a, .x = x, .z = z, .dot = dot});
 }
 
-/* out += b y. Returns out . z, where z may be NULL. */
-static double add_scaled(const rf_lbfgs *solver, void *out, double b, const void *y, const void *z) {
-    return combine(solver, (rf_lbfgs_combination){.out = out, .a = 1, .x = out, .b = b, .y = y, .z = z});
+/* The same for out += b y. */
+static void add_scaled(const rf_lbfgs *solver, void *out, rf_coefficient b, const void *y, const void *z,
+                       int dot) {
+    solver->callbacks->combine(
+        solver->user,
+        &(rf_lbfgs_combination){.out = out, .a = 1, .x = out, .b = b, .y = y, .z = z, .dot = dot});
 }
 
 static double evaluate(const rf_lbfgs *solver) {
@@ -70,46 +77,57 @@ static const void *second_loop_factor(const rf_lbfgs *solver, int64_t age) {
     return age >= 0 ? pair_of_age(solver, age).gradient_change : solver->gradient;
 }
 
-/* The two-loop recursion. Each pass over q also takes the dot product that the next pass needs. Returns the
-   slope of the objective along the direction q. */
-static double find_direction(const rf_lbfgs *solver, void *q) {
-    const int64_t pairs = solver->state->pairs;
-    double alpha[RF_LBFGS_MAX_SLOTS];
-    double dot = set_scaled(solver, q, -1, solver->gradient, pair_of_age(solver, 0).step);
-    for (int64_t age = 0; age < pairs; age++) {
+/* The two-loop recursion. Each pass over q also takes the dot product that the next pass needs. The latest
+   one is then the slope of the objective along the direction q. */
+static void find_direction(const rf_lbfgs *solver, void *q) {
+    const int pairs = (int)solver->state->pairs;
+    set_scaled(solver, q, -1, solver->gradient, pair_of_age(solver, 0).step, FIRST_ALPHA);
+    for (int age = 0; age < pairs; age++) {
         const correction_pair pair = pair_of_age(solver, age);
-        alpha[age] = dot / pair.curvature;
-        dot = add_scaled(solver, q, -alpha[age], pair.gradient_change, pair_of_age(solver, age + 1).step);
+        const rf_coefficient minus_alpha = {
+            .kind = RF_QUOTIENTS, .first = ZERO, .second = FIRST_ALPHA + age, .value = pair.curvature};
+        add_scaled(solver, q, minus_alpha, pair.gradient_change, pair_of_age(solver, age + 1).step,
+                   FIRST_ALPHA + age + 1);
     }
     const void *preconditioned =
         solver->callbacks->precondition ? solver->callbacks->precondition(solver->user, q) : q;
-    dot = set_scaled(solver, q, solver->state->scale, preconditioned, second_loop_factor(solver, pairs - 1));
-    for (int64_t age = pairs - 1; age >= 0; age--) {
+    set_scaled(solver, q, solver->state->scale, preconditioned, second_loop_factor(solver, pairs - 1),
+               LATEST);
+    for (int age = pairs - 1; age >= 0; age--) {
         const correction_pair pair = pair_of_age(solver, age);
-        const double beta = dot / pair.curvature;
-        dot = add_scaled(solver, q, alpha[age] - beta, pair.step, second_loop_factor(solver, age - 1));
+        const rf_coefficient alpha_less_beta = {
+            .kind = RF_QUOTIENTS, .first = FIRST_ALPHA + age, .second = LATEST, .value = pair.curvature};
+        add_scaled(solver, q, alpha_less_beta, pair.step, second_loop_factor(solver, age - 1), LATEST);
     }
-    return dot;
 }
 
-/* Moves x in place, which saves a vector. Returns the length of the step that it took, or 0 for none. */
-static double search_line(const rf_lbfgs *solver, const void *direction, double slope) {
+static void move_along(const rf_lbfgs *solver, const void *direction, rf_coefficient length) {
+    add_scaled(solver, solver->x, length, direction, NULL, LATEST);
+}
+
+/* Moves x in place, which saves a vector. Returns the length of the step that it took, or 0 for none. The
+   first trial starts before the slope is known here, so that a device is waited for only once. */
+static double search_line(const rf_lbfgs *solver, const void *direction) {
+    double length = 1;
+    move_along(solver, direction, (rf_coefficient){.kind = RF_IF_NEGATIVE, .first = LATEST, .value = length});
+    double value = evaluate(solver);
+    const double slope = solver->state->slope = solver->callbacks->dot(solver->user, LATEST);
     if (!(slope < 0))
         return 0;
-    double taken = 0, length = 1;
-    for (int trial = 0; trial < MAX_TRIALS; trial++) {
-        add_scaled(solver, solver->x, length - taken, direction, NULL);
-        taken = length;
-        const double value = evaluate(solver);
-        const double rise = value - solver->state->value;
+    for (int trial = 1;; trial++) {
+        const double rise = value - solver->state->value, taken = length;
         if (rise <= SUFFICIENT_DECREASE * length * slope && complete_gradient(solver)) {
             solver->state->value = value;
             return length;
         }
+        if (trial == MAX_TRIALS)
+            break;
         /* The minimum of the parabola through both values and the slope. NaN gives the lower limit. */
         length *= vd_clamp(-0.5 * slope * length / (rise - slope * length), MIN_BACKTRACK, MAX_BACKTRACK);
+        move_along(solver, direction, constant(length - taken));
+        value = evaluate(solver);
     }
-    add_scaled(solver, solver->x, -taken, direction, NULL);
+    move_along(solver, direction, constant(-length));
     return 0;
 }
 
@@ -117,16 +135,22 @@ static bool try_step(const rf_lbfgs *solver) {
     rf_lbfgs_state *state = solver->state;
     void *step = solver->steps[state->next_slot];
     void *change = solver->gradient_changes[state->next_slot];
-    state->slope = find_direction(solver, step);
-    set_scaled(solver, change, 1, solver->gradient, NULL);
-    const double length = search_line(solver, step, state->slope);
+    find_direction(solver, step);
+    set_scaled(solver, change, 1, solver->gradient, NULL, LATEST);
+    const double length = search_line(solver, step);
     if (length == 0)
         return false;
     if (length < 1)
-        set_scaled(solver, step, length, step, NULL);
-    const double curvature =
-        combine(solver, (rf_lbfgs_combination){
-                            .out = change, .a = 1, .x = solver->gradient, .b = -1, .y = change, .z = step});
+        set_scaled(solver, step, length, step, NULL, LATEST);
+    const rf_lbfgs_combination difference = {.out = change,
+                                             .a = 1,
+                                             .x = solver->gradient,
+                                             .b = constant(-1),
+                                             .y = change,
+                                             .z = step,
+                                             .dot = LATEST};
+    solver->callbacks->combine(solver->user, &difference);
+    const double curvature = solver->callbacks->dot(solver->user, LATEST);
     report_iterate(solver, step);
     /* A pair with no positive curvature would make the inverse Hessian indefinite. */
     if (!(curvature > 0))

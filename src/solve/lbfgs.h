@@ -6,10 +6,14 @@
    the caller decides when to stop. */
 #pragma once
 
+#include "numeric/coefficient.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
 enum { RF_LBFGS_MAX_SLOTS = 8 };
+/* The caller keeps so many dot products, wherever its vectors are. The first is always 0. */
+enum { RF_LBFGS_DOTS = RF_LBFGS_MAX_SLOTS + 2 };
 
 /* out = a x + b y, and then the dot product of that with z. The solver always needs these together, and one
    pass over a large vector costs half as much as two. `y` and `z` may be NULL, and `out` may be x or y. */
@@ -17,13 +21,15 @@ typedef struct rf_lbfgs_combination {
     void *out;
     double a;
     const void *x;
-    double b;
+    rf_coefficient b; /* if it is 0, y may hold anything */
     const void *y, *z;
+    int dot; /* the place for the dot product, once b has been worked out */
 } rf_lbfgs_combination;
 
 typedef struct rf_lbfgs_callbacks {
-    /* Returns the dot product, or anything if there is no z. */
-    double (*combine)(void *user, const rf_lbfgs_combination *combination);
+    void (*combine)(void *user, const rf_lbfgs_combination *combination);
+    /* An iteration asks for two: its slope, directly after the first `value`, and its curvature. */
+    double (*dot)(void *user, int place);
     /* The objective. It may be NaN or infinite where x is not allowed: the line search then steps back. It
        may already write those parts of the gradient that come with it at no cost. */
     double (*value)(void *user, const void *x, void *gradient);

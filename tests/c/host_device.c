@@ -30,6 +30,7 @@ struct rf_device {
     int64_t calls_left, bytes_left;
     int64_t up, down; /* bytes copied to and from the device */
     rf_status failure;
+    bool has_failed;
 };
 
 static int64_t setting(const char *name) {
@@ -142,6 +143,14 @@ void rf_device_copy(rf_device *device, void *to, const void *from, int64_t bytes
     set_poison(device, true);
 }
 
+void rf_device_fetch_later(rf_device *device, void *to, const void *from, int64_t bytes) {
+    rf_device_copy(device, to, from, bytes);
+}
+
+void rf_device_wait(rf_device *device) {
+    (void)device;
+}
+
 void rf_device_zero(rf_device *device, void *to, int64_t bytes) {
     if (!rf_device_holds(device, to))
         abort();
@@ -185,7 +194,12 @@ void rf_device_launch(rf_device *device, int kernel, int64_t blocks, const void 
 rf_status rf_device_finish(rf_device *device, rf_error *error) {
     const rf_status failure = device->failure;
     device->failure = RF_OK;
+    device->has_failed = device->has_failed || failure != RF_OK;
     return failure == RF_OK
                ? RF_OK
                : RF_FAIL(error, failure, failure == RF_SYSTEM ? "the GPU failed" : "out of GPU memory");
+}
+
+bool rf_device_has_failed(const rf_device *device) {
+    return device->has_failed;
 }

@@ -94,6 +94,10 @@ static const char *const JOBS[][2] = {
                          "\"fit\": {\"max_iterations\": 1, \"method\": \"fbp\", \"refine\": [\"axis\"]}}"},
     {"adjust.json", "{\"rayfit\": 1, \"task\": \"adjust\", \"graph\": {\"file\": \"graph.g2o\"}, \"fit\": "
                     "{\"covariance\": \"on\"}}"},
+    {"plan.json",
+     "{\"rayfit\": 1, \"task\": \"plan\", \"volume\": {\"phantom\": 6}, \"geometry\": {\"beam\": "
+     "\"parallel\", "
+     "\"rows\": 6, \"columns\": 6, \"pixel\": 20, \"angles_deg\": [10, 80]}, \"plan\": {\"photons\": 1e4}}"},
     {"prepare.json", "{\"rayfit\": 1, \"task\": \"prepare_scan\", \"scans\": [{\"file\": \"cloud.pcd\"}], "
                      "\"encoding\": \"compressed\", \"stages\": [{\"stage\": \"ring_filter\"}]}"},
     {"align.json", "{\"rayfit\": 1, \"task\": \"align_points\", \"volume\": {\"phantom\": 3}, \"points\": "

@@ -16,6 +16,7 @@ typedef struct problem {
     vector x, gradient, steps[RF_LBFGS_MAX_SLOTS], changes[RF_LBFGS_MAX_SLOTS], preconditioned;
     vector accepted; /* the start plus all steps that were reported */
     rf_lbfgs_state state;
+    double dots[RF_LBFGS_DOTS];
 } problem;
 
 static double dot(const double *a, const double *b) {
@@ -25,13 +26,18 @@ static double dot(const double *a, const double *b) {
     return sum;
 }
 
-static double combine(void *user, const rf_lbfgs_combination *c) {
-    (void)user;
+static void combine(void *user, const rf_lbfgs_combination *c) {
+    problem *p = user;
     double *out = c->out;
-    const double *x = c->x, *y = c->y;
+    const double *x = c->x, *y = c->y, b = rf_coefficient_value(c->b, p->dots);
     for (int i = 0; i < N; i++)
-        out[i] = c->a * x[i] + (y ? c->b * y[i] : 0);
-    return c->z ? dot(out, c->z) : NAN;
+        out[i] = c->a * x[i] + (y && b != 0 ? b * y[i] : 0);
+    if (c->z)
+        p->dots[c->dot] = dot(out, c->z);
+}
+
+static double kept_dot(void *user, int place) {
+    return ((const problem *)user)->dots[place];
 }
 
 static double value(void *user, const void *x, void *gradient) {
@@ -62,9 +68,12 @@ static void accept(void *user, const void *step) {
 
 static rf_lbfgs solver_of(problem *p, int slots) {
     static const rf_lbfgs_callbacks plain = {
-        .combine = combine, .value = value, .gradient = gradient, .accept = accept};
-    static const rf_lbfgs_callbacks preconditioned = {
-        .combine = combine, .value = value, .gradient = gradient, .precondition = precondition};
+        .combine = combine, .dot = kept_dot, .value = value, .gradient = gradient, .accept = accept};
+    static const rf_lbfgs_callbacks preconditioned = {.combine = combine,
+                                                      .dot = kept_dot,
+                                                      .value = value,
+                                                      .gradient = gradient,
+                                                      .precondition = precondition};
     rf_lbfgs solver = {.callbacks = p->inverse_diagonal ? &preconditioned : &plain,
                        .user = p,
                        .state = &p->state,

@@ -359,9 +359,9 @@ static void fewer_views_need_no_more_work_space(void **state) {
     rf_scene scene = {.grid = {.shape = {64, 64, 64}},
                       .geometry = {.beam = RF_CONE, .views = 1, .rows = 200, .columns = 200}};
     for (const rf_backend *cpu = rf_backend_available(0); scene.geometry.views < 40;) {
-        const int64_t forward = cpu->work_bytes(*state, &scene, 1), back = cpu->adjoint_bytes(&scene);
+        const int64_t forward = cpu->work_bytes(*state, &scene, 1), back = cpu->adjoint_bytes(&scene, 1);
         scene.geometry.views++;
-        assert_true(cpu->work_bytes(*state, &scene, 1) >= forward && cpu->adjoint_bytes(&scene) >= back);
+        assert_true(cpu->work_bytes(*state, &scene, 1) >= forward && cpu->adjoint_bytes(&scene, 1) >= back);
     }
 }
 

@@ -30,7 +30,7 @@ static void run(rf_context *context, rf_scene scene, rf_trial_pose trial, float 
     void *work = rf_alloc(rf_operator_bytes(context, &scene, RF_FORWARD | RF_ADJOINT), 1);
     const rf_project_call forward = {.scene = &scene, .trial = trial, .images = flat_images};
     if (adjoint)
-        rf_operator_adjoint_of_part(context, work, &scene, trial, &flat_images, PIXELS);
+        rf_operator_adjoint_of_part(context, work, &scene, rf_batch_of_one(&trial), &flat_images, PIXELS);
     else
         assert_int_equal(rf_operator_forward(context, work, &forward).count, 0);
     free(work);

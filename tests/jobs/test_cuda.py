@@ -42,6 +42,8 @@ def write_small_job(folder, task):
             "bodies": {"bodies": [{"name": "a", **keys}]},
         }
         folder.write_job(task.replace("bodies", "register"), observations=observations, **own[task])
+    elif task == "plan":
+        folder.write_job(task, **keys, geometry=geometry, plan={"photons": 1e4})
     elif task != "project":
         shutil.copytree(ROOT / "configs", folder.path, dirs_exist_ok=True)
         if task == "align":
@@ -49,7 +51,9 @@ def write_small_job(folder, task):
         shutil.copy(folder / f"{task}.json", folder / "job.json")
 
 
-@pytest.mark.parametrize("task", ["project", "register", "reconstruct", "bodies", "adjust", "clean_scan", "align"])
+@pytest.mark.parametrize(
+    "task", ["project", "register", "reconstruct", "bodies", "adjust", "clean_scan", "align", "plan"]
+)
 @pytest.mark.parametrize("command", [SIMULATED, RAYFIT], ids=["simulated", "real"])
 def test_cuda_writes_the_cpus_file(folder, command, task):
     if command == RAYFIT and "cuda" not in backends():
@@ -68,6 +72,55 @@ def test_a_fit_stays_on_the_device(fit):
     inputs = 4 * (32**3 + 3 * 40 * 41)
     assert inputs < traffic[0]["up"] < 1.25 * inputs
     assert 0 < traffic[1]["down"] - traffic[0]["down"] <= 4 * 13 * 31 * 8
+
+
+def write_scan(folder, beam, side, views, **keys):
+    geometry = {"beam": beam, "rows": side // 4, "columns": side, "pixel": 160 / side, "axis_column": (side - 1) / 2}
+    geometry["angles_deg"] = [360 * view / views for view in range(views)]
+    if beam == "cone":
+        geometry |= {"source_to_axis": 800, "source_to_detector": 1000}
+    folder.write_job("project", volume={"phantom": 16}, geometry=geometry, simulate={"photons": 1e4})
+    folder.run("--out", "views.h5")
+    folder.write_job("reconstruct", observations={"file": "views.h5"}, **keys)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("kind", ["register", "cone", "parallel"])
+def test_an_iteration_waits_at_most_twice(folder, kind):
+    if kind == "register":
+        write_small_job(folder, kind)
+    else:
+        write_scan(folder, kind, 24, 13)
+    runs = []
+    for iterations in (2, 5):
+        folder.edit_job(fit={"max_iterations": iterations})
+        runs.append(counts_of(folder, "--no-report", status=1))
+    assert 0 < runs[1]["waits"] - runs[0]["waits"] <= 2 * 3
+    if kind == "register":  # whose volume does not change
+        assert runs[1]["rf_kernel_exchange"]["launches"] == runs[0]["rf_kernel_exchange"]["launches"]
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("beam", "kernels"),
+    [("cone", ["filter"]), ("parallel", ["sinogram_to_spectra", "spectra_to_grid", "grid_to_image"])],
+)
+def test_a_block_transforms_a_few_lines_together(folder, beam, kernels):
+    write_scan(folder, beam, 64, 32, fit={"method": "fbp"})
+    counts = counts_of(folder, "--no-report", status=None)
+    for name in kernels:
+        kernel = counts[f"rf_kernel_{name}"]
+        assert kernel["blocks"] >= 16 * kernel["launches"] and kernel["lines"] < 3 * kernel["loads"], name
+
+
+def test_slabs_follow_the_devices_memory(folder):
+    write_scan(folder, "cone", 32, 8, fit={"method": "fbp"}, volume={"size": [96, 96, 24], "spacing": 1.5})
+    expected = folder.run("--no-report", status=None)["digest"]
+    folder.command = SIMULATED
+    whole = folder.summary("check", "job.json", *CUDA)["device_bytes"]
+    smaller = device(bytes=whole - 96 * 96 * 4 * 12)
+    done = folder.call("run", "job.json", *CUDA, "--no-report", "--json", env=smaller, status=None)
+    assert json.loads(done.stdout)["digest"] == expected
 
 
 def test_device_memory_is_planned(folder):

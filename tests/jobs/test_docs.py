@@ -18,7 +18,7 @@ import book
 
 BOOK = ROOT / "book" / "src"
 EXAMPLES = ["adjust.json", "simulate.json", "register.json", "project_at_result.json", "scan.json", "reconstruct.json"]
-EXAMPLES += ["clean_scan.json", "align.json", "register_from_scan.json", "spectrum.json"]
+EXAMPLES += ["clean_scan.json", "align.json", "register_from_scan.json", "spectrum.json", "plan.json"]
 
 
 def test_every_example_runs_and_fits_the_schema(folder, book_digest):

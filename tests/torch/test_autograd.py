@@ -10,7 +10,7 @@ import rayfit
 import rayfit.torch as rt
 import scenes
 import torch
-from torch.autograd import gradcheck
+from torch.autograd import gradcheck, gradgradcheck
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 SHAPE = (10, 11, 12)
@@ -86,6 +86,98 @@ def test_projector_by_pose_and_geometry(leaf, beam, adjoint):
     assert gradcheck(value, (leaf([0.3, -0.2, 0.1, 0.1, 0.2, -0.1]), leaf(vectors)), eps=1e-3, atol=0.02, rtol=0.01)
 
 
+@pytest.mark.parametrize("loss", ["gaussian", "poisson"])
+@pytest.mark.parametrize("sum_axes", [None, 2])
+def test_objective_by_what_a_lab_calibrates(leaf, loss, sum_axes):
+    counts, depth = torch.poisson(9 * torch.ones(3, 4)), leaf(torch.rand(2, 3, 4))
+    photons, dark, weights = leaf(10 + torch.rand(3, 4)), leaf(torch.rand(2, 1, 1)), leaf(0.5 + torch.rand(4))
+    value = partial(rt.depth_objective, observation=counts, loss=loss, mask=counts < 12, sum_axes=sum_axes)
+    assert gradcheck(lambda x, p, d: value(x, photons=p, dark=d, weights=weights.detach()), (depth, photons, dark))
+    # Weights are read as float32, and the loss is linear in them.
+    assert gradcheck(lambda w: value(depth.detach(), photons=9, weights=w), weights, eps=0.25)
+    assert gradcheck(lambda w: rt.objective(depth.detach(), counts, loss, w, sum_axes=sum_axes), weights, eps=0.25)
+
+
+STAGES = {
+    "materials": lambda: (4 * torch.rand(3, 5) - 0.5, [0.5, 1.5, 3]),
+    "spectrum": lambda: (torch.rand(2, 3, 4) - 0.2, torch.rand(18), 0.5 + torch.rand(18, 2)),
+    "scatter": lambda: (0.1 + torch.rand(2, 5, 6), 0.4, [0.6, 2.2]),
+    "wide scatter": lambda: (0.1 + 0.8 * torch.rand(53, 2), 0.4, 10.1),
+    "blur": lambda: (torch.rand(2, 5, 6), [1.3, 0.4]),
+    "expected_counts": lambda: (
+        *(torch.rand(2, 3, 4) - 0.2, 5 + torch.rand(3, 4), torch.rand(4), 1 + torch.rand(2, 1, 1), 0.1),
+        *(0.1 * torch.rand(2, 1, 1), 0.1 * torch.rand(4), 0.1 * torch.rand(3, 1), 1.1, 0.3, 0.7),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_stages(leaf, name):
+    arguments = [leaf(x) for x in STAGES[name]()]
+    stage = getattr(rt.stages, name.split()[-1])
+    assert gradcheck(stage, arguments)
+    expected = getattr(rayfit.stages, stage.__name__)(*(x.detach().cpu() for x in arguments))
+    np.testing.assert_array_equal(stage(*arguments).detach().cpu(), expected)
+
+
+def test_the_response(leaf):
+    arguments = leaf(4 * torch.rand(4, 5) - 0.5), leaf(torch.rand(13))
+    assert gradcheck(partial(rt.stages.response, knots=[1.5, 0, 3]), arguments)
+
+
+@pytest.mark.parametrize(
+    ("volumes", "poses"), [((), (2,)), ((2,), (3, 1)), ((2,), (3, 2)), ((2, 1), (3,)), ((2,), ()), ((), ())]
+)
+def test_batches_and_second_derivatives(leaf, volumes, poses):
+    p = rt.Projector(scene("cone")[0], "cone", (2, 2), (2, 2, 3), 1)
+    pose = rt.lie.SE3.matrix(rt.lie.SE3.exp(0.3 * torch.randn(*poses, 6, dtype=torch.float64)))
+    volume = leaf(torch.rand(*volumes, 2, 2, 3))
+    images = leaf(p(volume, pose).detach())
+    for function, x in [(partial(p, pose=pose), volume), (partial(p.adjoint, pose=pose, leading=volumes), images)]:
+        assert gradcheck(function, x, eps=0.5, atol=1e-5)
+        # The square is there to give a second derivative that is not 0, and central differences are exact for it.
+        assert gradgradcheck(lambda x, f=function: f(x, dtype=torch.float64).square(), x, eps=0.5, atol=1e-4)
+
+
+def test_the_blurs_second_derivatives(leaf):
+    assert gradgradcheck(lambda x: rt.stages.blur(x, 0.8).square(), leaf(torch.rand(3, 4)))
+
+
+@pytest.mark.parametrize("prepares", [False, True])
+def test_batches_by_their_poses(leaf, prepares):
+    """Fine voxels keep the interpolation's kinks small."""
+    vectors, shape = scene("cone")[0], (40, 44, 48)
+    volume = scenes.Blobs(1, 9, 6).sample(shape, scenes.centred(shape, 0.25))
+    p = rt.Projector(vectors, "cone", (12, 13), shape, 0.25)
+    volumes = leaf(np.stack([volume, volume[::-1]])).detach()
+    volumes = p.prepare(volumes) if prepares else volumes
+    images = leaf(scenes.Blobs(2, 14).integrals(vectors, "cone", 12, 13)).detach()
+
+    def value(tangents):
+        return (p(volumes, rt.lie.SE3.matrix(rt.lie.SE3.exp(tangents))) * images).sum((-3, -2, -1))
+
+    assert gradcheck(value, leaf(0.15 * torch.randn(2, 1, 6)), eps=1e-3, atol=0.02, rtol=0.01)
+
+
+def test_a_gradient_by_a_pose_refuses_a_derivative(leaf):
+    vectors, affine, volume = scene("cone")
+    pose, volume = leaf(np.eye(4)), leaf(volume)
+    images = rt.Projector(vectors, "cone", (12, 13), SHAPE, affine)(volume, pose)
+    (gradient,) = torch.autograd.grad(images.sum(), pose, create_graph=True)
+    with pytest.raises(RuntimeError, match="no derivative"):
+        torch.autograd.grad(gradient.sum(), volume)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_side_stream_is_waited_for():
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(1 << 28)
+        prediction = torch.full((1000,), 3.0, device="cuda", requires_grad=True)
+        loss = rt.objective(prediction, torch.ones(1000, device="cuda"), "gaussian")
+        loss.backward()
+        assert loss.is_cuda and loss.item() == 2000 and (prediction.grad == 2).all()
+
+
 def test_an_optimiser_moves_the_geometry():
     vectors, affine, volume = scene("parallel")
     volume = torch.from_numpy(volume)
@@ -137,8 +229,8 @@ def test_narrow_types_get_gradients_of_their_own(dtype):
 
 def test_what_has_no_derivative_is_refused():
     x = torch.ones(3, requires_grad=True)
-    with pytest.raises(rayfit.InputError, match="photons"):
-        rt.depth_objective(x, torch.ones(3), photons=x)
+    with pytest.raises(rayfit.InputError, match="observation"):
+        rt.depth_objective(x, x, photons=2)
     with pytest.raises(rayfit.InputError, match="prediction"):
         rayfit.objective(x, torch.ones(3))
     with pytest.raises(rayfit.InputError, match="dense"):

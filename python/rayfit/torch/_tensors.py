@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from rayfit._arrays import INDEX, REAL, Arraylike, Operand, as_operand
-from rayfit._dlpack import DeviceArray
+from rayfit._dlpack import DeviceArray, Place
 from rayfit._errors import InputError
 
 
@@ -30,10 +30,18 @@ def operand(value: Arraylike, dtype: Any = None) -> Operand:
     if not data.is_cuda:
         return data.numpy()
 
-    def allocate(shape: tuple[int, ...], kind: Any) -> Operand:
-        return operand(data.new_empty(shape, dtype=getattr(torch, np.dtype(kind).name)))
+    place = place_of(data.device)
+    data = data.view(torch.uint8) if data.dtype == torch.bool else data.to(dtype or data.dtype)
+    return DeviceArray(data, place.allocate, place.stream)
 
-    return DeviceArray(data.view(torch.uint8) if data.dtype == torch.bool else data.to(dtype or data.dtype), allocate)
+
+def place_of(device: Any) -> Place:
+    """A GPU, with its current stream."""
+
+    def allocate(shape: tuple[int, ...], kind: Any) -> Operand:
+        return operand(torch.empty(shape, dtype=getattr(torch, np.dtype(kind).name), device=device))
+
+    return Place(device.index, torch.cuda.current_stream(device).cuda_stream, allocate)
 
 
 def host(value: Arraylike) -> Operand:
@@ -69,7 +77,7 @@ class _Operator(torch.autograd.Function):
         return (
             None,
             None,
-            *(tensor(g).to(x) if need else None for g, x, need in zip(found, inputs, needed, strict=True)),
+            *(tensor(result(g)).to(x) if need else None for g, x, need in zip(found, inputs, needed, strict=True)),
         )
 
 
@@ -79,3 +87,55 @@ def differentiable(forward: Callable[..., tuple[Operand, Operand]], backward: Ca
     `backward(gradient, needed, kept, *inputs)` returns a gradient for each input that `needed` marks.
     """
     return _Operator.apply(forward, backward, *map(tensor, inputs))
+
+
+def _no_derivative(*_: Any) -> Any:
+    raise RuntimeError("rayfit has no derivative of a gradient by a pose, by the vectors or by a blur's sigma")
+
+
+class _Final(torch.autograd.Function):
+    """A value that depends on some tensors, and refuses to be differentiated by them."""
+
+    @staticmethod
+    def forward(_ctx: Any, value: Any, *_inputs: Any) -> Any:
+        return value.clone()
+
+    backward = staticmethod(_no_derivative)
+
+
+class _LinearOperator(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rules: Any, transposed: bool, like: Any, *inputs: Any) -> Any:
+        ctx.rules = rules
+        ctx.transposed = transposed
+        ctx.save_for_backward(*inputs)
+        with _on_device_of(inputs):
+            return result(rules[0](transposed, like, *inputs))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> Any:
+        x, *parameters = ctx.saved_tensors
+        x_is_needed, *needed = ctx.needs_input_grad[3:]
+        found = [None] * (1 + len(parameters))
+        if x_is_needed:
+            like = x.shape, x.dtype
+            found[0] = _LinearOperator.apply(ctx.rules, not ctx.transposed, like, gradient, *parameters).to(x)
+        if any(needed):
+            pair = (gradient, x) if ctx.transposed else (x, gradient)
+            with _on_device_of((*pair, *parameters)):
+                by_parameters = ctx.rules[1](*pair, *parameters)
+            for i, (value, parameter, need) in enumerate(zip(by_parameters, parameters, needed, strict=True), 1):
+                found[i] = _Final.apply(tensor(result(value)).to(parameter), *pair, *parameters) if need else None
+        return None, None, None, *found
+
+
+def linear(
+    apply: Callable[..., Operand], by_parameters: Callable[..., Any], x: Any, *parameters: Any, transposed: bool = False
+) -> Any:
+    """An operator that is linear in `x`. It and its transpose are each other's backward pass.
+
+    `apply(transposed, like, x, *parameters)` runs either. `like` is the shape and the type that its result should have
+    in a backward pass, and otherwise None. `by_parameters(x, seeds, *parameters)` returns the gradients of
+    `(seeds * operator(x)).sum()`.
+    """
+    return _LinearOperator.apply((apply, by_parameters), transposed, None, *map(tensor, (x, *parameters)))

@@ -45,8 +45,8 @@ static void lay_out(adjoint *state, rf_arena *arena) {
     state->buffer = rf_arena_take(arena, state->buffer_sums, sizeof(int64_t));
 }
 
-int64_t rf_cpu_adjoint_bytes(const rf_scene *scene) {
-    adjoint state = {.sweep = {.scene = scene, .trial_count = 1}};
+int64_t rf_cpu_adjoint_bytes(const rf_scene *scene, int trial_count) {
+    adjoint state = {.sweep = {.scene = scene, .trial_count = trial_count}};
     rf_arena arena = {0};
     lay_out(&state, &arena);
     return arena.used;
@@ -188,9 +188,11 @@ static void scatter_along(adjoint *state, int axis, int threads) {
 }
 
 void rf_cpu_adjoint(const rf_context *context, void *work, const rf_adjoint_call *call) {
-    adjoint state = {
-        .call = call,
-        .sweep = {.pool = context->pool, .scene = call->scene, .trials = &call->trial, .trial_count = 1}};
+    adjoint state = {.call = call,
+                     .sweep = {.pool = context->pool,
+                               .scene = call->scene,
+                               .trials = call->batch.trials,
+                               .trial_count = call->batch.count}};
     lay_out(&state, &(rf_arena){.base = work});
     while (rf_sweep_start(&state.sweep)) {
         rf_sweep_deliver(&state.sweep, load_seeds, &state);

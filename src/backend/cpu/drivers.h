@@ -8,6 +8,7 @@
 #define rf_cpu_objective RF_LANE_SYMBOL(rf_cpu_objective)
 #define rf_cpu_simulate RF_LANE_SYMBOL(rf_cpu_simulate)
 #define rf_cpu_work_bytes RF_LANE_SYMBOL(rf_cpu_work_bytes)
+#define rf_cpu_layout_bytes RF_LANE_SYMBOL(rf_cpu_layout_bytes)
 #define rf_cpu_project RF_LANE_SYMBOL(rf_cpu_project)
 #define rf_cpu_pose_pass RF_LANE_SYMBOL(rf_cpu_pose_pass)
 #define rf_cpu_adjoint_bytes RF_LANE_SYMBOL(rf_cpu_adjoint_bytes)
@@ -21,9 +22,10 @@
 bool rf_cpu_objective(const rf_context *context, const rf_objective_call *call, rf_objective_result *result);
 rf_faults rf_cpu_simulate(const rf_context *context, const rf_simulate_call *call);
 int64_t rf_cpu_work_bytes(const rf_context *context, const rf_scene *scene, int trial_count);
+int64_t rf_cpu_layout_bytes(const rf_scene *scene);
 rf_faults rf_cpu_project(const rf_context *context, void *work, const rf_project_call *call);
 void rf_cpu_pose_pass(const rf_context *context, void *work, const rf_pose_call *call);
-int64_t rf_cpu_adjoint_bytes(const rf_scene *scene);
+int64_t rf_cpu_adjoint_bytes(const rf_scene *scene, int trial_count);
 void rf_cpu_adjoint(const rf_context *context, void *work, const rf_adjoint_call *call);
 void rf_cpu_map(const rf_context *context, const rf_map_call *call);
 void rf_cpu_shrink(const rf_context *context, const rf_shrink_call *call);

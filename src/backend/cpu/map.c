@@ -22,4 +22,6 @@ void rf_cpu_map(const rf_context *context, const rf_map_call *call) {
         for (int n = 0; n < terms; n++)
             call->sums[group * terms + n] =
                 rf_tree_sum(call->work + group * j.group_tiles * terms + n, j.group_tiles, terms);
+    if (call->sums && call->total)
+        *call->total = rf_tree_sum(call->sums, call->shape[0], 1);
 }

@@ -44,22 +44,25 @@ static inline void fold_tile(term_row *rows, int terms, int length, double *part
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type
-#define RF_MAP_KERNEL(name, type, width, terms)                                    \
+#define RF_MAP_KERNEL(name, type, width, terms) RF_SITE_KERNEL(name, type, width, terms, 1)
+#define RF_LINE_KERNEL(name, type) RF_SITE_KERNEL(name, type, RF_F_LANES, 0, RF_LINE_THREADS)
+
+#define RF_SITE_KERNEL(name, type, width, terms, threads)                          \
     RF_KERNEL void call_##name(const type *a, rf_site s, term_row *rows, int at) { \
         vd values[(terms) + 1];                                                    \
         rf_map_##name(a, s, width, values);                                        \
         for (int n = 0; n < (terms); n++)                                          \
             vd_store(rows[n] + at, values[n]);                                     \
     }                                                                              \
-    RF_MAP_DRIVER(name, type, width, terms)
+    RF_MAP_DRIVER(name, type, width, terms, threads)
 
 #define RF_RUN_KERNEL(name, type, terms)                                           \
     RF_KERNEL void call_##name(const type *a, rf_site s, term_row *rows, int at) { \
         rf_map_##name(a, s, RF_TILE + RF_D_LANES, rows[0] + at);                   \
     }                                                                              \
-    RF_MAP_DRIVER(name, type, RF_RUN, terms)
+    RF_MAP_DRIVER(name, type, RF_RUN, terms, 1)
 
-#define RF_MAP_DRIVER(name, type, width, terms)                                                  \
+#define RF_MAP_DRIVER(name, type, width, terms, threads)                                         \
     RF_KERNEL int site_of_##name(const type *a, rf_site *s, int count, term_row *rows, int at) { \
         s->count = count;                                                                        \
         call_##name(a, *s, rows, at);                                                            \
@@ -86,6 +89,8 @@ static inline void fold_tile(term_row *rows, int terms, int length, double *part
                 fold_tile(rows, terms, t.length, j->call->work + tile * (terms));                \
         }                                                                                        \
     }                                                                                            \
-    const rf_map_kernel RF_LANE_SYMBOL(rf_map_kernel_##name) = {                                 \
-        .run_task = run_##name, .term_count = (terms), .argument_bytes = sizeof(type)};
+    const rf_map_kernel RF_LANE_SYMBOL(rf_map_kernel_##name) = {.run_task = run_##name,          \
+                                                                .term_count = (terms),           \
+                                                                .argument_bytes = sizeof(type),  \
+                                                                .site_threads = (threads)};
 // NOLINTEND(bugprone-macro-parentheses)

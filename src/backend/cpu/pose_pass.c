@@ -31,7 +31,8 @@ static void sum_tile(void *argument, rf_ray_tile *tile) {
     const pose_job *job = argument;
     rf_pixel_tile pixels;
     rf_pixel_tile_start(&pixels, job->call->observed);
-    rf_pixel_tile_load(&pixels, job->call->observed, tile->first, tile->count);
+    rf_pixel_tile_load(&pixels, job->call->observed,
+                       tile->first % rf_geometry_pixels(&job->call->scene->geometry), tile->count);
 
     rf_pose_factors factors[4 * QUARTER_VECTORS];
     for (int i = 0; i < RF_TILE; i += RF_D_LANES) {

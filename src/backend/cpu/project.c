@@ -38,10 +38,11 @@ static void store_tile(void *argument, rf_ray_tile *tile) {
 }
 
 rf_faults rf_cpu_project(const rf_context *context, void *work, const rf_project_call *call) {
+    const rf_trial_batch batch = rf_trials_of(call);
     rf_sweep sweep = {.pool = context->pool,
                       .scene = call->scene,
-                      .trials = &call->trial,
-                      .trial_count = 1,
+                      .trials = batch.trials,
+                      .trial_count = batch.count,
                       .derivative = rf_array_given(call->derivative)};
     rf_sweep_lay_out(&sweep, &(rf_arena){.base = work});
     projection state = {.call = call};

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { LINE_BYTES = 64, LINE_FLOATS = 16 };
+enum { LINE_BYTES = 64 };
 
 typedef struct slab_copy {
     const rf_slab *slab;
@@ -132,8 +132,7 @@ void rf_slab_fill(const rf_array *volume, int32_t skipped, float *buffer, rf_sla
         copy.volume = (const float *)volume->data + (slab->first_plane - skipped) * copy.stride[0] +
                       first_u * copy.stride[1];
 
-    /* The volume's part starts on a cache line. */
-    slab->data = buffer + (copy.border_columns ? LINE_FLOATS - 2 * copy.border_columns : 0);
+    slab->data = rf_slab_data(buffer, copy.border_columns);
     slab->plane_pitch = rf_slab_plane_floats(slab->columns, slab->rows);
     fill_rows(&copy);
 }

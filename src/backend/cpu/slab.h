@@ -72,6 +72,11 @@ static inline void rf_slab_fit_box(rf_slab *slab) {
     slab->row_pitch = (int32_t)rf_slab_row_floats(slab->columns);
 }
 
+/* Where a slab starts in its buffer, so that the volume's part starts on a cache line. */
+static inline float *rf_slab_data(float *buffer, int64_t border_columns) {
+    return buffer + (border_columns ? 16 - 2 * border_columns : 0);
+}
+
 /* The data of `volume` start at the plane `skipped`. */
 void rf_slab_fill(const rf_array *volume, int32_t skipped, float *buffer, rf_slab *slab);
 

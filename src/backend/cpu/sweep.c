@@ -2,6 +2,8 @@
  * tile. */
 #include "backend/cpu/sweep.h"
 
+#include "backend/cpu/layout.h"
+
 #include <stdatomic.h>
 
 /* None of these constants can change a result. They trade memory for speed. */
@@ -239,13 +241,27 @@ static void march_chunks(void *argument, int64_t task) {
     m->slot_is_taken[slot] = false;
 }
 
+/* The same through a slab that is filled already. */
+static void march_chunks_in_layout(void *argument, int64_t task) {
+    const march *m = argument;
+    const int64_t count = m->sweep->schedule.count;
+    const rf_slab slab = rf_layout_slab(m->sweep->scene, &m->slab);
+    march_part(m, rf_range_between(count * task / m->tasks, count * (task + 1) / m->tasks), &slab);
+}
+
 static void cross_slab(rf_sweep *s, march *m, const int64_t size[3]) {
     const rf_slab *slab = &m->slab;
     rf_schedule_make(&s->schedule, s->pool, s->chunks, s->chunk_count, slab, size, m->planes);
     if (s->schedule.count == 0)
         return;
-    m->volume = s->scene->volume_on_disk ? read_planes(s, slab) : s->scene->volume;
     const int64_t threads = rf_pool_threads(s->pool);
+    if (s->scene->layouts) {
+        rf_layout_make(s->pool, s->scene, slab->axis);
+        m->tasks = threads > 1 ? TASKS_PER_THREAD * threads : 1;
+        rf_pool_run(s->pool, m->tasks, march_chunks_in_layout, m);
+        return;
+    }
+    m->volume = s->scene->volume_on_disk ? read_planes(s, slab) : s->scene->volume;
     const int64_t largest = s->schedule.largest_floats * (slab->end_plane - slab->first_plane);
     m->slots = rf_min(rf_min(threads, MOST_SLOTS), rf_max(s->slab_floats / largest, 1));
     m->slot_floats = s->slab_floats / m->slots / LINE_FLOATS * LINE_FLOATS;
@@ -322,7 +338,7 @@ static void gather_tile(const rf_sweep *s, rf_ray_tile *tile) {
     const rf_geometry *g = &s->scene->geometry;
     const int64_t first = tile->tile * RF_TILE;
     const int64_t pixels = g->rows * g->columns;
-    tile->first = tile->span->image % g->views * pixels + first;
+    tile->first = tile->span->image * pixels + first;
     tile->count = rf_tile_length(first, pixels);
     copy_tile(s, tile, false);
     for (int i = tile->count; i < RF_TILE; i++) {

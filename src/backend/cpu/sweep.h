@@ -52,7 +52,7 @@ typedef struct rf_sweep {
 typedef struct rf_ray_tile {
     const rf_image_span *span;
     int64_t tile;  /* in the image */
-    int64_t first; /* the first pixel's index in (view, row, column) */
+    int64_t first; /* the first pixel's index in (trial, view, row, column) */
     int count;
     RF_ALIGNED float column[RF_TILE], row[RF_TILE], sum[RF_RAY_SUMS][RF_TILE];
 } rf_ray_tile;

@@ -6,6 +6,7 @@ const rf_backend RF_LANE_SYMBOL(rf_backend) = {
     .objective = rf_cpu_objective,
     .simulate = rf_cpu_simulate,
     .work_bytes = rf_cpu_work_bytes,
+    .layout_bytes = rf_cpu_layout_bytes,
     .project = rf_cpu_project,
     .pose_pass = rf_cpu_pose_pass,
     .adjoint_bytes = rf_cpu_adjoint_bytes,

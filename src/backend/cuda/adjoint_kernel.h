@@ -1,7 +1,7 @@
-/* The GPU kernel of the projector's adjoint. A block takes a patch of rays through the planes, a few at a
-   time. It adds their samples up in a window of shared memory that follows one of the rays, the guide, and
-   then adds the window to the volume. The sums are integers, so their order does not matter, and what misses
-   the window can go to the volume directly. */
+/* The GPU kernel of the projector's adjoint. A block takes a patch of rays, of one view or of two
+   neighbouring ones, through the planes, a few at a time. It adds their samples up in a window of shared
+   memory that follows one of the rays, the guide, and then adds the window to the volume. The sums are
+   integers, so their order does not matter, and what misses the window can go to the volume directly. */
 #pragma once
 
 #include "backend/cuda/ray_kernels.h"
@@ -11,6 +11,8 @@
 typedef struct rf_adjoint_arguments {
     rf_rays rays; /* with the strides of the sums */
     rf_array images;
+    int64_t image_count;
+    int views_together;
     double scale;
     uint64_t *sums;
 } rf_adjoint_arguments;
@@ -19,6 +21,8 @@ typedef struct rf_adjoint_arguments {
 enum { RF_WINDOW_SIDE = 24, RF_WINDOW_PLANES = 4, RF_WINDOW_AREA = RF_WINDOW_SIDE * RF_WINDOW_SIDE };
 enum { RF_WINDOW_CELLS = RF_WINDOW_PLANES * RF_WINDOW_AREA };
 static_assert(RF_WINDOW_CELLS % RF_TILE == 0, "all threads flush as many cells");
+/* Views can share a window if their rays are within so many voxels of each other. */
+enum { RF_MAX_VIEWS_TOGETHER = 2, RF_WINDOW_SLACK = 6 };
 /* The thread at the middle of a patch. */
 enum { RF_GUIDE_THREAD = 5 * RF_WARP };
 
@@ -29,7 +33,7 @@ typedef struct rf_window_corner {
 } rf_window_corner;
 
 typedef struct rf_window {
-    rf_walk guide;
+    rf_walk guides[RF_MAX_VIEWS_TOGETHER];
     int32_t first_plane_negated, end_plane; /* of the rays that have the guide's axis */
     rf_window_corner corners[RF_WINDOW_PLANES];
     uint32_t low[RF_WINDOW_CELLS], high[RF_WINDOW_CELLS]; /* the halves of the sums */
@@ -86,58 +90,86 @@ RF_KERNEL void rf_window_flush(rf_window *w, const rf_axis_view *view, uint32_t 
                       (uint64_t)high << 32 | low);
 }
 
-/* Outside the image, the ray has no planes. */
-RF_KERNEL rf_walk rf_adjoint_walk(const rf_adjoint_arguments *a, int64_t block, int t, float *seed) {
+/* Thread t's ray in the block's view `which`. If there is no such view or pixel, the ray has no planes. */
+RF_KERNEL rf_walk rf_adjoint_walk(const rf_adjoint_arguments *a, int64_t block, int which, int t,
+                                  float *seed) {
     const rf_rays *rays = &a->rays;
-    const int64_t view = block / rays->patches, pixel = rf_patch_pixel(rays, block % rays->patches, t);
+    const int64_t first = block / rays->patches * a->views_together;
+    const bool has_view = which < a->views_together && first + which < a->image_count;
+    const int64_t view = has_view ? first + which : first;
+    const int64_t pixel = rf_patch_pixel(rays, block % rays->patches, t);
     const int64_t inside = pixel < 0 ? rf_patch_pixel(rays, block % rays->patches, 0) : pixel;
     const rf_ray ray = rf_ray_of(rays, &rays->frames[view], inside);
     rf_walk walk = rf_walk_start(rays, &rays->frames[view], &ray);
     *seed = (float)rf_ray_seed(&ray, rf_array_value(&a->images, view * rays->pixels + inside), a->scale);
-    if (pixel < 0)
+    if (pixel < 0 || !has_view)
         walk.end = walk.plane;
     return walk;
 }
 
-RF_KERNEL void rf_window_start(rf_window *w, const rf_walk *walk, int t) {
+/* Midway between the views' guides, unless they run along different axes. */
+RF_KERNEL rf_walk rf_window_guide(const rf_window *w) {
+    rf_walk guide = w->guides[0];
+    const rf_walk *last = &w->guides[RF_MAX_VIEWS_TOGETHER - 1];
+    RF_UNROLL
+    for (int n = RF_TRACK_U0; n <= RF_TRACK_DV; n++)
+        guide.track[n] = last->axis == guide.axis ? 0.5F * (guide.track[n] + last->track[n]) : guide.track[n];
+    return guide;
+}
+
+RF_KERNEL void rf_window_start(rf_window *w, const rf_walk *walks, int t) {
     for (int cell = t; cell < RF_WINDOW_CELLS; cell += RF_TILE)
         w->low[cell] = w->high[cell] = 0;
     if (t != RF_GUIDE_THREAD)
         return;
-    w->guide = *walk;
+    RF_UNROLL
+    for (int n = 0; n < RF_MAX_VIEWS_TOGETHER; n++)
+        w->guides[n] = walks[n];
     w->first_plane_negated = -INT32_MAX;
     w->end_plane = 0;
 }
 
+/* A ray that cannot use the window goes to the volume at once. The others extend the window's planes. */
+RF_KERNEL void rf_window_admit(const rf_adjoint_arguments *a, rf_window *w, rf_walk *walk, float seed) {
+    if (!a->rays.patches_across || walk->axis != w->guides[0].axis)
+        for (; walk->plane < walk->end; walk->plane++)
+            rf_scatter_sample(walk, &a->rays.axes[walk->axis], seed, w, -1, a->sums);
+    if (walk->plane < walk->end) {
+        rf_atomic_max32(&w->first_plane_negated, -walk->plane);
+        rf_atomic_max32(&w->end_plane, walk->end);
+    }
+}
+
 RF_KERNEL void rf_block_adjoint(const rf_adjoint_arguments *a, int64_t block) {
     RF_SHARED rf_window window;
-    rf_walk walks[RF_OWN_COPIES];
-    float seeds[RF_OWN_COPIES];
+    rf_walk walks[RF_OWN_COPIES][RF_MAX_VIEWS_TOGETHER];
+    float seeds[RF_OWN_COPIES][RF_MAX_VIEWS_TOGETHER];
     RF_EACH_THREAD(t) {
-        walks[RF_OWN(t)] = rf_adjoint_walk(a, block, t, &seeds[RF_OWN(t)]);
-        rf_window_start(&window, &walks[RF_OWN(t)], t);
+        RF_UNROLL
+        for (int n = 0; n < RF_MAX_VIEWS_TOGETHER; n++)
+            walks[RF_OWN(t)][n] = rf_adjoint_walk(a, block, n, t, &seeds[RF_OWN(t)][n]);
+        rf_window_start(&window, walks[RF_OWN(t)], t);
     }
     RF_EACH_THREAD(t) {
-        rf_walk *walk = &walks[RF_OWN(t)];
-        if (!a->rays.patches_across || walk->axis != window.guide.axis)
-            for (; walk->plane < walk->end; walk->plane++)
-                rf_scatter_sample(walk, &a->rays.axes[walk->axis], seeds[RF_OWN(t)], &window, -1, a->sums);
-        if (walk->plane < walk->end) {
-            rf_atomic_max32(&window.first_plane_negated, -walk->plane);
-            rf_atomic_max32(&window.end_plane, walk->end);
-        }
+        RF_UNROLL
+        for (int n = 0; n < RF_MAX_VIEWS_TOGETHER; n++)
+            rf_window_admit(a, &window, &walks[RF_OWN(t)][n], seeds[RF_OWN(t)][n]);
     }
-    const rf_axis_view view = a->rays.axes[window.guide.axis];
+    const rf_axis_view view = a->rays.axes[window.guides[0].axis];
     const int32_t end = window.end_plane;
     for (int32_t first = -window.first_plane_negated; first < end; first += RF_WINDOW_PLANES) {
         RF_EACH_THREAD(t) {
             if (t < RF_WINDOW_PLANES)
-                window.corners[t] = rf_window_corner_at(window.guide, &view, first + t);
+                window.corners[t] = rf_window_corner_at(rf_window_guide(&window), &view, first + t);
         }
         RF_EACH_THREAD(t) {
-            rf_walk *walk = &walks[RF_OWN(t)];
-            for (; walk->plane < walk->end && walk->plane < first + RF_WINDOW_PLANES; walk->plane++)
-                rf_scatter_sample(walk, &view, seeds[RF_OWN(t)], &window, walk->plane - first, a->sums);
+            RF_UNROLL
+            for (int n = 0; n < RF_MAX_VIEWS_TOGETHER; n++) {
+                rf_walk *walk = &walks[RF_OWN(t)][n];
+                for (; walk->plane < walk->end && walk->plane < first + RF_WINDOW_PLANES; walk->plane++)
+                    rf_scatter_sample(walk, &view, seeds[RF_OWN(t)][n], &window, walk->plane - first,
+                                      a->sums);
+            }
         }
         RF_EACH_THREAD(t) {
             RF_UNROLL

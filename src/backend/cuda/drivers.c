@@ -78,13 +78,15 @@ typedef struct ray_work {
     double *by_tile; /* the pose terms of each tile, and then the levels of their sums */
 } ray_work;
 
+static int64_t layout_bytes(const rf_scene *scene) {
+    return rf_size_mul(rf_scene_voxels(scene), sizeof(float));
+}
+
 static ray_work lay_out(rf_arena *arena, const rf_scene *scene, int trials) {
     const rf_geometry *g = &scene->geometry;
-    int64_t shape[3];
-    rf_scene_shape(scene, shape);
     ray_work w = {.tiles = rf_ceil_div(g->rows * g->columns, RF_TILE)};
     w.faults = rf_arena_take(arena, 1, sizeof *w.faults);
-    w.exchanged = rf_arena_take(arena, rf_size_product(shape, 3), sizeof(float));
+    w.exchanged = scene->layouts ? scene->layouts->memory : rf_arena_take(arena, layout_bytes(scene), 1);
     w.frames = rf_arena_take(arena, trials * g->views, sizeof(rf_ray_frame));
     w.by_tile = rf_arena_take(arena,
                               rf_tree_doubles(trials * g->views, w.tiles, RF_POSE_TERMS) +
@@ -162,7 +164,12 @@ static rf_rays upload_rays(rf_device *device, const ray_work *w, const rf_scene 
     return rays;
 }
 
-static void exchange_axes(rf_device *device, const ray_work *w, const rf_array *volume) {
+static void exchange_axes(rf_device *device, const ray_work *w, const rf_scene *scene) {
+    if (scene->layouts && scene->layouts->is_made[0])
+        return;
+    if (scene->layouts)
+        scene->layouts->is_made[0] = true;
+    const rf_array *volume = &scene->volume;
     const int64_t *n = volume->shape;
     rf_device_launch(device, RF_LAUNCH_exchange,
                      n[0] * rf_ceil_div(n[1], RF_TRANSPOSE_SIDE) * rf_ceil_div(n[2], RF_TRANSPOSE_SIDE),
@@ -172,15 +179,17 @@ static void exchange_axes(rf_device *device, const ray_work *w, const rf_array *
 static rf_faults project(const rf_context *context, void *work, const rf_project_call *call) {
     rf_device *device = context->device;
     const rf_scene *scene = call->scene;
-    const ray_work w = lay_out(&(rf_arena){.base = work}, scene, 1);
-    rf_project_arguments a = {
-        .rays = upload_rays(device, &w, scene, &call->trial, 1), .images = call->images, .faults = w.faults};
+    const rf_trial_batch batch = rf_trials_of(call);
+    const ray_work w = lay_out(&(rf_arena){.base = work}, scene, batch.count);
+    rf_project_arguments a = {.rays = upload_rays(device, &w, scene, batch.trials, batch.count),
+                              .images = call->images,
+                              .faults = w.faults};
     memcpy(a.derivative, call->derivative, sizeof a.derivative);
-    exchange_axes(device, &w, &scene->volume);
+    exchange_axes(device, &w, scene);
     rf_device_zero(device, w.faults, sizeof *w.faults);
     rf_device_launch(device, rf_array_given(call->derivative) ? RF_LAUNCH_differentiate : RF_LAUNCH_project,
-                     scene->geometry.views * a.rays.patches, &a);
-    return fetch_faults(device, w.faults);
+                     batch.count * scene->geometry.views * a.rays.patches, &a);
+    return call->ignores_faults ? faults_of((rf_block_tally){0}) : fetch_faults(device, w.faults);
 }
 
 static void pose_pass(const rf_context *context, void *work, const rf_pose_call *call) {
@@ -193,7 +202,7 @@ static void pose_pass(const rf_context *context, void *work, const rf_pose_call 
                                  .model = call->settings,
                                  .observed = *call->observed,
                                  .by_tile = w.by_tile};
-    exchange_axes(device, &w, &scene->volume);
+    exchange_axes(device, &w, scene);
     rf_device_launch(device, RF_LAUNCH_pose_pass, trials * views * w.tiles, &a);
     double *by_view = sum_trees(device, w.by_tile, trials * views, w.tiles, RF_POSE_TERMS);
     const int64_t bytes = trials * (call->by_view ? views : 1) * (int64_t)sizeof *call->sums;
@@ -202,8 +211,27 @@ static void pose_pass(const rf_context *context, void *work, const rf_pose_call 
                    call->by_view ? by_view : sum_trees(device, by_view, trials, views, RF_POSE_TERMS), bytes);
 }
 
-static int64_t adjoint_bytes(const rf_scene *scene) {
-    return scene->geometry.views * (int64_t)sizeof(rf_ray_frame);
+static int64_t adjoint_bytes(const rf_scene *scene, int trial_count) {
+    return trial_count * scene->geometry.views * (int64_t)sizeof(rf_ray_frame);
+}
+
+/* A block may take the same patch of several views, if their rays stay within its window. Whether they do is
+   judged by the central rays of the first views, and changes only the speed. */
+static int views_together(const rf_scene *scene, const rf_trial_pose *trial) {
+    if (scene->geometry.views < RF_MAX_VIEWS_TOGETHER)
+        return 1;
+    const int64_t *n = scene->grid.shape;
+    const double half_side = 0.5 * (double)rf_max(n[0], rf_max(n[1], n[2]));
+    rf_ray rays[2];
+    for (int i = 0; i < 2; i++) {
+        rf_ray_frame frame;
+        rf_scene_frame(scene, i * (RF_MAX_VIEWS_TOGETHER - 1L), trial, &frame);
+        rays[i] = rf_ray_through(&frame, frame.centre_column, frame.centre_row);
+    }
+    const double apart_u = fabs(rays[0].u0 - rays[1].u0) + half_side * fabs(rays[0].du - rays[1].du);
+    const double apart_v = fabs(rays[0].v0 - rays[1].v0) + half_side * fabs(rays[0].dv - rays[1].dv);
+    const bool are_close = rays[0].along_y == rays[1].along_y && vd_max(apart_u, apart_v) <= RF_WINDOW_SLACK;
+    return are_close ? RF_MAX_VIEWS_TOGETHER : 1;
 }
 
 static void adjoint(const rf_context *context, void *work, const rf_adjoint_call *call) {
@@ -212,13 +240,17 @@ static void adjoint(const rf_context *context, void *work, const rf_adjoint_call
     scene.volume = rf_array_dense(NULL, RF_F32, 3, n);
     const ray_work w = {.tiles = rf_ceil_div(scene.geometry.rows * scene.geometry.columns, RF_TILE),
                         .frames = work};
-    rf_adjoint_arguments a = {.rays = upload_rays(context->device, &w, &scene, &call->trial, 1),
-                              .images = call->images,
-                              .scale = call->scale,
-                              .sums = (uint64_t *)call->sums};
+    rf_adjoint_arguments a = {
+        .rays = upload_rays(context->device, &w, &scene, call->batch.trials, call->batch.count),
+        .image_count = call->batch.count * scene.geometry.views,
+        .views_together = views_together(&scene, call->batch.trials),
+        .images = call->images,
+        .scale = call->scale,
+        .sums = (uint64_t *)call->sums};
     /* The sums are not transposed, so rays along x use the strides of a dense volume. */
     memcpy(a.rays.axes[0].stride, (const int64_t[]){1, n[2], n[1] * n[2]}, sizeof a.rays.axes[0].stride);
-    rf_device_launch(context->device, RF_LAUNCH_adjoint, scene.geometry.views * a.rays.patches, &a);
+    rf_device_launch(context->device, RF_LAUNCH_adjoint,
+                     rf_ceil_div(a.image_count, a.views_together) * a.rays.patches, &a);
 }
 
 static void map(const rf_context *context, const rf_map_call *call) {
@@ -235,14 +267,19 @@ static void map(const rf_context *context, const rf_map_call *call) {
                            .end = rf_range_end(sites),
                            .partials = call->sums ? call->work : NULL}};
     memcpy(launch.arguments, call->arguments, rf_map_argument_bytes(call->map));
-    rf_device_launch(context->device, (int)call->map, groups * launch.domain.tiles, &launch);
-    if (call->sums && call->sites.count)
-        rf_device_copy(context->device, call->sums, call->work,
-                       groups * launch.domain.tiles * terms * (int64_t)sizeof(double));
-    else if (call->sums && groups)
-        rf_device_copy(context->device, call->sums,
-                       sum_trees(context->device, call->work, groups, launch.domain.tiles, terms),
-                       groups * terms * (int64_t)sizeof(double));
+    rf_device *device = context->device;
+    const int threads = rf_map_site_threads(call->map);
+    const int64_t tiles = launch.domain.tiles;
+    rf_device_launch(device, (int)call->map,
+                     threads > 1 ? groups * sites.count * threads / RF_TILE : groups * tiles, &launch);
+    if (!call->sums || !groups)
+        return;
+    double *sums = call->sites.count ? call->work : sum_trees(device, call->work, groups, tiles, terms);
+    const int64_t bytes = groups * (call->sites.count ? tiles : 1) * terms * (int64_t)sizeof(double);
+    if (call->total)
+        rf_device_copy(device, call->total, sum_trees(device, sums, 1, groups, 1), sizeof(double));
+    else
+        (call->defers ? rf_device_fetch_later : rf_device_copy)(device, call->sums, sums, bytes);
 }
 
 static void shrink(const rf_context *context, const rf_shrink_call *call) {
@@ -260,6 +297,7 @@ const rf_backend rf_backend_cuda = {
     .objective = objective,
     .simulate = simulate,
     .work_bytes = work_bytes,
+    .layout_bytes = layout_bytes,
     .project = project,
     .pose_pass = pose_pass,
     .adjoint_bytes = adjoint_bytes,

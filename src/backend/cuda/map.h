@@ -1,4 +1,4 @@
-/* The GPU driver of a map kernel: one thread a site. */
+/* The GPU driver of a map kernel: one thread a site, or several for a line. */
 #pragma once
 
 #include "backend/cuda/block.h"
@@ -16,13 +16,16 @@ typedef struct rf_map_domain {
 enum { RF_MAX_ARGUMENT_WORDS = 480 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type
+#define RF_LAUNCH_TYPE(name, type)                                                                     \
+    typedef struct rf_##name##_launch {                                                                \
+        rf_map_domain domain;                                                                          \
+        type arguments;                                                                                \
+    } rf_##name##_launch;                                                                              \
+    static_assert(sizeof(type) <= sizeof(uint64_t[RF_MAX_ARGUMENT_WORDS]), "the arguments must fit a " \
+                                                                           "launch");
+
 #define RF_MAP_KERNEL(name, type, width, terms)                                                              \
-    typedef struct rf_##name##_launch {                                                                      \
-        rf_map_domain domain;                                                                                \
-        type arguments;                                                                                      \
-    } rf_##name##_launch;                                                                                    \
-    static_assert(sizeof(type) <= sizeof(uint64_t[RF_MAX_ARGUMENT_WORDS]),                                   \
-                  "the arguments must fit a launch");                                                        \
+    RF_LAUNCH_TYPE(name, type)                                                                               \
     RF_KERNEL void rf_block_##name(const rf_##name##_launch *a, int64_t block) {                             \
         const rf_map_domain *d = &a->domain;                                                                 \
         double values[RF_OWN_COPIES][(terms) + 1];                                                           \
@@ -47,4 +50,22 @@ enum { RF_MAX_ARGUMENT_WORDS = 480 };
     RF_BLOCK_KERNEL(name, rf_##name##_launch)
 
 #define RF_RUN_KERNEL(name, type, terms) RF_MAP_KERNEL(name, type, 1, terms)
+
+/* In C, a line's first thread does the work of all. */
+#ifdef __CUDACC__
+#define RF_EACH_LINE(t) for (int t = threadIdx.x, once = 1; once; once = 0)
+#else
+#define RF_EACH_LINE(t) for (int t = 0; t < RF_TILE; t += RF_LINE_THREADS)
+#endif
+
+/* The count of lines is a multiple of those in a block. */
+#define RF_LINE_KERNEL(name, type)                                                                       \
+    RF_LAUNCH_TYPE(name, type)                                                                           \
+    RF_KERNEL void rf_block_##name(const rf_##name##_launch *a, int64_t block) {                         \
+        RF_EACH_LINE(t) {                                                                                \
+            const int64_t line = (block * RF_TILE + t) / RF_LINE_THREADS;                                \
+            rf_map_##name(&a->arguments, (rf_site){.column = line, .index = line, .count = 1}, 1, NULL); \
+        }                                                                                                \
+    }                                                                                                    \
+    RF_BLOCK_KERNEL(name, rf_##name##_launch)
 // NOLINTEND(bugprone-macro-parentheses)

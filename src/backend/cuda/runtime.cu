@@ -12,9 +12,16 @@ extern "C" {
 
 static const rf_device_kernel *const kernels[] = {RF_DEVICE_KERNELS(RF_DEVICE_KERNEL_ADDRESS)};
 
-/* The runtime may read the host's memory at any time until the stream is waited for. So small copies to the
-   device go through a buffer of this size, which is free again after each wait. Larger ones wait. */
-enum { STAGING_BYTES = 1 << 20 };
+/* The runtime may read the host's memory at any time until the stream is waited for. So small copies go
+   through a buffer of this size, which is free again after each wait. Larger ones wait. */
+enum { STAGING_BYTES = 4 << 20, MAX_FETCHES = 64 };
+
+/* A copy to the host that has got as far as that buffer. */
+struct fetch {
+    void *to;
+    const char *staged;
+    size_t bytes;
+};
 
 struct rf_device {
     int number;
@@ -23,8 +30,10 @@ struct rf_device {
     cudaMemPool_t pool;
     char *staging;
     int64_t staged_bytes;
+    fetch fetches[MAX_FETCHES];
+    int fetch_count;
     cudaError_t failure;
-    const char *failed_call;
+    const char *failed_call; /* stays after the failure has been reported */
 };
 
 static bool check(rf_device *d, cudaError_t status, const char *call) {
@@ -63,6 +72,13 @@ static void wait_for_stream(rf_device *d) {
     if (d->is_busy)
         CHECK(d, cudaStreamSynchronize, d->stream);
     d->is_busy = false;
+    for (const fetch *f = d->fetches; f < d->fetches + d->fetch_count; f++) {
+        if (d->failure == cudaSuccess)
+            memcpy(f->to, f->staged, f->bytes);
+        else
+            memset(f->to, 0, f->bytes);
+    }
+    d->fetch_count = 0;
     d->staged_bytes = 0;
 }
 
@@ -182,12 +198,11 @@ bool rf_device_holds(rf_device *d, const void *pointer) {
     return attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
 }
 
-static const void *stage(rf_device *d, const void *from, int64_t bytes) {
-    if (bytes > STAGING_BYTES - d->staged_bytes)
+static char *take_staging(rf_device *d, int64_t bytes) {
+    if (bytes > STAGING_BYTES - d->staged_bytes || d->fetch_count == MAX_FETCHES)
         wait_for_stream(d);
-    const void *copy = memcpy(d->staging + d->staged_bytes, from, (size_t)bytes);
     d->staged_bytes += bytes;
-    return copy;
+    return d->staging + (d->staged_bytes - bytes);
 }
 
 void rf_device_copy(rf_device *d, void *to, const void *from, int64_t bytes) {
@@ -195,13 +210,32 @@ void rf_device_copy(rf_device *d, void *to, const void *from, int64_t bytes) {
     const bool to_host = !rf_device_holds(d, to), from_host = !rf_device_holds(d, from);
     const bool is_staged = from_host && !to_host && bytes <= STAGING_BYTES;
     if (is_staged)
-        from = stage(d, from, bytes);
+        from = memcpy(take_staging(d, bytes), from, (size_t)bytes);
     if (start_queueing(d))
         CHECK(d, cudaMemcpyAsync, to, from, (size_t)bytes, cudaMemcpyDefault, d->stream);
     if (to_host || (from_host && !is_staged))
         wait_for_stream(d);
     if (d->failure != cudaSuccess && to_host)
         memset(to, 0, (size_t)bytes);
+}
+
+void rf_device_fetch_later(rf_device *d, void *to, const void *from, int64_t bytes) {
+    if (bytes > STAGING_BYTES || !start_queueing(d)) {
+        rf_device_copy(d, to, from, bytes);
+        return;
+    }
+    const entered scope(d);
+    char *staged = take_staging(d, bytes);
+    d->fetches[d->fetch_count++] = fetch{to, staged, (size_t)bytes};
+    if (start_queueing(d))
+        CHECK(d, cudaMemcpyAsync, staged, from, (size_t)bytes, cudaMemcpyDefault, d->stream);
+}
+
+void rf_device_wait(rf_device *d) {
+    if (d->is_busy || d->fetch_count) {
+        const entered scope(d);
+        wait_for_stream(d);
+    }
 }
 
 void rf_device_zero(rf_device *d, void *to, int64_t bytes) {
@@ -221,10 +255,7 @@ void rf_device_launch(rf_device *d, int kernel, int64_t blocks, const void *argu
 }
 
 rf_status rf_device_finish(rf_device *d, rf_error *error) {
-    if (d->is_busy) {
-        const entered scope(d);
-        wait_for_stream(d);
-    }
+    rf_device_wait(d);
     const cudaError_t failure = d->failure;
     d->failure = cudaSuccess;
     if (failure == cudaErrorMemoryAllocation)
@@ -234,4 +265,8 @@ rf_status rf_device_finish(rf_device *d, rf_error *error) {
     return failure == cudaSuccess ? RF_OK
                                   : RF_FAIL(error, RF_SYSTEM, "the GPU failed at %s: %s", d->failed_call,
                                             cudaGetErrorString(failure));
+}
+
+bool rf_device_has_failed(const rf_device *d) {
+    return d->failed_call != NULL;
 }

@@ -6,7 +6,9 @@
    the sums that it gives.
 
    RF_RUN_KERNEL(name, type, terms) is for a function that loops over a site of up to RF_RUN columns itself.
-   In place of the width it gets a pitch, and it writes term n of its column i to terms[n pitch + i]. */
+   In place of the width it gets a pitch, and it writes term n of its column i to terms[n pitch + i].
+
+   RF_LINE_KERNEL(name, type) is for a function whose site is a whole line: see numeric/line.h. */
 #pragma once
 
 #ifdef RF_FOR_DEVICE

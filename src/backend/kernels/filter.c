@@ -2,4 +2,4 @@
 
 #include "backend/kernels/driver.h"
 
-RF_MAP_KERNEL(filter, rf_filter_arguments, RF_F_LANES, 0)
+RF_LINE_KERNEL(filter, rf_filter_arguments)

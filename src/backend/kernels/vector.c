@@ -3,6 +3,7 @@
 
 #include "backend/kernels/driver.h"
 
+RF_MAP_KERNEL(coefficient, rf_coefficient_arguments, 1, 0)
 RF_MAP_KERNEL(combine, rf_combine_arguments, RF_D_LANES, 1)
 RF_MAP_KERNEL(multiply, rf_multiply_arguments, RF_F_LANES, 0)
 RF_MAP_KERNEL(add_levels, rf_level_arguments, RF_D_LANES, 0)

@@ -74,6 +74,23 @@ static void lay_out_work(rf_pose_problem *problem, rf_arena *host, rf_arena *are
     problem->work = rf_arena_take(arena, work_bytes, 1);
 }
 
+/* A GPU then transposes each level's volume only once. A CPU copies just what the rays reach, at each pass.
+ */
+static void keep_layouts(rf_pose_problem *problem, rf_arena *host, rf_arena *arena) {
+    rf_pyramid *pyramid = &problem->pyramid;
+    for (int i = 0; problem->context->device && i < pyramid->count; i++) {
+        rf_scene *scene = &pyramid->levels[i].scene;
+        if (i > 0 && !rf_level_averages_voxels(&pyramid->levels[i])) {
+            scene->layouts = pyramid->levels[i - 1].scene.layouts;
+            continue;
+        }
+        void *memory = rf_arena_take(arena, problem->context->backend->layout_bytes(scene), 1);
+        scene->layouts = rf_arena_take(host, 1, sizeof *scene->layouts);
+        if (scene->layouts)
+            *scene->layouts = (rf_volume_layouts){.memory = memory};
+    }
+}
+
 /* With arenas that have memory, this also fills the pyramid. */
 static void lay_out(rf_pose_problem *problem, const rf_scene *scene, rf_loss_settings settings,
                     const rf_observed *observed, v3 expected_centre, rf_arena *host, rf_arena *arena) {
@@ -95,6 +112,7 @@ static void lay_out(rf_pose_problem *problem, const rf_scene *scene, rf_loss_set
         (int)rf_max(rf_pyramid_level(pyramid, pyramid->extent, VERDICT_CELLS), problem->model_level);
     problem->verdict_domain = pyramid->settings.domain;
     lay_out_work(problem, host, arena);
+    keep_layouts(problem, host, arena);
 }
 
 rf_footprint rf_pose_problem_plan(const rf_context *context, const rf_scene *scene, rf_loss_settings settings,

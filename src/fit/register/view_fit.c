@@ -13,9 +13,6 @@ static const double SIGNIFICANT_SIGMAS = 4;
 /* The test is linear, so it is put off while the pose is still far from its minimum, at most this often. */
 enum { MAX_TESTS = 4 };
 
-/* The curve's knee, over the mean depth of the attenuation. Its knots are then some four times as far apart
-   behind a body as in air, and it follows Beer's law to well within the noise of a million photons. */
-static const double KNEE_DEPTHS = 2;
 /* No beam passes a greater optical depth, so such a volume has arbitrary units. */
 static const double MAX_PHYSICAL_DEPTH = 100;
 /* A step changes the scale by at most this fraction, as the image is not linear in it. */
@@ -192,24 +189,6 @@ static void sum_equations(rf_view_fitter *fitter, const rf_view_fit *fit, bool w
         keep_curve_monotone(fitter, fit);
 }
 
-/* Over the depths of the window. Where there are none, any knots will do. */
-static rf_curve_knots choose_knots(const rf_view_images *images) {
-    const float *depths = rf_plane(images, RF_PLANE_DEPTH);
-    rf_curve_knots knots = {.first = INFINITY, .last = 0};
-    double sum = 0, squares = 0;
-    for (int64_t i = 0; i < rf_window_pixels(images->window); i++) {
-        const double depth = vd_max(depths[i], 0);
-        knots.first = vd_min(knots.first, depth);
-        knots.last = vd_max(knots.last, depth);
-        sum += depth;
-        squares += depth * depth;
-    }
-    if (!(knots.last > knots.first) || !isfinite(squares))
-        return (rf_curve_knots){.knee = 1, .first = 0, .last = 1};
-    knots.knee = KNEE_DEPTHS * squares / sum;
-    return knots;
-}
-
 static void move_model(rf_view_model *model, const double values[RF_VIEW_PARAMETERS]) {
     const double scale = model->values[RF_VIEW_SCALE];
     memcpy(model->values, values, sizeof model->values);
@@ -221,7 +200,8 @@ static void move_model(rf_view_model *model, const double values[RF_VIEW_PARAMET
    are then the image itself, which weights each pixel by its own level. A second step has true weights. */
 static void start_all_terms(rf_view_fitter *fitter, rf_view_fit *fit) {
     rf_view_model *model = &fit->model;
-    const rf_curve_knots knots = choose_knots(&fitter->images);
+    const rf_curve_knots knots = rf_curve_knots_for(rf_plane(&fitter->images, RF_PLANE_DEPTH),
+                                                    rf_window_pixels(fitter->images.window));
     fit->terms = RF_TERMS_ALL;
     fit->tests_left = 0;
     memset(model->values, 0, sizeof model->values);

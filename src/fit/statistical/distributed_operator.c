@@ -184,7 +184,8 @@ void rf_distributed_map_pixels(const rf_distributed_operator *op, const rf_scene
                         .arguments = arguments,
                         .shape = {views, own.rows.count, g->columns},
                         .work = op->partial_sums.memory,
-                        .sums = sums};
+                        .sums = sums,
+                        .defers = !context->communicator};
     if (context->communicator) {
         call.sums = sums ? op->tile_sums.memory : NULL;
         call.sites =
@@ -212,15 +213,19 @@ static void fetch_rows(const rf_distributed_operator *op, const rf_shard *own, c
     rf_backend_fetch(op->context, has, wants, sizeof *band);
 }
 
+void rf_distributed_moments(const rf_distributed_operator *op, const rf_scene *whole, float *band,
+                            double *moments) {
+    const rf_geometry *g = &whole->geometry;
+    const int64_t pixels = g->views * rf_shard_of(op->rank, whole).rows.count * g->columns;
+    rf_distributed_map_pixels(op, whole, g->views, RF_MAP_moments,
+                              &(rf_moment_arguments){.x = flat_array(band, pixels)}, moments);
+}
+
 bool rf_distributed_adjoint(rf_distributed_operator *op, const rf_scene *whole, float *band,
-                            float *own_slices, double *sums) {
+                            float *own_slices, const double *moments) {
     const rf_communicator *communicator = op->context->communicator;
     const rf_shard own = rf_shard_of(op->rank, whole);
-    const int64_t views = whole->geometry.views;
-    const rf_moment_arguments moments = {
-        .x = flat_array(band, views * own.rows.count * whole->geometry.columns)};
-    rf_distributed_map_pixels(op, whole, views, RF_MAP_moments, &moments, sums);
-    const double moment = rf_largest_moment(sums, views, 0);
+    const double moment = rf_largest_moment(moments, whole->geometry.views, 0);
     if (isnan(moment))
         return false;
     rf_scene part = *whole;
@@ -240,6 +245,7 @@ bool rf_distributed_adjoint(rf_distributed_operator *op, const rf_scene *whole, 
     if (op->fourier)
         rf_fourier_backproject(op->fourier, op->work.memory, &part, band, own_slices);
     else
-        rf_operator_adjoint_of_part(op->context, op->work.memory, &part, RF_AT_REST, &images, moment);
+        rf_operator_adjoint_of_part(op->context, op->work.memory, &part, rf_batch_of_one(&RF_AT_REST),
+                                    &images, moment);
     return true;
 }

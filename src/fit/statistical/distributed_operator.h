@@ -42,15 +42,17 @@ void rf_distributed_release(rf_distributed_operator *op);
 bool rf_distributed_band(rf_distributed_operator *op, rf_scene *scene, float *own_slices);
 
 /* Runs a map kernel on the rank's pixels of some views. Unless `sums` is NULL, all ranks get the sums of
- * whole views, (view, term).
- */
+ * whole views, (view, term), after rf_backend_wait. */
 void rf_distributed_map_pixels(const rf_distributed_operator *op, const rf_scene *whole, int64_t views,
                                rf_map map, const void *arguments, double *sums);
 
-/* The adjoint of all ranks' bands. `sums` is work space for RF_MOMENTS numbers a view. Returns false if the
-   images are not finite. */
+/* The same for the RF_MOMENTS of each view's pixels. */
+void rf_distributed_moments(const rf_distributed_operator *op, const rf_scene *whole, float *band,
+                            double *moments);
+
+/* The adjoint of all ranks' bands, which have those moments. Returns false if the images are not finite. */
 bool rf_distributed_adjoint(rf_distributed_operator *op, const rf_scene *whole, float *band,
-                            float *own_slices, double *sums);
+                            float *own_slices, const double *moments);
 
 /* Gives each rank the slices that it wants of a distributed volume. */
 void rf_distributed_fetch_slices(const rf_distributed_operator *op, const int64_t shape[3], float *own_slices,

@@ -93,6 +93,7 @@ static int64_t lay_out(rf_statistical_fit *fit, rf_arena *host, rf_arena *arena)
     fit->host_state_bytes = host->used;
     const int64_t volumes_bytes = arena->used;
 
+    optimiser->backend_dots = rf_arena_take(arena, RF_LBFGS_DOTS + 1, sizeof(double));
     p->physics = fit->settings.physics;
     p->scanner = (rf_scanner_model){.corrections = fit->corrections,
                                     .first_row = fit->first_row,
@@ -135,6 +136,7 @@ rf_status rf_statistical_fit_create(rf_statistical_fit *fit, rf_error *error) {
     const int64_t volumes_bytes =
         lay_out(fit, &(rf_arena){.base = fit->host_memory}, &(rf_arena){.base = fit->backend_memory});
     rf_backend_zero(p->context, fit->backend_memory, volumes_bytes);
+    rf_backend_zero(p->context, fit->optimiser.backend_dots, sizeof fit->optimiser.dots);
 
     fit->optimiser.problem = p;
     fit->optimiser.subproblem = &fit->state->subproblem;

@@ -3,27 +3,67 @@
 
 #include "numeric/vector.h"
 
-static double combine(void *user, const rf_lbfgs_combination *c) {
-    const rf_volume_optimiser *optimiser = user;
+/* Otherwise the dot products stay in the back end's memory until the solver asks for one. */
+static bool host_adds_to_dots(const rf_volume_optimiser *optimiser) {
+    return optimiser->subproblem->views_are_free || optimiser->problem->context->communicator;
+}
+
+static void combine_with_host(rf_volume_optimiser *optimiser, const rf_lbfgs_combination *c,
+                              rf_combine_arguments voxels) {
     const rf_unknowns *out = c->out, *x = c->x, *y = c->y, *z = c->z;
-    const rf_combine_arguments voxels = {.a = c->a,
-                                         .b = c->b,
-                                         .x = x->voxels,
-                                         .y = y ? y->voxels : NULL,
-                                         .z = z ? z->voxels : NULL,
-                                         .out = out->voxels};
-    double dot = 0;
-    rf_volume_map_flat(optimiser->problem, optimiser->subproblem, RF_MAP_combine, &voxels, z ? &dot : NULL);
+    const double b = voxels.b = rf_coefficient_value(c->b, optimiser->dots);
+    double *dot = z ? &optimiser->dots[c->dot] : NULL;
+    rf_volume_map_flat(optimiser->problem, optimiser->subproblem, RF_MAP_combine, &voxels, dot);
     for (int64_t i = 0; i < optimiser->problem->motion.count; i++) {
-        out->parameters[i] = c->a * x->parameters[i] + (y ? c->b * y->parameters[i] : 0);
+        out->parameters[i] = c->a * x->parameters[i] + (y && b != 0 ? b * y->parameters[i] : 0);
         if (z)
-            dot += out->parameters[i] * z->parameters[i];
+            *dot += out->parameters[i] * z->parameters[i];
     }
-    return dot;
+}
+
+/* The views are fixed, so the parameters of every y and z are zeros. */
+static void combine_on_backend(rf_volume_optimiser *optimiser, const rf_lbfgs_combination *c,
+                               rf_combine_arguments voxels) {
+    const rf_volume_problem *problem = optimiser->problem;
+    const rf_unknowns *out = c->out, *x = c->x;
+    double *dots = optimiser->backend_dots;
+    voxels.b = c->b.value;
+    if (c->b.kind != RF_CONSTANT) {
+        const rf_coefficient_arguments b = {.formula = c->b, .dots = dots, .value = dots + RF_LBFGS_DOTS};
+        rf_map_run(problem->context, RF_MAP_coefficient, &b, 1, 1, 1);
+        voxels.stored_b = b.value;
+    }
+    rf_volume_map_to_backend(problem, optimiser->subproblem, RF_MAP_combine, &voxels,
+                             c->z ? dots + c->dot : NULL);
+    optimiser->dots_are_stale = optimiser->dots_are_stale || c->z;
+    for (int64_t i = 0; i < problem->motion.count; i++)
+        out->parameters[i] = c->a * x->parameters[i];
+}
+
+static void combine(void *user, const rf_lbfgs_combination *c) {
+    const rf_unknowns *out = c->out, *x = c->x, *y = c->y, *z = c->z;
+    const rf_combine_arguments voxels = {
+        .a = c->a, .x = x->voxels, .y = y ? y->voxels : NULL, .z = z ? z->voxels : NULL, .out = out->voxels};
+    (host_adds_to_dots(user) ? combine_with_host : combine_on_backend)(user, c, voxels);
+}
+
+static void fetch_dots_later(rf_volume_optimiser *optimiser) {
+    if (optimiser->dots_are_stale)
+        rf_backend_fetch_later(optimiser->problem->context, optimiser->dots, optimiser->backend_dots,
+                               sizeof optimiser->dots);
+    optimiser->dots_are_stale = false;
+}
+
+static double dot(void *user, int place) {
+    rf_volume_optimiser *optimiser = user;
+    fetch_dots_later(optimiser);
+    rf_backend_wait(optimiser->problem->context);
+    return optimiser->dots[place];
 }
 
 static double evaluate(void *user, const void *x, void *gradient) {
     rf_volume_optimiser *optimiser = user;
+    fetch_dots_later(optimiser);
     const rf_objective_value value = rf_subproblem_value(optimiser->problem, optimiser->subproblem,
                                                          *(const rf_unknowns *)x, *(rf_unknowns *)gradient);
     optimiser->trial_loss = value.loss;
@@ -52,6 +92,7 @@ static void record_iterate(void *user, const void *step_or_null) {
 
 rf_lbfgs rf_volume_optimiser_solver(rf_volume_optimiser *optimiser) {
     static const rf_lbfgs_callbacks callbacks = {.combine = combine,
+                                                 .dot = dot,
                                                  .value = evaluate,
                                                  .gradient = complete_gradient,
                                                  .precondition = precondition,

@@ -19,7 +19,10 @@ typedef struct rf_volume_optimiser {
     rf_volume_optimiser_state *state;
     int slots; /* as in rf_lbfgs */
     rf_unknowns at, gradient, steps[RF_LBFGS_MAX_SLOTS], gradient_changes[RF_LBFGS_MAX_SLOTS];
+    double *backend_dots; /* RF_LBFGS_DOTS zeros, and a place for a coefficient */
 
+    double dots[RF_LBFGS_DOTS]; /* the host's copy */
+    bool dots_are_stale;
     double trial_loss;          /* at the point that was evaluated last */
     rf_unknowns preconditioned; /* the last result of the preconditioner */
 } rf_volume_optimiser;

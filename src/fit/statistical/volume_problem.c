@@ -124,7 +124,9 @@ void rf_volume_problem_lay_out(rf_volume_problem *p, unsigned refine, double pix
     const band_sizes band = plan_projector(p, refine != 0);
 
     p->moved_views = rf_arena_take(host, g->views, sizeof(double[RF_VIEW_NUMBERS]));
-    p->sums = rf_arena_take(host, rf_max(g->views * RF_MOTION_PAIRS, RF_MOMENTS * shape[0]), sizeof(double));
+    p->sums = rf_arena_take(host, g->views, sizeof(double[RF_MOTION_PAIRS]));
+    p->slice_sums = rf_arena_take(host, shape[0], sizeof(double[RF_MOMENTS]));
+    p->moments = rf_arena_take(host, g->views, sizeof(double[RF_MOMENTS]));
     p->images = rf_arena_take(arena, g->views * band.view, sizeof(float));
     p->derivative = rf_arena_take(arena, derivative_count(p) * band.derivative_batch, sizeof(float));
     p->scratch = rf_arena_take(arena, rf_min(slices + EXTRA_SCRATCH_SLICES, shape[0]) * shape[1] * shape[2],
@@ -157,13 +159,14 @@ static void map_slices(const rf_volume_problem *p, const int64_t shape[3], rf_ra
                               .arguments = arguments,
                               .shape = {slices.count, shape[1], shape[2]},
                               .work = p->projector.partial_sums.memory,
-                              .sums = totals ? p->sums + slices.first * terms : NULL};
+                              .sums = totals ? p->slice_sums + slices.first * terms : NULL};
     p->context->backend->map(p->context, &call);
     if (!totals)
         return;
-    rf_communicator_all_gather(p->context->communicator, p->sums, shape[0], terms * (int64_t)sizeof(double));
+    rf_communicator_all_gather(p->context->communicator, p->slice_sums, shape[0],
+                               terms * (int64_t)sizeof(double));
     for (int i = 0; i < terms; i++)
-        totals[i] = rf_tree_sum(p->sums + i, shape[0], terms);
+        totals[i] = rf_tree_sum(p->slice_sums + i, shape[0], terms);
 }
 
 void rf_volume_map(const rf_volume_problem *p, const rf_subproblem *sub, rf_map map, const void *arguments,
@@ -177,6 +180,18 @@ void rf_volume_map_flat(const rf_volume_problem *p, const rf_subproblem *sub, rf
     const int64_t *shape = rf_subproblem_scene(p, sub)->grid.shape;
     const int64_t flat[3] = {shape[0], 1, shape[1] * shape[2]};
     map_slices(p, flat, rf_subproblem_slices(p, sub), map, arguments, totals);
+}
+
+void rf_volume_map_to_backend(const rf_volume_problem *p, const rf_subproblem *sub, rf_map map,
+                              const void *arguments, double *total) {
+    const int64_t *shape = rf_subproblem_scene(p, sub)->grid.shape;
+    const rf_map_call call = {.map = map,
+                              .arguments = arguments,
+                              .shape = {shape[0], 1, shape[1] * shape[2]},
+                              .work = p->projector.partial_sums.memory,
+                              .sums = total ? p->slice_sums : NULL,
+                              .total = total};
+    p->context->backend->map(p->context, &call);
 }
 
 rf_voxel_moments rf_volume_moments(const rf_volume_problem *p, const rf_subproblem *sub, float *voxels) {
@@ -250,8 +265,10 @@ static void project_batch(const rf_volume_problem *p, const rf_scene *part, cons
         rf_fourier_project(p->projector.fourier, work, part, p->projector.volume, images);
         return;
     }
-    rf_project_call call = {
-        .scene = part, .trial = RF_AT_REST, .images = rf_array_dense(a->images, RF_F32, 1, &a->pixels)};
+    rf_project_call call = {.scene = part,
+                            .trial = RF_AT_REST,
+                            .ignores_faults = true,
+                            .images = rf_array_dense(a->images, RF_F32, 1, &a->pixels)};
     for (int i = 0; i < derivatives; i++)
         call.derivative[i] = rf_array_dense(p->derivative + i * a->pixels, RF_F32, 1, &a->pixels);
     (void)rf_operator_forward(p->context, work, &call);
@@ -297,14 +314,11 @@ static bool refines_gains(const rf_volume_problem *p, const rf_subproblem *sub) 
     return p->scanner.refines_gains && sub->level == 0;
 }
 
-/* Runs a kernel of objectives/ring_terms.h on the images, and returns its term. */
-static double map_gains(const rf_volume_problem *p, const rf_subproblem *sub, rf_map map) {
+/* Runs a kernel of objectives/ring_terms.h on the images. Its optional term is there after a wait. */
+static void map_gains(const rf_volume_problem *p, const rf_subproblem *sub, rf_map map, double *term) {
     rf_ring_arguments a = rf_ring_arguments_of(&p->scanner, &p->pyramid, p->images);
     a.information = sub->pixel_information;
-    double term = 0;
-    rf_distributed_map_pixels(&p->projector, rf_subproblem_scene(p, sub), 1, map, &a,
-                              rf_map_terms(map) ? &term : NULL);
-    return term;
+    rf_distributed_map_pixels(&p->projector, rf_subproblem_scene(p, sub), 1, map, &a, term);
 }
 
 /* What is projected: the volume, or in the scratch volume its difference from the sample's cylinder. */
@@ -317,18 +331,18 @@ static float *projected_voxels(const rf_volume_problem *p, const rf_subproblem *
     return p->scratch;
 }
 
-/* Projects, and runs a kernel of objectives/scan_terms.h on the images, which leaves each view's sums in
-   p->sums. Returns the penalty on the gains, or NaN if a rank has failed. The projector is left with the
-   volume. */
-static double project_and_sum(rf_volume_problem *p, const rf_subproblem *sub, rf_unknowns at, rf_map map) {
+/* Projects, and runs a kernel of objectives/scan_terms.h on the images, which after a wait leaves each view's
+ * sums in p->sums, and the penalty on the gains. Returns false if a rank has failed. The projector is left
+ * with the volume. */
+static bool project_and_sum(rf_volume_problem *p, const rf_subproblem *sub, rf_unknowns at, rf_map map) {
     const rf_scene whole = moved_scene(p, sub, at.parameters);
     if (p->physics && !project_materials(p, sub, &whole, at.voxels))
-        return NAN;
+        return false;
     float *voxels = projected_voxels(p, sub, at.voxels);
     rf_scene band = whole;
     if (!rf_distributed_band(&p->projector, &band, voxels))
-        return NAN;
-    double penalty = 0;
+        return false;
+    p->gain_penalty = 0;
     const bool differentiates = map != RF_MAP_seed;
     const bool has_pixels = rf_shard_of(p->projector.rank, &whole).pixels.count > 0;
     const rf_geometry *g = &whole.geometry;
@@ -352,18 +366,25 @@ static double project_and_sum(rf_volume_problem *p, const rf_subproblem *sub, rf
         if (has_pixels && !p->physics)
             project_batch(p, &part, &a, differentiates);
         if (refines_gains(p, sub))
-            penalty = map_gains(p, sub, RF_MAP_ring_offsets);
+            map_gains(p, sub, RF_MAP_ring_offsets, &p->gain_penalty);
         rf_distributed_map_pixels(&p->projector, &whole, count, map, &a, p->sums + first * rf_map_terms(map));
     }
     band = whole;
-    return voxels == at.voxels || rf_distributed_band(&p->projector, &band, at.voxels) ? penalty : NAN;
+    return voxels == at.voxels || rf_distributed_band(&p->projector, &band, at.voxels);
 }
 
-/* Returns false if the images are not finite. */
+/* For images whose moments are known. Returns false if they are not finite. */
+static bool backproject_measured(rf_volume_problem *p, const rf_subproblem *sub, const double *parameters,
+                                 float *images, float *voxels) {
+    const rf_scene scene = moved_scene(p, sub, parameters);
+    return rf_distributed_adjoint(&p->projector, &scene, images, voxels, p->moments);
+}
+
 static bool backproject(rf_volume_problem *p, const rf_subproblem *sub, const double *parameters,
                         float *images, float *voxels) {
-    const rf_scene scene = moved_scene(p, sub, parameters);
-    return rf_distributed_adjoint(&p->projector, &scene, images, voxels, p->sums);
+    rf_distributed_moments(&p->projector, rf_subproblem_scene(p, sub), images, p->moments);
+    rf_backend_wait(p->context);
+    return backproject_measured(p, sub, parameters, images, voxels);
 }
 
 /* The gradient by the voxels through one material's part, from the seeds in p->images. */
@@ -382,6 +403,7 @@ static bool backproject_material(rf_volume_problem *p, const rf_subproblem *sub,
 
 void rf_subproblem_update_covariances(rf_volume_problem *p, const rf_subproblem *sub, rf_unknowns at) {
     (void)project_and_sum(p, sub, at, RF_MAP_motion_information);
+    rf_backend_wait(p->context);
     rf_motion_covariances(&p->motion, &rf_subproblem_scene(p, sub)->geometry, p->sums, sub->noise,
                           p->covariances);
 }
@@ -394,6 +416,7 @@ void rf_subproblem_prepare(rf_volume_problem *p, rf_subproblem *sub, rf_unknowns
     const int64_t views = scene->geometry.views;
     const rf_scan_arguments a = scan_arguments(p, sub);
     rf_distributed_map_pixels(&p->projector, scene, views, RF_MAP_information, &a, p->sums);
+    rf_backend_wait(p->context);
     const double pixel_information = rf_tree_sum(p->sums, views, 2);
     sub->pixels = rf_tree_sum(p->sums + 1, views, 2);
 
@@ -423,7 +446,7 @@ void rf_subproblem_start(rf_volume_problem *p, const rf_subproblem *sub) {
         rf_scanner_model_set_gain_prior(&p->scanner, p->context, &p->pyramid, sub->noise,
                                         sub->pixel_information);
         rf_distributed_map_pixels(&p->projector, scene, scene->geometry.views, RF_MAP_measure, &a, NULL);
-        (void)map_gains(p, sub, RF_MAP_ring_start);
+        map_gains(p, sub, RF_MAP_ring_start, NULL);
     }
     const rf_penalty_curvatures penalties = {.of_values = NEGATIVE_FRACTION * STIFFNESS,
                                              .of_differences = SMOOTH_FRACTION * sub->strength /
@@ -461,9 +484,22 @@ rf_objective_value rf_subproblem_value(rf_volume_problem *p, const rf_subproblem
                                        rf_unknowns gradient) {
     const rf_geometry *g = &rf_subproblem_scene(p, sub)->geometry;
     const rf_map map = sub->views_are_free ? RF_MAP_seed_and_motion : RF_MAP_seed;
-    const double gain_penalty = project_and_sum(p, sub, at, map);
-    if (isnan(gain_penalty))
+    if (!project_and_sum(p, sub, at, map)) {
+        rf_backend_wait(p->context);
         return (rf_objective_value){.loss = NAN, .total = NAN};
+    }
+    /* The gradient's first steps come here, so that a device is waited for only once, with the prior's sum.
+     */
+    if (refines_gains(p, sub))
+        map_gains(p, sub, RF_MAP_ring_seeds, NULL);
+    if (!p->physics)
+        rf_distributed_moments(&p->projector, rf_subproblem_scene(p, sub), p->images, p->moments);
+    const rf_range slices = prior_slices(p, sub);
+    const rf_prior_arguments prior = prior_arguments(p, sub, slices, gradient);
+    double voxel_penalty = 0;
+    map_slices(p, prior.shape, slices, RF_MAP_prior, &prior, &voxel_penalty);
+    rf_backend_wait(p->context);
+
     /* Each view's sums are its loss, and then, if it is free, the derivatives by its motions. */
     const int terms = rf_map_terms(map);
     const double loss = rf_tree_sum(p->sums, g->views, terms);
@@ -475,20 +511,15 @@ rf_objective_value rf_subproblem_value(rf_volume_problem *p, const rf_subproblem
                                gradient.parameters);
         motion_penalty = rf_motion_prior(&p->motion, at.parameters, sub->noise, gradient.parameters);
     }
-    const rf_range slices = prior_slices(p, sub);
-    const rf_prior_arguments prior = prior_arguments(p, sub, slices, gradient);
-    double voxel_penalty = 0;
-    map_slices(p, prior.shape, slices, RF_MAP_prior, &prior, &voxel_penalty);
-    return (rf_objective_value){.loss = loss, .total = loss + voxel_penalty + motion_penalty + gain_penalty};
+    return (rf_objective_value){.loss = loss,
+                                .total = loss + voxel_penalty + motion_penalty + p->gain_penalty};
 }
 
 bool rf_subproblem_gradient(rf_volume_problem *p, const rf_subproblem *sub, rf_unknowns at,
                             rf_unknowns gradient) {
     const rf_prior_arguments prior = prior_arguments(p, sub, rf_subproblem_slices(p, sub), gradient);
-    if (refines_gains(p, sub))
-        (void)map_gains(p, sub, RF_MAP_ring_seeds);
     bool finite = p->physics ? backproject_material(p, sub, at, 0, gradient.voxels)
-                             : backproject(p, sub, at.parameters, p->images, gradient.voxels);
+                             : backproject_measured(p, sub, at.parameters, p->images, gradient.voxels);
     rf_volume_map(p, sub, RF_MAP_prior_gradient, &prior, NULL);
     /* Only now is the scratch volume free of the prior's weights. */
     for (int material = 1; p->physics && material < p->physics->materials.count; material++) {

@@ -50,7 +50,9 @@ typedef struct rf_volume_problem {
     int64_t derivative_pixels; /* of the whole views that are differentiated at a time */
     /* On the host. */
     double *moved_views;
-    double *sums; /* of a map kernel, by view or by slice */
+    double *sums, *slice_sums; /* of a map kernel, by view and by slice */
+    double *moments;           /* of the images that are backprojected next, by view */
+    double gain_penalty;
     /* In the back end's memory. */
     double *backend_moved_views;
     float *images, *derivative;
@@ -82,6 +84,10 @@ void rf_volume_map(const rf_volume_problem *problem, const rf_subproblem *sub, r
                    const void *arguments, double *totals);
 void rf_volume_map_flat(const rf_volume_problem *problem, const rf_subproblem *sub, rf_map map,
                         const void *arguments, double *totals);
+
+/* The second again, for one rank and one term, whose optional total stays in the back end's memory. */
+void rf_volume_map_to_backend(const rf_volume_problem *problem, const rf_subproblem *sub, rf_map map,
+                              const void *arguments, double *total);
 
 typedef struct rf_voxel_moments {
     double sum, squares, fourth_powers;

@@ -11,8 +11,6 @@ static const double LEAST_CONTRAST = 1e-3;
 /* Relative. One kernel serves all views if their pixels differ by less, and a stated attenuation of water is
    odd if it differs by more. */
 static const double SMALL_DIFFERENCE = 0.01;
-/* Standard deviations in pixels. Blur takes time in proportion, and scatter only memory for its weights. */
-static const double WIDEST_BLUR = 100, WIDEST_SCATTER = 1e5;
 
 static bool differ(double a, double b) {
     return fabs(a - b) > SMALL_DIFFERENCE * b;
@@ -168,10 +166,10 @@ rf_status rf_physics_input_read(rf_job *job, const rf_geometry *geometry, rf_phy
         RF_TRY(rf_job_fill(job, RF_KEY_RAYS));
     physics->rays = (int)rf_job_number_or(job, RF_KEY_RAYS, 1);
     if (rf_job_number_or(job, RF_KEY_BLUR, 0) > 0)
-        RF_TRY(read_spread(job, RF_KEY_BLUR, WIDEST_BLUR, geometry, &physics->blur));
+        RF_TRY(read_spread(job, RF_KEY_BLUR, RF_WIDEST_BLUR, geometry, &physics->blur));
     physics->scatter_amplitude = rf_job_number_or(job, RF_KEY_SCATTER_AMPLITUDE, 0);
     if (physics->scatter_amplitude > 0)
-        RF_TRY(read_spread(job, RF_KEY_SCATTER_SIGMA, WIDEST_SCATTER, geometry, &physics->scatter));
+        RF_TRY(read_spread(job, RF_KEY_SCATTER_SIGMA, RF_WIDEST_SCATTER, geometry, &physics->scatter));
     input->is_plain = !input->beam.count && !physics->integrating && rf_physics_is_pointwise(physics);
     return RF_OK;
 }

@@ -114,14 +114,7 @@ static rf_status model_tube(rf_job *job, rf_spectrum_input *spectrum) {
     RF_TRY(allocate(job, "the tube", RF_TUBE_ENERGIES, spectrum));
     const rf_tube tube = {.kvp = rf_job_number(job, RF_KEY_KVP),
                           .anode_angle_deg = rf_job_number(job, RF_KEY_ANODE_ANGLE)};
-    rf_compound anode;
-    RF_TRY(rf_compound_find("W", &anode, job->scope->error));
-    rf_tube_energies(tube, spectrum->kev);
-    double attenuation[RF_TUBE_ENERGIES];
-    for (int i = 0; i < RF_TUBE_ENERGIES; i++)
-        attenuation[i] = rf_mass_attenuation(&anode, spectrum->kev[i]);
-    rf_tube_photons(tube, attenuation, spectrum->photons);
-    return RF_OK;
+    return rf_tungsten_tube(tube, spectrum->kev, spectrum->photons, job->scope->error);
 }
 
 /* Scales the photons to a sum of 1, without the negligible ones. */

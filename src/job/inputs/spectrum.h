@@ -22,9 +22,3 @@ typedef struct rf_compound_keys {
 
 /* Reads one item, and stores its density in the job. */
 rf_status rf_compound_input_read(rf_job *job, rf_compound_keys keys, int index, rf_compound *compound);
-
-/* Per mm. */
-static inline double rf_linear_attenuation(const rf_compound *compound, double kev) {
-    const double cm_per_mm = 0.1;
-    return rf_mass_attenuation(compound, kev) * compound->density * cm_per_mm;
-}

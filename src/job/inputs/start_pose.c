@@ -138,3 +138,10 @@ rf_status rf_start_pose_read_body(rf_job *job, const char *body, const double ce
                                   rf_start_pose *pose) {
     return read_pose(job, RF_POSE_OF_VOLUME, body, centre, pose);
 }
+
+void rf_start_pose_sigmas(const rf_job *job, double sigmas[6]) {
+    rf_job_numbers_if_given(job, RF_KEY_SIGMA_TRANSLATION, sigmas);
+    rf_job_numbers_if_given(job, RF_KEY_SIGMA_ROTATION, sigmas + 3);
+    for (int i = 3; i < 6; i++)
+        sigmas[i] *= RF_PI / 180;
+}

@@ -21,3 +21,6 @@ rf_status rf_start_pose_read(rf_job *job, rf_posed_object object, const double c
                              rf_start_pose *pose);
 /* Of an earlier result with bodies, it takes the pose of the one with this name. */
 rf_status rf_start_pose_read_body(rf_job *job, const char *body, const double centre[3], rf_start_pose *pose);
+
+/* The standard deviations of the job's prior, in mm and radians. `sigmas` starts as zeros. */
+void rf_start_pose_sigmas(const rf_job *job, double sigmas[6]);

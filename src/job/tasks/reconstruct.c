@@ -207,6 +207,7 @@ static rf_status plan_task(rf_task *task, rf_task_needs *needs) {
                                .budget = &task->budget,
                                .ranks = task->ranks,
                                .error = task->scope->error};
+    task->budget.inputs_stay_on_host = r->route.fbp && !r->route.whole_fit;
     RF_TRY(rf_plan_image_storage(&s->plan, s->open.axis));
     task->budget.input_bytes =
         rf_observations_input_bytes(&s->images, s->plan.storage) + rf_physics_input_bytes(&s->physics);

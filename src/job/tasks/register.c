@@ -71,10 +71,7 @@ static rf_register_options options_of(const register_state *r) {
     options.nuisance = r->nuisance;
     options.search_turn = rf_job_number_or(job, RF_KEY_SEARCH_TURN, 0) * (RF_PI / 180);
     options.search_shift = rf_job_number_or(job, RF_KEY_SEARCH_SHIFT, 0);
-    rf_job_numbers_if_given(job, RF_KEY_SIGMA_TRANSLATION, options.prior);
-    rf_job_numbers_if_given(job, RF_KEY_SIGMA_ROTATION, options.prior + 3);
-    for (int i = 3; i < 6; i++)
-        options.prior[i] *= RF_PI / 180;
+    rf_start_pose_sigmas(job, options.prior);
     rf_geometry_input_sigmas(job, options.geometry_sigma);
     options.prior_covariance = r->start.has_prior ? r->start.prior_covariance : NULL;
     return options;

@@ -63,7 +63,7 @@ typedef struct rf_task_methods {
 } rf_task_methods;
 
 extern const rf_task_methods rf_project_methods, rf_register_methods, rf_reconstruct_methods,
-    rf_calibrate_methods, rf_adjust_methods, rf_align_methods, rf_prepare_methods;
+    rf_calibrate_methods, rf_adjust_methods, rf_align_methods, rf_prepare_methods, rf_plan_methods;
 /* The first two with bodies. */
 extern const rf_task_methods rf_project_bodies_methods, rf_track_methods;
 

@@ -1,12 +1,12 @@
 /* The ray kernels at a real size: their bits, and their counts for each sample, which must not rise. The
-   volume has 256^3 voxels, and the detector is the middle band of one of 512^2, seen at two oblique angles.
- */
+   volume has 256^3 voxels, and the detector is the middle band of one of 512^2. The views are two pairs of
+   neighbours from a scan of 360, at oblique angles. */
 #include "../../c/support.h"
 #include "../counts.h"
 
-enum { SIDE = 256, COLUMNS = 512, ROWS = 64, VIEWS = 2, WARP = 32 };
+enum { SIDE = 256, COLUMNS = 512, ROWS = 48, VIEWS = 4, WARP = 32 };
 static const int64_t VOXELS = (int64_t)SIDE * SIDE * SIDE, PIXELS = (int64_t)VIEWS * ROWS * COLUMNS;
-static const double TO_AXIS = 800, TO_DETECTOR = 400, ANGLES[VIEWS] = {0.5, 1};
+static const double TO_AXIS = 800, TO_DETECTOR = 400, ANGLES[VIEWS] = {29, 30, 57, 58};
 
 static void make_view(double angle, double view[RF_VIEW_NUMBERS]) {
     const double s = sin(angle), c = cos(angle);
@@ -55,7 +55,7 @@ static void the_kernels_keep_their_bits_and_their_shape(void **state) {
     (void)state;
     double vectors[VIEWS][RF_VIEW_NUMBERS];
     for (int i = 0; i < VIEWS; i++)
-        make_view(ANGLES[i], vectors[i]);
+        make_view(ANGLES[i] * acos(-1) / 180, vectors[i]);
     const int64_t floats = 2 * PIXELS + VOXELS;
     float *cpu = calloc((size_t)floats, 2 * sizeof(float)), *gpu = cpu + floats;
     run("auto", vectors[0], cpu, cpu + 2 * PIXELS);
@@ -75,7 +75,7 @@ static void the_kernels_keep_their_bits_and_their_shape(void **state) {
                       WARP * (double)both[i].issues / samples);
     print_message("%.2f lines a load, and %.2f global atomics a sample\n", lines, atomics);
     assert_true((double)forward.instructions / samples < 45 && lines < 4.5);
-    assert_true((double)adjoint.instructions / samples < 165 && atomics < 0.7);
+    assert_true((double)adjoint.instructions / samples < 165 && atomics < 0.5);
 }
 
 int main(void) {
