@@ -5,6 +5,7 @@ option(RAYFIT_IO "Build jobs and file formats, which need HDF5, cJSON and other 
 option(RAYFIT_CUDA "Build the CUDA back end, if there is an nvcc" ON)
 option(RAYFIT_AVX512 "Build the AVX-512 back end, on x86" ON)
 option(RAYFIT_MPI "Build the module that spreads a job over ranks, if there is an MPI" ON)
+option(RAYFIT_GSL "Build the module for the statistics of a report, which links GSL and so is under the GPL" ON)
 option(RAYFIT_TESTS "Build the C tests, which need cmocka, GSL and MPFR" OFF)
 option(RAYFIT_WERROR "Treat compiler warnings as errors" OFF)
 

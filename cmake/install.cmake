@@ -71,10 +71,11 @@ include(CPack)
 # build/python is the same package as a wheel's, for the tests and the benchmarks.
 if(RAYFIT_IO)
   set(staged ${PROJECT_BINARY_DIR}/python/rayfit)
+  list(TRANSFORM RAYFIT_MODULES REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE modules)
   add_custom_target(rayfit_python ALL
       COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/python/rayfit ${staged}
       COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:rayfit> ${staged}/librayfit.so
-      COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:rayfit_dicom> $<TARGET_FILE:rayfit_statistics> ${staged}
+      COMMAND ${CMAKE_COMMAND} -E copy_if_different ${modules} ${staged}
       COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:rayfit_gdcm> ${staged}
       VERBATIM)
   add_dependencies(rayfit_python rayfit)

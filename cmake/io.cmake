@@ -17,7 +17,7 @@ find_path(GDCM_INCLUDE gdcmImageReader.h PATH_SUFFIXES gdcm-3.2 gdcm-3.0 gdcm)
 foreach(part IN ITEMS MSFF DSED Common)
   find_library(GDCM_${part} gdcm${part})
 endforeach()
-if(NOT (GDCM_INCLUDE AND GDCM_MSFF AND PNG_FOUND AND GSL_FOUND AND OLECF_FOUND AND XRAYLIB_FOUND AND
+if(NOT (GDCM_INCLUDE AND GDCM_MSFF AND PNG_FOUND AND (GSL_FOUND OR NOT RAYFIT_GSL) AND OLECF_FOUND AND XRAYLIB_FOUND AND
         LZF_FOUND AND HDF5_FOUND AND TIFF_FOUND AND CJSON_FOUND AND OPENSSL_FOUND AND ZLIB_FOUND AND NIFTI_INCLUDE AND NIFTI_LIBRARY))
   message(FATAL_ERROR "Jobs and files need HDF5, cJSON, libtiff, libpng, GSL, GDCM, OpenSSL, zlib, liblzf, libolecf, "
                       "xraylib and nifti_clib. "
@@ -44,10 +44,14 @@ foreach(target IN ITEMS rayfit_gdcm rayfit_dicom)
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${RAYFIT_WERROR}>:-Werror>)
 endforeach()
 
-add_library(rayfit_statistics MODULE src/report/module/statistics.c)
-set_target_properties(rayfit_statistics PROPERTIES OUTPUT_NAME rayfit_statistics-${PROJECT_VERSION})
-target_link_libraries(rayfit_statistics PRIVATE rayfit_flags PkgConfig::GSL)
-set(RAYFIT_MODULES rayfit_dicom rayfit_statistics)
+set(RAYFIT_MODULES rayfit_dicom)
+
+if(RAYFIT_GSL)
+  add_library(rayfit_statistics MODULE src/report/module/statistics.c)
+  set_target_properties(rayfit_statistics PROPERTIES OUTPUT_NAME rayfit_statistics-${PROJECT_VERSION})
+  target_link_libraries(rayfit_statistics PRIVATE rayfit_flags PkgConfig::GSL)
+  list(APPEND RAYFIT_MODULES rayfit_statistics)
+endif()
 
 if(RAYFIT_MPI)
   find_package(MPI COMPONENTS C)

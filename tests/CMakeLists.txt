@@ -37,7 +37,7 @@ if(TARGET rayfit_ptx)
   set(simulated_gpu $<TARGET_OBJECTS:simulated_gpu> $<TARGET_OBJECTS:rayfit_device>)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 
-  foreach(name IN ITEMS runtime rays)
+  foreach(name IN ITEMS runtime rays waits)
     add_executable(test_cuda_${name} simulator/tests/${name}.c ${simulated_gpu})
     target_include_directories(test_cuda_${name} SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
     target_link_libraries(test_cuda_${name} PRIVATE ${parts} PkgConfig::TESTING)

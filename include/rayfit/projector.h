@@ -73,9 +73,10 @@ RF_API rf_status rf_backproject_batch(rf_projector *projector, const rf_array *i
                                       rf_error *error);
 
 /* `pose_gradients` is dense, with the shape of the poses. Each gradient is summed over all images that depend
-   on it. */
+ * on it. `derivative` is optional: that of rf_project_batch, which spares this call a pass over the volumes.
+ */
 RF_API rf_status rf_project_batch_backward(rf_projector *projector, const rf_batch *batch,
-                                           const rf_array *seeds, double *pose_gradients,
-                                           double *vectors_gradient, rf_error *error);
+                                           const rf_array *seeds, const rf_array *derivative,
+                                           double *pose_gradients, double *vectors_gradient, rf_error *error);
 
 #endif

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from rayfit import _context, _geometry
 from rayfit._abi import library
-from rayfit._arrays import REAL, SINGLE, Array, Arraylike, Operand, as_operand, empty, pack
+from rayfit._arrays import REAL, SINGLE, Array, Arraylike, Operand, as_operand, as_optional_operand, empty, pack
 from rayfit._batches import Batch, PreparedVolume, as_poses, leading_axes
 from rayfit._errors import InputError, real, whole
 from rayfit._nuisances import VIEW_NUISANCES, nuisance_flags
@@ -75,6 +75,15 @@ class Projector:
         with batch.lock():
             self._handle(*operands).call(function, batch.pack(), *arguments, beside=operands)
 
+    def _project(
+        self, volume: Arraylike, pose: Arraylike, dtype: DTypeLike, derivative_type: DTypeLike | None
+    ) -> tuple[Array, Operand]:
+        batch = Batch(volume, pose)
+        images = empty(batch.place, (*batch.leading, *self._images), _result_type(dtype))
+        jacobian = None if derivative_type is None else empty(batch.place, (*images.shape, 6), derivative_type)
+        self._call(library.rf_project_batch, batch, pack(images), pack(jacobian))
+        return images, jacobian
+
     def prepare(self, volume: Arraylike) -> PreparedVolume:
         """Copies a volume for many calls, which then need not reorder it. That is most of a small detector's time.
 
@@ -85,10 +94,7 @@ class Projector:
 
     def forward(self, volume: Arraylike, pose: Arraylike = None, *, dtype: DTypeLike = "float32") -> Array:
         """Returns the line integrals (..., view, row, column) of a volume at a pose."""
-        batch = Batch(volume, pose)
-        images: Array = empty(batch.place, (*batch.leading, *self._images), _result_type(dtype))
-        self._call(library.rf_project_batch, batch, pack(images), None)
-        return images
+        return self._project(volume, pose, dtype, None)[0]
 
     def derivative(
         self, volume: Arraylike, pose: Arraylike = None, *, dtype: DTypeLike = "float32"
@@ -97,11 +103,7 @@ class Projector:
 
         It is with respect to (tx, ty, tz, rx, ry, rz) in mm and radians, in world axes, about the posed centre.
         """
-        batch = Batch(volume, pose)
-        images: Array = empty(batch.place, (*batch.leading, *self._images), _result_type(dtype))
-        jacobian: Array = empty(batch.place, (*images.shape, 6), dtype)
-        self._call(library.rf_project_batch, batch, pack(images), pack(jacobian))
-        return images, jacobian
+        return self._project(volume, pose, dtype, np.dtype(_result_type(dtype)))
 
     def adjoint(
         self,
@@ -126,18 +128,21 @@ class Projector:
         self._handle(*operands).call(library.rf_backproject_batch, pack(images), batch.pack(), beside=operands)
         return volume
 
-    def gradients(self, volume: Arraylike, seeds: Arraylike, pose: Arraylike = None) -> tuple[Array, Array]:
+    def gradients(
+        self, volume: Arraylike, seeds: Arraylike, pose: Arraylike = None, *, derivative: Arraylike = None
+    ) -> tuple[Array, Array]:
         """Backpropagates a loss's derivatives at the pixels of `forward` to the poses and to the vectors.
 
         The first is (..., 4, 4) as the poses are, and holds for changes that keep them rigid. The second is (view, 12).
+        Given the pixels' `derivative`, it needs no pass over the volume.
         """
         batch = Batch(volume, pose)
         seeds = as_operand("the array of seeds", seeds, REAL)
         by_poses = np.empty((*leading_axes(batch.poses), 4, 4))
         by_vectors = np.empty_like(self._geometry.array)
-        self._call(
-            library.rf_project_batch_backward, batch, pack(seeds), by_poses.ctypes, by_vectors.ctypes, beside=(seeds,)
-        )
+        given = seeds, as_optional_operand("the derivative", derivative, REAL)
+        arguments = *map(pack, given), by_poses.ctypes, by_vectors.ctypes
+        self._call(library.rf_project_batch_backward, batch, *arguments, beside=given)
         return by_poses, by_vectors
 
     def information(

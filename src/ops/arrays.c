@@ -40,10 +40,15 @@ rf_array rf_scratch_array(rf_device_copies *copies, const rf_array *like) {
     return memory ? rf_array_dense(memory, RF_F64, like->rank, like->shape) : (rf_array){0};
 }
 
-int64_t rf_array_convert(rf_device_copies *copies, const rf_array *from, const rf_array *to) {
+void rf_array_copy(rf_device_copies *copies, const rf_array *from, const rf_array *to) {
+    const rf_convert_arguments a = {.from = rf_array_merged(from), .to = rf_array_merged(to)};
+    rf_map_over(copies, RF_MAP_convert, &a, from, 0, NULL);
+}
+
+int64_t rf_count_not_finite(rf_device_copies *copies, const rf_array *array) {
     double sums[RF_CONVERT_TERMS];
-    const rf_convert_arguments a = {.from = rf_array_merged(from), .to = rf_array_broadcast(to, from)};
-    rf_map_over(copies, RF_MAP_convert, &a, from, 0, sums);
+    rf_map_over(copies, RF_MAP_convert, &(rf_convert_arguments){.from = rf_array_merged(array)}, array, 0,
+                sums);
     return (int64_t)sums[RF_TERM_NOT_FINITE];
 }
 
@@ -106,5 +111,5 @@ void rf_array_write(rf_device_copies *copies, const double *values, const rf_arr
         return;
     rf_array from = rf_array_dense(values, RF_F64, to->rank, to->shape);
     rf_copy_input_to_device(copies, &from);
-    (void)rf_array_convert(copies, &from, to);
+    rf_array_copy(copies, &from, to);
 }

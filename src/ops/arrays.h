@@ -17,8 +17,10 @@ void rf_map_over(rf_device_copies *copies, rf_map map, const void *arguments, co
 /* Dense FP64, with the shape of `like`. It is left out after a failure. */
 rf_array rf_scratch_array(rf_device_copies *copies, const rf_array *like);
 
-/* Between arrays of one shape. `to` may be left out. Returns the count of values that are not finite. */
-int64_t rf_array_convert(rf_device_copies *copies, const rf_array *from, const rf_array *to);
+/* Between arrays of one shape. */
+void rf_array_copy(rf_device_copies *copies, const rf_array *from, const rf_array *to);
+
+int64_t rf_count_not_finite(rf_device_copies *copies, const rf_array *array);
 
 double rf_array_dot(rf_device_copies *copies, const rf_array *a, const rf_array *b);
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/fpmode.h"
 #include "numeric/tree.h"
+#include "ops/arrays.h"
 #include "ops/operator.h"
 #include "ops/projector_call.h"
 #include "projector/view_terms.h"
@@ -16,7 +17,8 @@ enum { GROUP_PIXELS = 1 << 19 };
 typedef struct backward {
     rf_projector_call call;
     rf_array seeds;
-    rf_array by_poses; /* dense, like the poses. This and the next may be left out */
+    rf_array derivative; /* the caller's, or left out */
+    rf_array by_poses;   /* dense, like the poses. It and the next may be left out */
     double *by_vectors;
     int64_t group_poses, group_views;
     /* For one group, in the back end's memory. `planes` has the six derivatives and then the images. */
@@ -46,13 +48,33 @@ static void project_with_derivatives(const backward *b, const rf_scene *scene, r
     (void)rf_operator_forward(projector->context, projector->forward.memory, &pass);
 }
 
-static void sum_group(const backward *b, int64_t volume, rf_range poses, int64_t first_view) {
+/* In place of that: the caller's derivatives, with their last axis first. */
+static void copy_derivatives(backward *b, const rf_geometry *g, int64_t volume, rf_range poses,
+                             int64_t first_view) {
+    const int64_t pixels = rf_geometry_pixels(g),
+                  shape[4] = {RF_POSE_PARAMETERS, g->views, g->rows, g->columns};
+    for (int64_t i = 0; i < poses.count; i++) {
+        const rf_array given = rf_batch_part(&b->call.batch, &b->derivative, 4, volume, poses.first + i);
+        rf_array from =
+            rf_array_dense((char *)given.data + first_view * given.strides[0], given.type, 4, shape);
+        for (int axis = 0; axis < 4; axis++)
+            from.strides[(axis + 1) % 4] = given.strides[axis];
+        rf_array to = rf_array_dense(b->planes + i * pixels, RF_F64, 4, shape);
+        to.strides[0] *= poses.count;
+        rf_array_copy(&b->call.copies, &from, &to);
+    }
+}
+
+static void sum_group(backward *b, int64_t volume, rf_range poses, int64_t first_view) {
     const rf_context *context = b->call.projector->context;
     rf_scene scene = b->call.scene;
     const int64_t views = scene.geometry.views;
     scene.geometry = rf_geometry_part(scene.geometry, first_view, rf_min(b->group_views, views - first_view));
     const rf_geometry *g = &scene.geometry;
-    project_with_derivatives(b, &scene, poses);
+    if (rf_array_given(&b->derivative))
+        copy_derivatives(b, g, volume, poses, first_view);
+    else
+        project_with_derivatives(b, &scene, poses);
 
     rf_backend_copy(context, b->vectors, g->vectors, g->views * (int64_t)sizeof(double[RF_VIEW_NUMBERS]));
     for (int64_t i = 0; i < poses.count; i++) {
@@ -130,6 +152,9 @@ static rf_status run(backward *b, const rf_array *seeds, double *by_poses, rf_er
     rf_projector_call *c = &b->call;
     const rf_geometry *g = &c->scene.geometry;
     RF_TRY(rf_projector_call_check(c, seeds, "the array of seeds", RF_INPUT, 0, error));
+    if (rf_array_given(&b->derivative))
+        RF_TRY(rf_projector_call_check(c, &b->derivative, "the derivative", RF_INPUT, RF_POSE_PARAMETERS,
+                                       error));
     b->group_views = rf_min(g->views, rf_max(GROUP_PIXELS / (g->rows * g->columns), 1));
     b->group_poses = rf_max(rf_min(c->batch.poses_a_volume, GROUP_PIXELS / rf_geometry_pixels(g)), 1);
     RF_TRY(rf_projector_reserve(c->projector, RF_FORWARD, (int)b->group_poses, error));
@@ -142,6 +167,7 @@ static rf_status run(backward *b, const rf_array *seeds, double *by_poses, rf_er
     lay_out(b, &(rf_arena){.base = b->memory});
     b->seeds = *seeds;
     rf_copy_input_to_device(&c->copies, &b->seeds);
+    rf_copy_input_to_device(&c->copies, &b->derivative);
     RF_TRY(rf_device_copies_status(&c->copies, error));
 
     if (by_poses) {
@@ -158,9 +184,10 @@ static rf_status run(backward *b, const rf_array *seeds, double *by_poses, rf_er
 }
 
 rf_status rf_project_batch_backward(rf_projector *projector, const rf_batch *batch, const rf_array *seeds,
-                                    double *pose_gradients, double *vectors_gradient, rf_error *error) {
+                                    const rf_array *derivative, double *pose_gradients,
+                                    double *vectors_gradient, rf_error *error) {
     const fenv_t mode = rf_fp_enter();
-    backward b = {.by_vectors = vectors_gradient};
+    backward b = {.derivative = derivative ? *derivative : (rf_array){0}, .by_vectors = vectors_gradient};
     rf_status status = rf_projector_call_start(&b.call, projector, batch, RF_INPUT, error);
     if (status == RF_OK)
         status = run(&b, seeds, pose_gradients, error);
@@ -176,5 +203,5 @@ rf_status rf_project_backward(rf_projector *projector, const rf_array *volume, c
                               const rf_array *seeds, double *pose_gradient, double *vectors_gradient,
                               rf_error *error) {
     const rf_batch batch = rf_single_batch(volume, pose);
-    return rf_project_batch_backward(projector, &batch, seeds, pose_gradient, vectors_gradient, error);
+    return rf_project_batch_backward(projector, &batch, seeds, NULL, pose_gradient, vectors_gradient, error);
 }

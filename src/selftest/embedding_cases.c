@@ -93,8 +93,8 @@ static rf_status run_batch(rf_run *run, const rf_fixture *fixture, rf_projector 
     batch.prepared = *prepared;
     batch.poses = rf_array_dense(poses, RF_F64, 3, (const int64_t[]){POSES, 4, 4});
     RF_CALL(run, rf_project_batch(projector, &batch, &depths, NULL, run->error));
-    RF_CALL(run,
-            rf_project_batch_backward(projector, &batch, &depths, by_poses[0], by_vectors[0], run->error));
+    RF_CALL(run, rf_project_batch_backward(projector, &batch, &depths, NULL, by_poses[0], by_vectors[0],
+                                           run->error));
     batch.prepared = NULL;
     batch.volumes = parts;
     RF_CALL(run, rf_backproject_batch(projector, &depths, &batch, run->error));

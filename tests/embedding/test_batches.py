@@ -62,6 +62,9 @@ def test_backward_passes_sum_over_what_is_shared(volumes, poses):
     assert np.vdot(back, volumes) == pytest.approx(np.vdot(seeds, images), rel=1e-5)
 
     by_poses, by_vectors = p.gradients(volumes, seeds, poses)
+    given = p.derivative(volumes, poses, dtype="f8")
+    np.testing.assert_array_equal(given[0], images)
+    np.testing.assert_equal(p.gradients(volumes, seeds, poses, derivative=given[1]), (by_poses, by_vectors))
     each = [p.gradients(volume, seeds[index], pose) for index, volume, pose in singles(volumes, poses)]
     np.testing.assert_allclose(by_vectors, sum(pair[1] for pair in each), rtol=1e-9, atol=1e-9)
     numbers = np.broadcast_to(np.arange(poses.size // 16).reshape(poses.shape[:-2]), images.shape[:-3])

@@ -17,6 +17,8 @@ typedef struct kernel_counts {
 
 /* Since the program started. The name is that of the kernel's entry. */
 kernel_counts simulated_counts(const char *name);
+/* Of the host for a stream. */
+int64_t simulated_waits(void);
 
 #ifdef __cplusplus
 }

@@ -135,6 +135,10 @@ kernel_counts simulated_counts(const char *name) {
     return gpus().kernels.at(name).counts;
 }
 
+int64_t simulated_waits() {
+    return gpus().waits;
+}
+
 /* What nvcc's own code calls. The launches with <<< >>> are never made. */
 void **__cudaRegisterFatBinary() {
     return nullptr;

@@ -1,5 +1,6 @@
 """The projector under autograd."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,12 @@ import torch
 
 import rayfit
 from rayfit._arrays import SINGLE, Arraylike, as_operand
-from rayfit._batches import PreparedVolume
+from rayfit._batches import PreparedVolume, broadcast
 from rayfit._dlpack import Place
 from rayfit._errors import InputError
 from rayfit.torch._tensors import differentiable, host, linear, operand, place_of
+
+_MAX_KEPT_PIXELS = 1 << 22  # whose derivatives take 200 MB
 
 
 def _numpy_type(dtype: torch.dtype) -> str:
@@ -57,27 +60,38 @@ class Projector(torch.nn.Module):
             cached = self._cached = np.array(vectors), rayfit.Projector(vectors, *self._fixed_arguments)
         return cached[1]
 
+    def _keeps_derivative(self, volume: Any, pose: Arraylike) -> bool:
+        """Whether to take the pixels' derivatives in the forward pass, which spares the backward one its own.
+
+        A parallel beam may take other kernels there, whose bits differ.
+        """
+        moves = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in (pose, self.vectors))
+        leading = broadcast(np.shape(volume)[:-3], np.shape(pose)[:-2])
+        pixels = math.prod((*leading, *self._projector()._images))
+        return bool(moves) and self._fixed_arguments[0] == "cone" and pixels <= _MAX_KEPT_PIXELS
+
     def _apply_linear(
         self, transposed: bool, values: Arraylike, pose: Arraylike, dtype: torch.dtype, leading: Sequence[int] | None
     ) -> Any:
         projector, first_type = self._projector(), _numpy_type(dtype)
+        kept_type = "f8" if not transposed and self._keeps_derivative(values, pose) else None
 
         def apply(transpose: bool, like: Any, x: Any, poses: Any, _vectors: Any) -> Any:
             kind = _numpy_type(torch.promote_types(like[1], torch.float32)) if like else first_type
-            if transpose:
-                return projector.adjoint(operand(x), host(poses), dtype=kind, leading=like[0][:-3] if like else leading)
-            return projector.forward(operand(x, torch.float32), host(poses), dtype=kind)
+            if not transpose:
+                return projector._project(operand(x, torch.float32), host(poses), kind, None if like else kept_type)
+            shape = like[0][:-3] if like else leading
+            return projector.adjoint(operand(x), host(poses), dtype=kind, leading=shape), None
 
-        def by_geometry(volume: Any, seeds: Any, poses: Any, _vectors: Any) -> Any:
-            return projector.gradients(operand(volume, torch.float32), operand(seeds), host(poses))
+        def by_geometry(kept: Any, volume: Any, seeds: Any, poses: Any, _vectors: Any) -> Any:
+            volume = operand(volume, torch.float32)
+            return projector.gradients(volume, operand(seeds), host(poses), derivative=operand(kept))
 
-        return linear(apply, by_geometry, values, pose, self.vectors, transposed=transposed)
-
-    def _apply_prepared(self, volume: PreparedVolume, pose: Arraylike, dtype: torch.dtype) -> Any:
-        projector, kind = self._projector(), _numpy_type(dtype)
+        if transposed or not isinstance(values, PreparedVolume):
+            return linear(apply, by_geometry, values, pose, self.vectors, transposed=transposed)
         return differentiable(
-            lambda poses, _vectors: (projector.forward(volume, host(poses), dtype=kind), None),
-            lambda seeds, _needed, _, poses, _vectors: projector.gradients(volume, operand(seeds), host(poses)),
+            lambda *geometry: apply(False, None, values, *geometry),
+            lambda seeds, _needed, kept, *geometry: by_geometry(kept, values, seeds, *geometry),
             pose,
             self.vectors,
         )
@@ -93,8 +107,6 @@ class Projector(torch.nn.Module):
         self, volume: torch.Tensor | PreparedVolume, pose: Arraylike = None, *, dtype: torch.dtype = torch.float32
     ) -> torch.Tensor:
         """Returns the line integrals (..., view, row, column) of volumes (..., z, y, x) at poses (..., 4, 4)."""
-        if isinstance(volume, PreparedVolume):
-            return self._apply_prepared(volume, pose, dtype)
         return self._apply_linear(False, volume, pose, dtype, None)
 
     def adjoint(

@@ -108,13 +108,14 @@ class _LinearOperator(torch.autograd.Function):
     def forward(ctx: Any, rules: Any, transposed: bool, like: Any, *inputs: Any) -> Any:
         ctx.rules = rules
         ctx.transposed = transposed
-        ctx.save_for_backward(*inputs)
         with _on_device_of(inputs):
-            return result(rules[0](transposed, like, *inputs))
+            output, kept = map(result, rules[0](transposed, like, *inputs))
+        ctx.save_for_backward(kept, *inputs)
+        return output
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> Any:
-        x, *parameters = ctx.saved_tensors
+        kept, x, *parameters = ctx.saved_tensors
         x_is_needed, *needed = ctx.needs_input_grad[3:]
         found = [None] * (1 + len(parameters))
         if x_is_needed:
@@ -123,7 +124,7 @@ class _LinearOperator(torch.autograd.Function):
         if any(needed):
             pair = (gradient, x) if ctx.transposed else (x, gradient)
             with _on_device_of((*pair, *parameters)):
-                by_parameters = ctx.rules[1](*pair, *parameters)
+                by_parameters = ctx.rules[1](kept, *pair, *parameters)
             for i, (value, parameter, need) in enumerate(zip(by_parameters, parameters, needed, strict=True), 1):
                 found[i] = _Final.apply(tensor(result(value)).to(parameter), *pair, *parameters) if need else None
         return None, None, None, *found
@@ -134,8 +135,8 @@ def linear(
 ) -> Any:
     """An operator that is linear in `x`. It and its transpose are each other's backward pass.
 
-    `apply(transposed, like, x, *parameters)` runs either. `like` is the shape and the type that its result should have
-    in a backward pass, and otherwise None. `by_parameters(x, seeds, *parameters)` returns the gradients of
-    `(seeds * operator(x)).sum()`.
+    `apply(transposed, like, x, *parameters)` runs either, and returns its output and an array to keep, or None. `like`
+    is the shape and the type that the output should have in a backward pass, and otherwise None.
+    `by_parameters(kept, x, seeds, *parameters)` returns the gradients of `(seeds * operator(x)).sum()`.
     """
     return _LinearOperator.apply((apply, by_parameters), transposed, None, *map(tensor, (x, *parameters)))

@@ -17,7 +17,7 @@ def _real(value: Any) -> Any:
 
 def _apply(stage: int, *arguments: Any) -> Any:
     def forward(*inputs: Any) -> Any:
-        return _stages.forward(stage, *map(_real, inputs))
+        return _stages.forward(stage, *map(_real, inputs)), None
 
     def backward(gradient: Any, needed: Any, _: Any, *inputs: Any) -> Any:
         return _stages.backward(stage, _real(gradient), needed, *map(_real, inputs))
@@ -25,10 +25,10 @@ def _apply(stage: int, *arguments: Any) -> Any:
     if stage == _stages.BLUR:  # it is linear, and its own transpose
         return linear(
             lambda _transposed, _like, *inputs: forward(*inputs),
-            lambda images, seeds, sigma: backward(seeds, (False, True), None, images, sigma)[1:],
+            lambda _, images, seeds, sigma: backward(seeds, (False, True), None, images, sigma)[1:],
             *arguments,
         )
-    return differentiable(lambda *inputs: (forward(*inputs), None), backward, *arguments)
+    return differentiable(forward, backward, *arguments)
 
 
 _on_tensors = _stages.Stages[torch.Tensor](_apply)

@@ -40,10 +40,10 @@ static rf_status start_work(rf_stage_call *call, work_arrays *work) {
     *work = (work_arrays){.values = rf_scratch_array(copies, &call->input)};
     for (int i = 0; i < RF_COUNT(work->scratch); i++)
         work->scratch[i] = rf_scratch_array(copies, &call->input);
-    (void)rf_array_convert(copies, rf_stage_is_backward(call) ? &call->seed : &call->input, &work->values);
+    rf_array_copy(copies, rf_stage_is_backward(call) ? &call->seed : &call->input, &work->values);
     if (rf_stage_is_backward(call)) {
         work->primary = rf_scratch_array(copies, &call->input);
-        (void)rf_array_convert(copies, &call->input, &work->primary);
+        rf_array_copy(copies, &call->input, &work->primary);
     }
     return copies->status;
 }
@@ -87,7 +87,7 @@ static void write_sigma_gradient(rf_stage_call *call, const rf_physics_model *mo
 
 static void write_result(rf_stage_call *call, const work_arrays *work) {
     if (rf_array_given(&call->result))
-        (void)rf_array_convert(&call->copies, &work->values, &call->result);
+        rf_array_copy(&call->copies, &work->values, &call->result);
 }
 
 rf_status rf_run_blur(rf_stage_call *call) {

@@ -84,10 +84,10 @@ static rf_status check_arrays(const struct stage_row *stage, const rf_stage_call
 }
 
 static rf_status check_results(rf_stage_call *call) {
-    int64_t faults = rf_array_given(&call->result) ? rf_array_convert(&call->copies, &call->result, NULL) : 0;
+    int64_t faults = rf_array_given(&call->result) ? rf_count_not_finite(&call->copies, &call->result) : 0;
     for (int i = 0; i < RF_MAX_PARAMETERS; i++)
         if (rf_array_given(&call->gradients.of[i]))
-            faults += rf_array_convert(&call->copies, &call->gradients.of[i], NULL);
+            faults += rf_count_not_finite(&call->copies, &call->gradients.of[i]);
     if (!faults)
         return RF_OK;
     return RF_FAIL(

@@ -75,7 +75,7 @@ static void the_kernels_keep_their_bits_and_their_shape(void **state) {
                       WARP * (double)both[i].issues / samples);
     print_message("%.2f lines a load, and %.2f global atomics a sample\n", lines, atomics);
     assert_true((double)forward.instructions / samples < 45 && lines < 4.5);
-    assert_true((double)adjoint.instructions / samples < 165 && atomics < 0.5);
+    assert_true((double)adjoint.instructions / samples < 140 && atomics < 0.5);
 }
 
 int main(void) {
