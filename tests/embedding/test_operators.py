@@ -278,6 +278,7 @@ def test_arrays_on_a_device_are_described_as_they_are(monkeypatch):
     with pytest.raises(InputError, match="cuda:0 back end is not available"):
         rayfit.objective(Foreign(MEANS, 2), COUNTS)
     monkeypatch.setitem(rayfit._context._thread_contexts.by_device, 0, rayfit._context.current())
+    monkeypatch.setattr(rayfit._abi.library, "rf_context_set_stream", lambda *_: 0)
     for layout in (np.array, LAYOUTS["strided"], LAYOUTS["reversed"], np.asfortranarray):
         found = rayfit.objective(Foreign(layout(MEANS), 2), Foreign(layout(COUNTS), 2))
         assert_same(found, rayfit.objective(MEANS, COUNTS))
