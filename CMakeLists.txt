@@ -68,7 +68,7 @@ set_target_properties(rayfit PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 # The command uses only the public API, but holds its own copy of the library, which starts faster.
-add_library(rayfit_cli OBJECT src/cli/main.c src/cli/arguments.c src/cli/console.c
+add_library(rayfit_cli OBJECT src/cli/main.c src/cli/arguments.c src/cli/usage.c src/cli/console.c
             "$<$<BOOL:${RAYFIT_IO}>:src/cli/files.c;src/cli/junit.c;src/cli/ranks.c>")
 target_compile_definitions(rayfit_cli PRIVATE RAYFIT_IO=$<BOOL:${RAYFIT_IO}>
                            RF_MPI_MODULE="librayfit_mpi-${PROJECT_VERSION}.so")

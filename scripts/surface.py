@@ -114,7 +114,8 @@ def key_facts(name: str, schema: dict[str, Any]) -> Iterator[str]:
 
 def surface() -> set[str]:
     command = ROOT / "build" / "rayfit"
-    words = re.findall(r"(?<=  rayfit )\w+|--[\w-]+", output(command, "--help"))
+    names = re.findall(r"(?<=  rayfit )\w+", output(command, "--help"))
+    words = {*names, *(word for name in names for word in re.findall(r"--[\w-]+", output(command, name, "--help")))}
     keys = key_facts("job", json.loads(output(command, "schema")))
     return {*c_surface(), *python_surface(), *keys, *(f"command {word}" for word in words)}
 

@@ -16,7 +16,7 @@
 typedef struct rf_job_options {
     size_t size;        /* sizeof(rf_job_options) */
     const char *result; /* the file to write or to verify, in place of the job's `output` */
-    int resume;         /* go on from the checkpoint, if there is one */
+    int resume;         /* refuse a checkpoint of other inputs or settings, and do not start afresh */
     double tolerance;   /* above 0: how far results of two numerics versions may differ and still pass */
     void (*on_note)(void *user, const char *line);
     /* `fraction` runs from 0 to 1. Returning other than 0 saves a checkpoint and gives RF_CANCELLED. */

@@ -73,6 +73,7 @@ typedef struct rf_prepared {
     int64_t dropped; /* points that were not finite, or whose time was needed and was not */
     double stamp;    /* the oldest */
     double uncovered; /* seconds of motion for which no twist was within 0.1 s, summed over the scans */
+    double duration;  /* all seconds of motion, likewise */
 } rf_prepared;
 
 typedef struct rf_preparer rf_preparer;

@@ -87,7 +87,8 @@ def run(
     `report` says whether the HTML report is written beside that. `memory` limits the plan, in bytes; 0 is what is free.
     A file that rayfit did not write for this job is replaced only with `force`, and an input never.
     `on_progress` gets the fraction that is done. Ctrl-C, or an exception in `on_progress`, saves a checkpoint that
-    `resume` goes on from. What the command prints goes to the logger "rayfit", at the level INFO. A fit that fails to
+    the next run goes on from; with `resume`, one of other inputs or settings is an error.
+    What the command prints goes to the logger "rayfit", at the level INFO. A fit that fails to
     converge is returned all the same. Jobs of several threads take turns.
     """
     options = _abi.sized(

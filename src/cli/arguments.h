@@ -1,24 +1,10 @@
 /* The command line. */
 #pragma once
 
+#include "cli/usage.h"
 #include "rayfit/status.h"
 
 #include <stdbool.h>
-
-typedef enum command {
-    RUN,
-    CHECK,
-    PREVIEW,
-    REPORT,
-    VERIFY,
-    DIFF,
-    INSPECT,
-    INIT,
-    SCHEMA,
-    SELFTEST,
-    BENCH,
-    COMMANDS
-} command;
 
 typedef struct arguments {
     command command;
@@ -32,5 +18,3 @@ typedef struct arguments {
 
 /* Returns false, with a message, if the command line is wrong. `json` and `quiet` are set even then. */
 bool parse_arguments(int argc, char **argv, arguments *parsed, rf_error *error);
-
-void print_help(void);

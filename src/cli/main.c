@@ -68,7 +68,7 @@ int main(int argc, char **argv) {
     if (!parsed)
         console_show(&c, &startup);
     else if (a.help)
-        print_help();
+        print_help(a.command);
     else if (a.version)
         printf("rayfit %s (numerics %d)\n", RF_VERSION, RF_NUMERICS);
     else

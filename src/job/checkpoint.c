@@ -36,24 +36,39 @@ void rf_checkpoints_expect(rf_checkpoints *checkpoints, int64_t bytes) {
     checkpoints->expected_cost += (double)bytes / BYTES_PER_SECOND;
 }
 
-static rf_status check_same_job(const rf_checkpoints *checkpoints, const rf_result *stored) {
+/* Sets `difference` to why the checkpoint cannot serve this job, or to NULL. */
+static rf_status find_difference(const rf_checkpoints *checkpoints, const rf_result *stored,
+                                 const char **difference) {
     rf_scope *scope = checkpoints->scope;
-    if (rf_result_version(stored, "numerics") != RF_NUMERICS)
-        return RF_REFUSE(
-            scope->error,
-            "%s: this checkpoint comes from another numerics version; run without --resume to start afresh",
-            checkpoints->path);
+    *difference = NULL;
+    if (rf_result_version(stored, "numerics") != RF_NUMERICS) {
+        *difference = "the numerics version changed";
+        return RF_OK;
+    }
     rf_comparison c;
     RF_TRY(rf_comparison_start(scope, "the checkpoint", "the job", &c));
     RF_TRY(rf_compare_jobs(&c, rf_result_text(stored, "/job", NULL), checkpoints->job));
     if (scope->json_out_of_memory)
         return RF_NO_MEMORY;
-    for (const cJSON *finding = c.findings->child; finding; finding = finding->next)
+    for (const cJSON *finding = c.findings->child; finding && !*difference; finding = finding->next)
         if (rf_finding_is_fatal(finding))
-            return RF_REFUSE(scope->error,
-                             "%s: this checkpoint belongs to other inputs or settings: %s; run without "
-                             "--resume to start afresh",
-                             checkpoints->path, rf_finding_message(finding));
+            *difference = rf_finding_message(finding);
+    return RF_OK;
+}
+
+static rf_status check_same_job(const rf_checkpoints *checkpoints, const rf_result *stored, bool *same) {
+    rf_scope *scope = checkpoints->scope;
+    const char *difference;
+    RF_TRY(find_difference(checkpoints, stored, &difference));
+    *same = !difference;
+    if (difference && scope->options.resume)
+        return RF_REFUSE(scope->error,
+                         "%s: this checkpoint belongs to other inputs or settings: %s; run without --resume "
+                         "to start afresh",
+                         checkpoints->path, difference);
+    if (difference)
+        rf_scope_note(scope, "%s: the fit starts afresh, as this checkpoint is not its own: %s",
+                      checkpoints->path, difference);
     return RF_OK;
 }
 
@@ -62,21 +77,19 @@ rf_status rf_checkpoint_load(const rf_checkpoints *checkpoints, rf_result *store
     *found = false;
     if (!checkpoints->path)
         return RF_OK;
-    const bool exists = access(checkpoints->path, F_OK) == 0;
-    if (exists && !scope->options.resume)
-        rf_scope_note(scope, "%s: starting afresh; --resume would have gone on from this checkpoint",
-                      checkpoints->path);
-    if (!exists && scope->options.resume)
-        rf_scope_note(scope, "%s: there is no such checkpoint, so the fit starts afresh", checkpoints->path);
-    if (!exists || !scope->options.resume)
+    if (access(checkpoints->path, F_OK) != 0) {
+        if (scope->options.resume)
+            rf_scope_note(scope, "%s: there is no such checkpoint, so the fit starts afresh",
+                          checkpoints->path);
         return RF_OK;
+    }
     rf_status status = rf_result_open(scope, checkpoints->path, stored);
     if (status == RF_OK)
         status = rf_result_intact(stored, found);
     if (status != RF_OK && status != RF_BAD_INPUT)
         return status;
     if (*found)
-        return check_same_job(checkpoints, stored);
+        return check_same_job(checkpoints, stored, found);
     rf_scope_note(scope, "%s: this checkpoint is damaged, so the fit starts afresh", checkpoints->path);
     return RF_OK;
 }

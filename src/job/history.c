@@ -88,7 +88,7 @@ rf_status rf_history_resume(rf_history *history, rf_result *stored) {
     const int64_t rows = stored_rows(history, stored);
     if (rows < 0)
         return RF_REFUSE(history->scope->error,
-                         "%s: this is a result, not a checkpoint; run without --resume", stored->name);
+                         "%s: this is a result, not a checkpoint; remove it to start afresh", stored->name);
     RF_TRY(reserve_rows(history, rows));
     history->rows = rows;
     for (rf_history_column i = 0; i < RF_HISTORY_COLUMNS; i++)

@@ -11,6 +11,7 @@
 enum {
     LONGEST_NAME = 32,
     MOST_SUGGESTED_EDITS = 2,
+    NEAREST_KEYS = 3,
     /* A shorter text is a part of too many names to suggest one. */
     SHORTEST_ABBREVIATION = 4,
     NOT_SUGGESTED = INT32_MAX
@@ -52,6 +53,36 @@ static int64_t suggestion_cost(rf_key key, rf_key section, const char *typed, un
     return edits <= most_edits ? 2 * edits : NOT_SUGGESTED;
 }
 
+/* How unlike two names are, from 0 to 1. It is 0 where one is a part of the other, as in "pixel_size". */
+static double dissimilarity(const char *typed, const char *name) {
+    if (strstr(typed, name) || strstr(name, typed))
+        return 0;
+    return (double)edit_distance(typed, name) / (double)rf_max((int64_t)strlen(typed), (int64_t)strlen(name));
+}
+
+/* For a name that is no mere misspelling. */
+static void append_nearest_keys(rf_key section, const char *typed, unsigned task_bit, rf_error *error) {
+    bool listed[RF_KEYS] = {false};
+    for (int count = 0; count < NEAREST_KEYS; count++) {
+        rf_key nearest = RF_KEYS;
+        double least = INFINITY;
+        for (rf_key key = 0; key < RF_KEYS; key++) {
+            if (listed[key] || rf_key_section(key) != section || !task_takes(task_bit, key))
+                continue;
+            const double distance = dissimilarity(typed, rf_key_name(key));
+            if (distance < least) {
+                least = distance;
+                nearest = key;
+            }
+        }
+        if (nearest == RF_KEYS)
+            break;
+        listed[nearest] = true;
+        rf_error_append(error, "%s \"%s\"", count ? "," : "; the nearest are", rf_keys[nearest].path);
+    }
+    rf_error_append(error, "; \"rayfit schema\" lists all keys");
+}
+
 rf_status rf_key_refuse_unknown(rf_key section, const char *typed, unsigned task_bit, rf_error *error) {
     if (section == RF_KEYS)
         rf_error_write(error, "unknown key \"%.100s\"", typed);
@@ -70,12 +101,7 @@ rf_status rf_key_refuse_unknown(rf_key section, const char *typed, unsigned task
         rf_error_append(error, "; did you mean \"%s\"?", rf_keys[nearest].path);
         return RF_BAD_INPUT;
     }
-    const char *separator = "; the keys there are";
-    for (rf_key key = 0; key < RF_KEYS; key++)
-        if (rf_key_section(key) == section) {
-            rf_error_append(error, "%s %s", separator, rf_key_name(key));
-            separator = ",";
-        }
+    append_nearest_keys(section, typed, task_bit, error);
     return RF_BAD_INPUT;
 }
 

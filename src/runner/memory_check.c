@@ -8,10 +8,8 @@ enum { THREAD_STACK_BYTES = 256 << 10 };
 /* The job's text is printed once, and read back from the result or printed by `check`. Ranks print it again
    to compare it, and a checkpoint holds it too. */
 static int64_t job_bytes(const rf_task *task) {
-    int texts = 2;
+    int texts = 3;
     if (task->ranks > 1)
-        texts++;
-    if (task->scope->options.resume)
         texts++;
     return rf_job_bytes(&task->job, texts);
 }

@@ -68,8 +68,8 @@ def test_each_header_compiles_alone(prefix, compiler):
 
 
 def test_the_man_page_and_the_completion_know_every_word(prefix, folder):
-    usage = folder.call("--help").stdout
-    commands, options = re.findall(r"(?<=  rayfit )\w+", usage), set(re.findall(r"--[\w-]+", usage))
+    commands = re.findall(r"(?<=  rayfit )\w+", folder.call("--help").stdout)
+    options = {word for name in commands for word in re.findall(r"--[\w-]+", folder.call(name, "--help").stdout)}
     page = output("man", "--warnings", "-l", prefix / "share/man/man1/rayfit.1")
     assert [word for word in [*commands, *options] if word not in page] == []
     script = '. "$0"; COMP_CWORD=1; _rayfit rayfit "$1" rayfit; echo "${COMPREPLY[@]}"'

@@ -19,6 +19,8 @@ FLAT_VIEW = [0, -800, 0, 0, 400, 0, 1, 0, 0, 2, 0, 0]
         ({"volumes": 1}, ['unknown key "volumes"', 'did you mean "volume"']),
         ({"fit": {"Max_Iterations": 5}}, ['"fit.Max_Iterations"', '"fit.max_iterations"']),
         ({"loss": "poisson"}, ['did you mean "objective.loss"']),
+        ({"geometry": {"pixel_size_mm": 1}}, ['the nearest are "geometry.pixel", ', "rayfit schema"]),
+        ({"geometry": {"source_detector_distance": 1}}, ['"geometry.source_to_detector"']),
         ({"rayfit": 2}, ['"rayfit" is 2']),
         ({"task": None}, ['"task" is missing']),
         ({"task": "align"}, ['"task" is "align"', '"register"']),
@@ -43,6 +45,19 @@ FLAT_VIEW = [0, -800, 0, 0, 400, 0, 1, 0, 0, 2, 0, 0]
 def test_wrong_keys(fit, keys, words):
     fit.edit_job(**keys)
     fit.refuses(*words)
+
+
+def test_swapped_distances_are_refused(folder):
+    geometry = {"beam": "cone", "rows": 8, "columns": 8, "pixel": 1, "angles_deg": [0]}
+    geometry |= {"source_to_axis": 900, "source_to_detector": 300}
+    folder.write_job("project", volume={"phantom": 8}, geometry=geometry)
+    folder.refuses('"geometry.source_to_detector" is 300', "from the source")
+
+
+def test_hounsfield_units_are_not_taken_for_attenuation(fit):
+    with fit.open("volume.h5") as file:
+        file["volume/data"][...] = file["volume/data"][...] * 5e4 - 1000
+    fit.refuses("volume.h5", "from -1000 to", 'give "volume.units"')
 
 
 @pytest.mark.parametrize(

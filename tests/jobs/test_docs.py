@@ -59,6 +59,23 @@ def test_the_table_of_keys_is_current():
     assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == (BOOK / "keys.md").read_text()
 
 
+def test_the_man_page_is_current():
+    words = [sys.executable, ROOT / "scripts" / "man_page.py", RAYFIT]
+    page = (ROOT / "packaging" / "rayfit.1").read_text()
+    assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == page
+
+
+def test_a_command_takes_the_options_that_its_help_lists(folder):
+    def options(name):
+        return set(re.findall(r"^  (--\S+(?: [A-Z]+)?) ", folder.call(name, "--help").stdout, re.M))
+
+    assert folder.call("help", "verify").stdout == folder.call("verify", "--help").stdout
+    assert "--junit FILE" in options("verify") - options("run")
+    for option in (options("verify") | options("preview")) - options("run"):
+        name = option.split()[0]
+        assert f"takes no {name}" in folder.call("run", "job.json", name, 1, status=2).stderr
+
+
 def test_the_shipped_schema_is_current(folder):
     assert json.loads((ROOT / "schema" / "job.schema.json").read_text()) == folder.summary("schema")
 

@@ -252,6 +252,12 @@ def test_stale_samples_are_ignored_and_reported(folder):
     assert not kept(prepare(folder, rows, UNDISTORT))[0].any()
 
 
+def test_motion_on_another_clock_is_refused(folder):
+    prepare(folder, cloud(np.zeros((2, 3)), time=np.array([0, 0.1])), UNDISTORT)
+    folder.edit_job(motion={"twist": [[1.7e9, 10, 0, 0, 0, 0, 0]]})
+    folder.refuses("1700000000.000 s", "clock")
+
+
 def write_sensors(folder):
     twist, scans, truths = twists(4), [], []
     for number, (stamp, count) in enumerate([(0.043, 900), (0, 500), (0.02, 0), (0.071, 700)]):

@@ -48,8 +48,8 @@ def interrupt(folder, number, backend="scalar"):
     assert process.returncode == -number and not (folder / "result.h5").exists()
 
 
-def resume(folder):
-    done = folder.call("run", "job.json", "--resume", "--backend", backends()[-1], "--threads", 3)
+def resume(folder, *options):
+    done = folder.call("run", "job.json", *options, "--backend", backends()[-1], "--threads", 3)
     assert (folder / "result.h5").read_bytes() == (folder / "whole.h5").read_bytes()
     assert not list(folder.path.glob("result.checkpoint*"))
     return done.stderr
@@ -62,7 +62,7 @@ def test_a_stopped_run_goes_on_to_the_same_file(slow, number):
 
 
 def test_with_no_checkpoint_or_a_damaged_one_it_starts_afresh(slow):
-    assert "no such checkpoint" in resume(slow)
+    assert "no such checkpoint" in resume(slow, "--resume")
     (slow / "result.checkpoint").write_bytes((slow / "whole.h5").read_bytes()[:2000])
     assert "damaged" in resume(slow)
 
@@ -74,3 +74,6 @@ def test_a_checkpoint_from_other_inputs_is_refused(slow):
     (slow / "graph.txt").write_text(Bundle(2).text())
     assert '" changed' in slow.call("run", "job.json", "--resume", status=2).stderr
     assert (slow / "result.checkpoint").exists()
+    (slow / "whole.h5").unlink()
+    slow.call("run", "job.json", "--out", "whole.h5")
+    assert "not its own" in resume(slow)

@@ -30,6 +30,7 @@ static void add_undistortion(rf_preparer *p, const rf_sensor *s, rf_movement mov
     const rf_track track = {.odometry = p->odometry, .stamp = s->stamp, .movement = movement};
     const int64_t knots = rf_track_knots(&track, s->min_time, s->max_time, s->reference_time, p->knots,
                                          p->knot_capacity, &p->result.uncovered);
+    p->result.duration += s->max_time - s->min_time;
     kernel->knot_count = rf_min(p->knot_capacity, knots);
     const rf_point_step undistort = {.action = RF_POINT_UNDISTORT};
     if (!p->concatenated) {
@@ -57,6 +58,7 @@ static void add_steps(rf_preparer *p, const rf_sensor *s, const rf_prepare_stage
         append_step(p, kernel, step);
     } else if (filter->kind == RF_PREPARE_CONCATENATE) {
         append_step(p, kernel, rigid_step(motion_to_common_time(p, s, &p->result.uncovered)));
+        p->result.duration += fabs(p->result.stamp - s->stamp - s->reference_time);
         p->concatenated = true;
     } else {
         add_undistortion(p, s, filter->movement, kernel);

@@ -215,9 +215,8 @@ static rf_status plan_interpolation(rf_scope *scope, double smallest_gap, rf_sta
     series->slice_step = height / (double)(stack->shape[0] - 1);
     RF_NEED(series->upper_slice =
                 rf_scope_alloc(scope, stack->shape[1] * stack->shape[2], sizeof(float), "a slice"));
-    rf_scope_note(
-        scope, "%s: its slices are unevenly spaced, or some are missing; they are interpolated %.4g mm apart",
-        stack->set.name, series->slice_step);
+    rf_scope_note(scope, "%s: its slices are unevenly spaced, so they are interpolated %.4g mm apart",
+                  stack->set.name, series->slice_step);
     return RF_OK;
 }
 

@@ -253,9 +253,9 @@ rf_status rf_circular_scan_resolve(rf_job *job, const rf_observation_file *file,
         return RF_JOB_REFUSE(job, "it has %" PRId64 " angles, but %s has the shifts of %" PRId64 " views",
                              scan->views, file->path, file->scanner.shift_count);
     if (rf_geometry_has_perspective(detector) && circle->source_to_detector < circle->source_to_axis)
-        rf_scope_note(
-            job->scope,
-            "%s: the detector is nearer to the source than the axis is; are the two distances swapped?",
-            job->path);
+        return RF_JOB_REFUSE(job,
+                             "\"geometry.source_to_detector\" is %g, but must be at least "
+                             "\"geometry.source_to_axis\", %g; both are measured from the source",
+                             circle->source_to_detector, circle->source_to_axis);
     return RF_OK;
 }

@@ -57,8 +57,10 @@ rf_status rf_volume_input_open(rf_job *job, rf_key file_key, rf_volume_input *vo
     return RF_OK;
 }
 
-static rf_status settle_units(rf_job *job, const rf_volume_file *file) {
-    if (!rf_job_has(job, RF_KEY_UNITS)) {
+static rf_status settle_units(rf_job *job, rf_volume_input *volume) {
+    const rf_volume_file *file = &volume->file;
+    volume->units_are_assumed = !rf_job_has(job, RF_KEY_UNITS);
+    if (volume->units_are_assumed) {
         if (file->units < 0)
             return RF_JOB_REFUSE(job,
                                  "the key \"volume.units\" is missing, and this format does not say what "
@@ -73,7 +75,7 @@ static rf_status settle_units(rf_job *job, const rf_volume_file *file) {
 
 rf_status rf_volume_input_open_with_units(rf_job *job, rf_volume_input *volume) {
     RF_TRY(rf_volume_input_open(job, RF_KEY_VOLUME_FILE, volume));
-    return volume->file.path ? settle_units(job, &volume->file) : RF_OK;
+    return volume->file.path ? settle_units(job, volume) : RF_OK;
 }
 
 bool rf_volume_is_in_hounsfield_units(const rf_job *job) {
@@ -164,13 +166,19 @@ static rf_status convert_voxels(const rf_job *job, const rf_volume_input *volume
     return RF_OK;
 }
 
-static void note_odd_units(const rf_job *job, const char *path, value_range range) {
+static rf_status check_units(const rf_job *job, const rf_volume_input *volume, value_range range) {
     const bool looks_like_per_mm = range.least > -1 && range.most < 1;
     const bool looks_like_hounsfield = range.least < LOOKS_LIKE_HOUNSFIELD;
-    if (rf_job_choice(job, RF_KEY_UNITS) == RF_HOUNSFIELD ? looks_like_per_mm : looks_like_hounsfield)
-        rf_scope_note(job->scope,
-                      "%s: its values run from %g to %g, which is odd for \"%s\"; check \"volume.units\"",
-                      path, range.least, range.most, rf_job_text(job, RF_KEY_UNITS));
+    if (!(rf_job_choice(job, RF_KEY_UNITS) == RF_HOUNSFIELD ? looks_like_per_mm : looks_like_hounsfield))
+        return RF_OK;
+    const char *finding =
+        rf_scope_format(job->scope, "%s: its values run from %g to %g, which is odd for \"%s\"",
+                        volume->file.path, range.least, range.most, rf_job_text(job, RF_KEY_UNITS));
+    RF_NEED(finding);
+    if (volume->units_are_assumed)
+        return RF_REFUSE(job->scope->error, "%s; give \"volume.units\"", finding);
+    rf_scope_note(job->scope, "%s; check \"volume.units\"", finding);
+    return RF_OK;
 }
 
 /* Reading. */
@@ -206,8 +214,7 @@ rf_status rf_volume_input_read_attenuation(rf_job *job, rf_volume_input *volume)
     const rf_range all = {.first = 0, .count = rf_array_count(&volume->voxels)};
     value_range seen = {.least = INFINITY, .most = -INFINITY};
     RF_TRY(convert_voxels(job, volume, volume->voxels.data, all, &seen));
-    note_odd_units(job, volume->file.path, seen);
-    return RF_OK;
+    return check_units(job, volume, seen);
 }
 
 static void transpose(const float *from, int64_t rows, int64_t columns, float *to) {
@@ -248,6 +255,5 @@ rf_status rf_volume_input_spill(rf_job *job, const char *beside, bool with_trans
         RF_TRY(rf_spill_status(scope, volume->spill));
         RF_TRY(rf_scope_progress(scope, 0));
     }
-    note_odd_units(job, volume->file.path, seen);
-    return RF_OK;
+    return check_units(job, volume, seen);
 }

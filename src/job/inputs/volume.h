@@ -7,10 +7,11 @@
 #include "job/job_file.h"
 
 typedef struct rf_volume_input {
-    rf_volume_file file; /* the built-in object has a grid, but no path */
-    double centre[3];    /* of the grid, in mm */
-    rf_array voxels;     /* with its type and shape once open, and with values once read into memory */
-    rf_spill *spill;     /* NULL unless the voxels are in a scratch file */
+    rf_volume_file file;    /* the built-in object has a grid, but no path */
+    double centre[3];       /* of the grid, in mm */
+    rf_array voxels;        /* with its type and shape once open, and with values once read into memory */
+    rf_spill *spill;        /* NULL unless the voxels are in a scratch file */
+    bool units_are_assumed; /* from the format, as the job does not state them */
 } rf_volume_input;
 
 /* Opens the file that `file_key` names, or the built-in object. */

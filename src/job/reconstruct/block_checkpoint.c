@@ -92,7 +92,8 @@ static rf_status open_checkpoint(rf_history *history, const rf_slice_blocks *blo
     if (!has_state || rf_entry_slices(*slices) != finished_slices(blocks) ||
         rf_entry_slice_bytes(*slices) != slice_bytes)
         return RF_REFUSE(history->scope->error,
-                         "%s: its state does not come from this fit; run without --resume", stored->name);
+                         "%s: its state does not come from this fit; remove it to start afresh",
+                         stored->name);
     rf_scope_note(history->scope, "%s: going on after %" PRId64 " slices", stored->name,
                   finished_slices(blocks));
     return RF_OK;

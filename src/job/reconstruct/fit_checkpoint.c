@@ -36,7 +36,8 @@ rf_status rf_fit_checkpoint_add(rf_history *history, const rf_statistical_fit *f
 }
 
 static rf_status refuse_state(const rf_history *history) {
-    return RF_REFUSE(history->scope->error, "%s: its state does not come from this fit; run without --resume",
+    return RF_REFUSE(history->scope->error,
+                     "%s: its state does not come from this fit; remove it to start afresh",
                      history->checkpoints.path);
 }
 

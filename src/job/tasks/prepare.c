@@ -241,6 +241,21 @@ static rf_status summarise(rf_scope *scope, const prepare_state *p, rf_outcome *
     return RF_OK;
 }
 
+/* A gap in the twists is bridged. Twists that cover nothing at all are on another clock. */
+static rf_status check_motion(const rf_task *task, const prepare_state *p) {
+    if (p->prepared.uncovered <= LEAST_NOTED_GAP)
+        return RF_OK;
+    const double *twists = p->odometry.twist.data;
+    if (p->odometry.twist.shape[0] > 0 && p->prepared.duration - p->prepared.uncovered <= LEAST_NOTED_GAP)
+        return RF_JOB_REFUSE(&task->job,
+                             "no twist is within 0.1 s of the scans: the twists start at %.3f s, and the "
+                             "scans' stamp is %.3f s; put \"motion\" on the clock of the scans",
+                             twists[0], p->prepared.stamp);
+    rf_scope_note(task->scope, "for %.3g s no twist is within 0.1 s, so the sensor is taken to stand",
+                  p->prepared.uncovered);
+    return RF_OK;
+}
+
 static rf_status run_task(rf_task *task, const char *job_text, const char *checkpoint_path,
                           rf_outcome *outcome) {
     (void)checkpoint_path;
@@ -250,11 +265,7 @@ static rf_status run_task(rf_task *task, const char *job_text, const char *check
     const rf_status status =
         rf_prepare(p->preparer, p->input.scans, p->input.count, &p->odometry, &p->prepared, scope->error);
     RF_TRY(rf_scope_prefix_error(scope, status, task->job.path));
-    if (p->prepared.uncovered > LEAST_NOTED_GAP)
-        rf_scope_note(scope,
-                      "for %.3g s no twist is within 0.1 s, so the sensor is taken to stand; \"motion\" must "
-                      "be on the clock of the scans' stamps and times",
-                      p->prepared.uncovered);
+    RF_TRY(check_motion(task, p));
     rf_outcome_set_done(outcome);
     rf_result_start(scope, "this run", job_text, outcome->stop_reason, &outcome->result);
     RF_TRY(store(p, &outcome->result));

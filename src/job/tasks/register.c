@@ -153,7 +153,7 @@ static rf_status resume(register_state *r, rf_register_options *options) {
         return RF_OK;
     const rf_entry *fits = rf_checkpoint_bytes_at(&stored, "/fits");
     if (!fits || rf_entry_slices(fits) != r->fits_bytes)
-        return RF_REFUSE(r->task->scope->error, "%s: it lacks this job's frames; run without --resume",
+        return RF_REFUSE(r->task->scope->error, "%s: it lacks this job's frames; remove it to start afresh",
                          stored.name);
     RF_TRY(rf_entry_fetch(fits, 0, r->fits_bytes, r->fits));
     while (r->frames_done < r->frames.count - 1 && r->fits[r->frames_done].size)

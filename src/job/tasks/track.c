@@ -174,7 +174,8 @@ static rf_status allocate_and_resume(track_state *t) {
         return RF_OK;
     const rf_entry *state = rf_checkpoint_bytes_at(&stored, "/state");
     if (rf_entry_slices(state) != bytes || t->history.rows > m->frames)
-        return RF_REFUSE(scope->error, "%s: it lacks this job's frames; run without --resume", stored.name);
+        return RF_REFUSE(scope->error, "%s: it lacks this job's frames; remove it to start afresh",
+                         stored.name);
     return rf_entry_fetch(state, 0, bytes, m->fits);
 }
 
