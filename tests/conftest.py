@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 # The tests already fill the cores, and the idle threads of NumPy's BLAS would spin on them.
@@ -37,3 +38,15 @@ def book_digest():
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "book" / "src" / "files.md").read_text(), re.S)[1], names)
     return names["digest"]
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """The manual and the examples of 0.1.0, from the history."""
+    words = ["git", "archive", "08dd4e3", "book/src", "configs", "examples"]
+    archive = subprocess.run(words, cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this checkout lacks the history of 0.1.0")
+    place = tmp_path_factory.mktemp("first_release")
+    subprocess.run(["tar", "x"], input=archive.stdout, cwd=place, check=True)
+    return place

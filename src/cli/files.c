@@ -4,10 +4,12 @@
 #include "cli/junit.h"
 #include "rayfit/job.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 static volatile sig_atomic_t caught;
 
@@ -44,6 +46,28 @@ static int on_progress(void *user, double fraction) {
 static bool names_job(const char *file) {
     const char *dot = strrchr(file, '.');
     return dot && strcasecmp(dot, ".json") == 0;
+}
+
+/* A run writes NAME.run.json beside its result NAME.h5. */
+static bool names_record(const char *file) {
+    static const char ending[] = ".run.json";
+    const int stem = (int)strlen(file) - (int)strlen(ending);
+    if (stem < 0 || strcmp(file + stem, ending) != 0)
+        return false;
+    char result[PATH_MAX];
+    (void)snprintf(result, sizeof result, "%.*s.h5", stem, file);
+    return access(result, F_OK) == 0;
+}
+
+/* A pattern such as *.json matches records too. If there is nothing else, they stay, and are refused. */
+static arguments without_records(arguments a) {
+    int kept = 0;
+    for (int i = 0; i < a.file_count; i++)
+        if (!names_record(a.files[i]))
+            a.files[kept++] = a.files[i];
+    if (kept > 0)
+        a.file_count = kept;
+    return a;
 }
 
 /* A name after a job is its result, unless it ends in .json. Returns the count of jobs. */
@@ -143,7 +167,8 @@ int run_file_command(const arguments *a, const rf_ranks *ranks, console *c) {
         o.status = ranks_agree(ranks, o.status, &o.error);
     int status;
     if (o.status == RF_OK && a->command == VERIFY) {
-        status = verify(a, c, context, &options);
+        const arguments jobs = without_records(*a);
+        status = verify(&jobs, c, context, &options);
     } else {
         if (o.status == RF_OK)
             call_library(a, context, &options, &o);

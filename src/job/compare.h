@@ -12,6 +12,7 @@ typedef struct rf_comparison {
     bool failed;          /* some finding is fatal */
     bool digests_differ;
     bool uses_tolerance; /* the numerics versions differ, and the caller has given a tolerance */
+    int later_side;      /* then, the one with the higher version */
 } rf_comparison;
 
 /* compare.c */

@@ -22,6 +22,7 @@ static void compare_numerics(rf_comparison *c, const rf_result *first, const rf_
     if (versions[0] == versions[1])
         return;
     c->uses_tolerance = c->scope->options.tolerance > 0;
+    c->later_side = versions[1] > versions[0];
     const char *consequence = "";
     if (c->digests_differ)
         consequence = c->uses_tolerance ? ", so values are compared by the tolerance"
@@ -132,9 +133,12 @@ static void compare_entries(rf_comparison *c, const rf_entry *first, const rf_en
     compare_numbers(c, second, distance);
 }
 
+/* A later version may store more. Under a tolerance, that is only a note. */
 static void add_one_sided_entry(rf_comparison *c, const rf_entry *entry, int side) {
     const rf_error name = name_of(entry);
-    rf_comparison_add(c, true, "array", name.message, "%s is only in %s", name.message, c->names[side]);
+    const bool is_addition = c->uses_tolerance && side == c->later_side;
+    rf_comparison_add(c, !is_addition, "array", name.message, "%s is only in %s", name.message,
+                      c->names[side]);
 }
 
 /* The versions, the job and the digest have findings of their own. Under a tolerance, only the answer counts,

@@ -159,11 +159,13 @@ static rf_status describe_observations(const inspection *in) {
     const int kind = file.kind < 0 && rf_stack_given(&file.stacks[RF_FLATS]) ? RF_KIND_COUNTS : file.kind;
     const char *kind_name = kind < 0 ? NULL : rf_keys[RF_KEY_KIND].choices[kind];
     const char *beam = file.beam < 0 ? NULL : rf_keys[RF_KEY_BEAM].choices[file.beam];
+    const char *unstated = rf_stack_is_unsigned(data)
+                               ? "not stated; a reconstruction takes these unsigned integers as counts"
+                               : "not stated; a reconstruction needs \"kind\" or \"photons\"";
     rf_text_add(in->text,
                 "as observations:\n  %" PRId64 " views of %" PRId64 " rows x %" PRId64
                 " columns\n  kind: %s\n",
-                data->shape[0], data->shape[1], data->shape[2],
-                kind_name ? kind_name : "not known; a job must give \"kind\" or \"photons\"");
+                data->shape[0], data->shape[1], data->shape[2], kind_name ? kind_name : unstated);
     cJSON *section = add_section(in, "observations", data->shape);
     rf_json_put_text(in->scope, section, "kind", kind_name);
     rf_json_put_text(in->scope, section, "beam", beam);

@@ -18,6 +18,7 @@ _Static_assert(RF_COUNT(AXIS_SHIFTS) <= RF_MAX_PREVIEW_FRAMES, "a page holds a s
 typedef struct previewer {
     rf_runner *runner;
     rf_job job;             /* as it was read */
+    rf_source *sources;     /* before any image was opened */
     rf_range rows, columns; /* that the job selects, of the whole detector */
     int64_t band_rows, bin, middle_row;
     bool has_perspective;
@@ -62,6 +63,8 @@ static rf_status load_band(previewer *p, int64_t row, const double *prior) {
     rf_runner *r = p->runner;
     rf_scope *scope = p->job.scope;
     scope->is_silent = p->slice != NULL;
+    /* A folder's series leaves out the files that are already inputs, such as its flats. */
+    scope->sources = p->sources;
     r->task = (rf_task){.scope = scope, .context = &r->context, .job = p->job};
     r->needs = (rf_task_needs){0};
     rf_job *job = &r->task.job;
@@ -162,6 +165,7 @@ static rf_status preview_job(rf_scope *scope, rf_runner *runner, const char *job
     if (rf_job_choice(&p.job, RF_KEY_TASK) != RF_TASK_RECONSTRUCT)
         return RF_JOB_REFUSE(&p.job, "only the task \"reconstruct\" has a preview");
     RF_TRY(name_page(&p.job, &path));
+    p.sources = scope->sources;
     RF_TRY(measure_scan(&p));
     RF_TRY(rf_check_page_output(scope, path, RF_PREVIEW_PAGE));
     RF_TRY(make_frames(&p, sweep));

@@ -101,10 +101,12 @@ def test_reconstruction_from_arrays_is_the_commands(folder, keys):
         np.testing.assert_array_equal(found.motions[:, :2], folder.read("geometry/shift"))
 
 
-def test_the_books_examples(fit, monkeypatch):
+@pytest.mark.parametrize("release", ["this", "first"])
+def test_the_books_examples(fit, monkeypatch, release, request):
+    root = ROOT if release == "this" else request.getfixturevalue("first_release")
     monkeypatch.chdir(fit.path)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "book/src/python.md").read_text(), re.S):
+    for block in re.findall(r"```python\n(.*?)```", (root / "book/src/python.md").read_text(), re.S):
         exec("" if "torch" in block else block, names)
     assert names["found"].converged and scenes.corner_error(names["found"].pose, names["truth"]) < 0.1
     assert np.abs(names["scan"].volume - names["volume"]).mean() < 0.05 * names["volume"].mean()

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import numpy as np
@@ -28,8 +27,11 @@ def prefix(tmp_path_factory):
     return (place / "first").rename(place / "moved")
 
 
-def test_the_examples_build_and_run(prefix, fit):
-    source, built = shutil.copytree(prefix / "share/doc/rayfit/examples", fit / "examples"), fit / "built"
+@pytest.mark.parametrize("release", ["this", "first"])
+def test_the_examples_build_and_run(prefix, fit, release, request):
+    source, built = prefix / "share/doc/rayfit/examples", fit / "built"
+    if release == "first":
+        source = request.getfixturevalue("first_release") / "examples"
     output("cmake", "-S", source, "-B", built, f"-DCMAKE_PREFIX_PATH={prefix}")
     output("cmake", "--build", built)
     figures = {

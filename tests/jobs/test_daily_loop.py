@@ -35,6 +35,25 @@ def test_a_preview_shows_the_slices_of_the_run(folder):
         assert np.argmax(likeness) == row and max(likeness) > 0.99
 
 
+def test_a_folder_of_images_has_the_same_preview(folder):
+    write_scan(folder)
+    folder.call("preview", "job.json")
+    expected = frames_on_page(folder, 3)
+    (folder / "images").mkdir()
+    for number, view in enumerate(folder.read("exchange/data", "views.h5")):
+        tifffile.imwrite(folder / f"images/{number}.tif", view)
+    folder.edit_job(observations={"file": "images", "photons": 1e5})
+    folder.call("preview", "job.json")
+    np.testing.assert_array_equal(frames_on_page(folder, 3), expected)
+
+
+@pytest.mark.parametrize("command", ["check", "preview", "run"])
+def test_a_wrong_axis_is_named_once_and_before_any_fit(folder, command):
+    write_scan(folder)
+    folder.edit_job(geometry={"axis_column": AXIS - 4})
+    assert folder.call(command, "job.json", status=None).stderr.count("the axis on column 25.2") == 1
+
+
 def test_a_sweep_of_the_axis_is_right_at_the_true_column(folder):
     write_scan(folder)
     folder.edit_job(geometry={"axis_column": AXIS - 2}, volume={"size": [48, 48, 24]})

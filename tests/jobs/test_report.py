@@ -82,6 +82,7 @@ def write_example(folder, kind):
         ("calibrate", ["calibrated", "Before and after", "noise model", "beads.csv"], 1),
         ("clean_scan", ["cleaned up", "kept", "surface.ply"], 3),
         ("align", ["aligned", "weakest direction", "noise model", "surface.h5"], 3),
+        ("plan", ["photons", "the built-in object"], 0),
         ("adjust", ["converged", "Loss by iteration", "noise model", "square.g2o"], 3),
     ],
 )

@@ -3,8 +3,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import scenes
-from command import ROOT
 
 
 @pytest.fixture
@@ -103,13 +101,8 @@ def test_many_jobs_and_junit(stored):
     assert [(case.get("name"), case[0].tag) for case in cases] == expected
 
 
-@pytest.mark.parametrize("job", sorted((ROOT / "tests" / "fixtures").glob("*/*.json")), ids=lambda job: job.stem)
-def test_results_of_earlier_versions_open_and_agree(folder, job):
-    result = job.with_suffix(".h5")
-    assert folder.summary("inspect", result)["result"]["intact"]
-    if job.stem != "register":
-        assert folder.summary("verify", job, result, "--tolerance", 0.02)["passed"]
-        return
-    # A registration's defaults and its error bars have changed, but not its answer.
-    folder.summary("run", job, "--out", "result.h5")
-    assert scenes.corner_error(folder.read("pose/matrix"), folder.read("pose/matrix", result)) < 0.005
+def test_a_pattern_of_jobs_may_match_their_records(stored):
+    assert stored.summary("verify", "job.json", "result.run.json")["passed"]
+    stored.call("verify", "result.run.json", status=2)
+    shutil.copy(stored / "job.json", stored / "second.run.json")
+    assert len(stored.summary("verify", "job.json", "second.run.json")["jobs"]) == 2

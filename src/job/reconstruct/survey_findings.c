@@ -109,17 +109,14 @@ void rf_note_survey(rf_scope *scope, const char *path, const rf_views *views, co
     note_geometry(scope, path, views, r);
 }
 
-void rf_note_advice(rf_scope *scope, const char *path, const rf_views *views, const rf_reconstruction *r,
-                    cJSON *summary) {
+rf_error rf_advice_of(const rf_views *views, const rf_reconstruction *r) {
     rf_error advice;
     /* A job states the central ray's column. On a rolled detector, the axis meets the middle row elsewhere.
      */
     const double better_axis =
         views->circular ? views->axis_column + r->survey.verdict.value : r->better_axis;
     rf_verdict_explain(&r->survey.verdict, rf_views_whole_column(views, better_axis), &advice);
-    rf_json_put_text(scope, summary, "advice", advice.message[0] ? advice.message : NULL);
-    if (advice.message[0])
-        rf_scope_note(scope, "%s: %s", path, advice.message);
+    return advice;
 }
 
 void rf_summarise_survey(rf_scope *scope, const rf_observations_input *images, const rf_views *views,

@@ -9,9 +9,8 @@
 void rf_note_survey(rf_scope *scope, const char *path, const rf_views *views,
                     const rf_reconstruction *reconstruction);
 
-/* After the verdict: says what would fit better, if the scan contradicts its geometry. */
-void rf_note_advice(rf_scope *scope, const char *path, const rf_views *views,
-                    const rf_reconstruction *reconstruction, cJSON *summary);
+/* What would fit the scan better than its geometry does. It is empty if nothing would. */
+rf_error rf_advice_of(const rf_views *views, const rf_reconstruction *r);
 
 void rf_summarise_survey(rf_scope *scope, const rf_observations_input *images, const rf_views *views,
                          const rf_reconstruction *reconstruction, cJSON *summary);

@@ -36,6 +36,7 @@ typedef struct reconstruct_state {
     rf_reconstruction reconstruction;
     rf_history history;
     rf_slice_pair before_and_after; /* for the report */
+    rf_error advice;                /* the latest that the log has */
 } reconstruct_state;
 
 /* A scratch file gives zeros after a failure, so this follows whatever reads from it. */
@@ -229,6 +230,13 @@ static rf_status load_task(rf_task *task) {
     return RF_OK;
 }
 
+static void note_new_advice(reconstruct_state *s) {
+    const rf_error advice = rf_advice_of(&s->views, &s->reconstruction);
+    if (advice.message[0] && strcmp(advice.message, s->advice.message) != 0)
+        rf_scope_note(s->scope, "%s: %s", s->images.file.path, advice.message);
+    s->advice = advice;
+}
+
 /* Rank 0 alone has loaded and surveyed the images, so the others get what it has chosen and found. */
 static rf_status survey_scan(rf_task *task) {
     reconstruct_state *s = task->state;
@@ -241,6 +249,9 @@ static rf_status survey_scan(rf_task *task) {
     RF_TRY(rf_share_found_geometry(&task->job, s->open, views));
     rf_note_survey(scope, s->images.file.path, views, &s->reconstruction);
     rf_reconstruction *r = &s->reconstruction;
+    /* The user learns of a wrong geometry now, and not after a long fit. */
+    if (rf_verdict_stop(&r->survey.verdict) != RF_CONVERGED)
+        note_new_advice(s);
     if (scope->options.no_page || !rf_scope_is_root(scope) || !rf_corrects_anything(r->corrections.summary) ||
         rf_fbp_check(&r->geometry, NULL) != RF_OK)
         return RF_OK;
@@ -272,7 +283,7 @@ static void describe(const rf_task *task, rf_text *text) {
 
 /* Sets the outcome's verdict, and starts its text. */
 static void state_verdict(const rf_task *task, rf_outcome *outcome, rf_error *text) {
-    const reconstruct_state *s = task->state;
+    reconstruct_state *s = task->state;
     const rf_reconstruction *r = &s->reconstruction;
     const bool has_fit = rf_reconstruction_has_fit(&r->settings);
     if (!has_fit && r->stop == RF_CONVERGED)
@@ -295,7 +306,9 @@ static void state_verdict(const rf_task *task, rf_outcome *outcome, rf_error *te
     if (r->fit_summary.allows_negative)
         rf_scope_note(task->scope, "%s: the images need negative attenuation, so the fit allows it",
                       s->images.file.path);
-    rf_note_advice(task->scope, s->images.file.path, &s->views, r, outcome->summary);
+    note_new_advice(s);
+    rf_json_put_text(task->scope, outcome->summary, "advice",
+                     s->advice.message[0] ? s->advice.message : NULL);
 }
 
 static rf_status read_slices(const rf_entry *entry, int64_t first, int64_t count, void *to) {
