@@ -25,6 +25,7 @@ FAULTS = {
     "scaled angles": "angles",
     "transposed images": "transpose",
     "the other direction": "other direction",
+    "a fan taken as parallel": "a fan or a cone",
 }
 
 
@@ -40,7 +41,7 @@ class Scan:
 
 def draw(rng: np.random.Generator, fault: str = "") -> Scan:
     """16 to 400 views, 100 to a million photons, 32 to 128 columns, and a fifth of them interior scans."""
-    beam = "cone" if fault == "the other direction" or rng.random() < 0.5 else "parallel"
+    beam = "cone" if fault in ("the other direction", "a fan taken as parallel") or rng.random() < 0.5 else "parallel"
     columns = int(rng.choice([32, 40] if fault == "transposed images" else [48, 64, 96, 128]))
     rows = columns if fault == "transposed images" else int(rng.choice([1, 2, 8]))
     is_interior = rng.random() < 0.2
@@ -71,6 +72,8 @@ def spoil(scan: Scan, fault: str, rng: np.random.Generator) -> None:
         scan.geometry["angles_deg"] = angles * rng.choice(factors)
     elif fault == "transposed images":
         scan.depth = scan.depth.swapaxes(1, 2)
+    elif fault == "a fan taken as parallel":
+        scan.geometry = {"beam": "parallel", "pixel": 1, "angles_deg": angles}
     else:
         scan.geometry["angles_deg"] = -angles
 
@@ -116,7 +119,7 @@ def try_wrong(seed: int) -> tuple[str, list[str]]:
     return fault, ["scans", "named"] if FAULTS[fault] in (summary["advice"] or "") else ["scans"]
 
 
-def main(first: int = 6000, count: int = 200) -> None:
+def main(first: int = 6000, count: int = 240) -> None:
     seeds = range(first, first + count)
     with ProcessPoolExecutor() as pool:
         print("sound:", dict(Counter(name for names in pool.map(try_sound, seeds) for name in names)), flush=True)

@@ -1,4 +1,4 @@
-"""Runs the tutorial's commands, and takes its pictures from their reports. It needs a build, and Chromium."""
+"""Runs the commands of the tutorial and the guides, and takes their pictures. It needs a build, and Chromium."""
 
 import io
 import re
@@ -9,25 +9,36 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PICTURES = {  # the report, and which of its figures
-    "project": ("radiographs.html", 0),
-    "register": ("pose.html", 0),
-    "edges": ("pose.html", 1),
-    "reconstruct": ("volume.html", 0),
-    "calibrate": ("geometry.html", 0),
-    "prepare": ("surface.html", 0),
-    "align": ("aligned.html", 0),
-    "adjust": ("square.html", 0),
+PICTURES = {  # by the manual's page: the report, and which of its figures
+    "start": {
+        "project": ("radiographs.html", 0),
+        "register": ("pose.html", 0),
+        "edges": ("pose.html", 1),
+        "reconstruct": ("volume.html", 0),
+        "calibrate": ("geometry.html", 0),
+        "prepare": ("surface.html", 0),
+        "align": ("aligned.html", 0),
+        "adjust": ("square.html", 0),
+    },
+    "synchrotron": {"synchrotron": ("synchrotron/result.html", 0), "rings": ("synchrotron/result.html", 1)},
+    "laboratory": {"laboratory": ("laboratory/result.html", 0)},
+    "register": {"limb": ("radiographs/result.html", 1)},
+    "joint": {"joint": ("joint/result.html", 0)},
 }
 
 
-def run_tutorial(folder: Path, command: str) -> None:
+def run_page(page: str, folder: Path, command: str, root: Path = ROOT) -> str:
+    """Runs a page's commands in a copy of the examples, and returns what they print."""
     for name in ("configs", "examples"):
-        shutil.copytree(ROOT / name, folder, dirs_exist_ok=True)
+        shutil.copytree(root / name, folder, dirs_exist_ok=True)
     names = {"rayfit": command, "python3": sys.executable}
     lines = [f'{name}() {{ "{path}" "$@"; }}' for name, path in names.items()]
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "book" / "src" / "start.md").read_text(), re.S)
-    subprocess.run(["sh", "-ec", "\n".join([*lines, *blocks[1:]])], cwd=folder, check=True)
+    blocks = re.findall(r"```sh\n(.*?)```", (root / "book" / "src" / f"{page}.md").read_text(), re.S)
+    script = "\n".join(["exec 2>&1", *lines, *(block for block in blocks if "scripts/demo" not in block)])
+    done = subprocess.run(["sh", "-ec", script], cwd=folder, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(done.stdout)
+    return done.stdout
 
 
 def main() -> None:
@@ -37,8 +48,9 @@ def main() -> None:
 
     browser = Browser()
     with tempfile.TemporaryDirectory() as folder:
-        run_tutorial(Path(folder), str(ROOT / "build" / "rayfit"))
-        for name, (page, place) in PICTURES.items():
+        for page in PICTURES:
+            run_page(page, Path(folder), str(ROOT / "build" / "rayfit"))
+        for name, (page, place) in (picture for pictures in PICTURES.values() for picture in pictures.items()):
             browser.open(Path(folder, page), 920)
             browser.resize(920, 2400)
             browser.run("document.querySelectorAll('.panel').forEach((panel) => panel.style.maxWidth = '400px')")

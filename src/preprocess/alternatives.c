@@ -32,6 +32,11 @@ static const double DISTANT_FRACTION = 0.3;
 /* The mean view of a full turn is symmetric about the axis. No uneven flat spoils that by this fraction of
    the range. */
 static const double MAX_ASYMMETRY = 0.25;
+/* The fans that are tried in place of a parallel beam, by the slope of their outermost ray. */
+static const double FAN_SLOPES[] = {0.02, 0.04, 0.08, 0.16, 0.32};
+/* None is tried if the slice leaves less than this fraction of the angular structure, beyond its noise.
+ */
+static const double LEAST_FAN_MISFIT = 1e-4;
 
 rf_guess_fit rf_fit_guess_by_slice(rf_circle_tests *tests, rf_circle_guess guess, bool axis_is_free) {
     rf_guess_fit fit = {.guess = guess};
@@ -179,4 +184,49 @@ bool rf_direction_is_reversed(rf_circle_tests *tests, const rf_guess_fit *given,
     *reversed = rf_fit_guess(tests, guess, true);
     return gain_in_slice(reversed, given) + gain_in_opposite_views(tests, reversed, given) >
            RF_SIGNIFICANT_GAIN;
+}
+
+/* Only for comparing two guesses of one scan. It is 0 where neither test applies. */
+static double misfit_of(const rf_circle_tests *tests, const rf_guess_fit *fit, bool by_slice) {
+    if (by_slice)
+        return fit->has_slice ? fit->slice.residual.all : INFINITY;
+    double sum = 0;
+    for (int level = 0; level < tests->pairs.levels; level++)
+        if (!isnan(fit->opposite[level].value))
+            sum += fit->opposite[level].value;
+    return sum;
+}
+
+static bool slice_leaves_room_for_fan(const rf_guess_fit *fit) {
+    const double noise = fit->slice.noise.all * (NOISE_MARGIN + FAILURE_SIGMAS * noise_uncertainty(fit));
+    return fit->slice.residual.all - noise > LEAST_FAN_MISFIT * fit->slice.structure.angular;
+}
+
+/* A fan pairs other views, with other noise, so opposite views alone must also gain more than chance does. */
+static bool fan_is_better(const rf_circle_tests *tests, const rf_guess_fit *fan, const rf_guess_fit *given) {
+    if (given->has_slice)
+        return rf_slice_prefers(fan, given);
+    return rf_explains_clearly_more(tests, fan, given) &&
+           gain_in_opposite_views(tests, given, fan) < -CLEAR_GAIN;
+}
+
+/* It opens the fan step by step, each way, while the misfit falls. */
+bool rf_beam_diverges(rf_circle_tests *tests, const rf_guess_fit *given) {
+    if (given->guess.fan != 0 || (given->has_slice && !slice_leaves_room_for_fan(given)))
+        return false;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        double least = misfit_of(tests, given, given->has_slice);
+        for (int step = 0; step < RF_COUNT(FAN_SLOPES); step++) {
+            rf_circle_guess guess = given->guess;
+            guess.fan = sign * FAN_SLOPES[step] / (0.5 * (double)tests->sinogram.columns);
+            const rf_guess_fit fan = rf_fit_guess(tests, guess, true);
+            const double misfit = misfit_of(tests, &fan, given->has_slice);
+            if (!(misfit < least))
+                break;
+            if (fan_is_better(tests, &fan, given))
+                return true;
+            least = misfit;
+        }
+    }
+    return false;
 }

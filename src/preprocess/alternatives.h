@@ -1,5 +1,6 @@
-/* Tests a circular scan's geometry against alternatives: another axis, the other direction, another scale of
-   the angles. Measured scans never fit exactly, so an alternative counts only if it explains clearly more. */
+/* Tests a circular scan's geometry against alternatives: another axis, the other direction, a fan, another
+   scale of the angles. Measured scans never fit exactly, so an alternative counts only if it explains clearly
+   more. */
 #pragma once
 
 #include "preprocess/axis_search.h"
@@ -46,6 +47,9 @@ bool rf_explains_clearly_more(const rf_circle_tests *tests, const rf_guess_fit *
 
 /* Whether the scan rotates in the other direction. If so, `reversed` is the fit of that guess. */
 bool rf_direction_is_reversed(rf_circle_tests *tests, const rf_guess_fit *given, rf_guess_fit *reversed);
+
+/* Whether a fan beam explains clearly more than the parallel one that is given. */
+bool rf_beam_diverges(rf_circle_tests *tests, const rf_guess_fit *given);
 
 /* angle_scale.c: a factor on the angles that explains clearly more, or 1. */
 double rf_better_angle_scale(rf_circle_tests *tests, const rf_guess_fit *given);

@@ -1,6 +1,6 @@
 /* Decides which one mistake, if any, to report. The tests run from the grossest mistake to the finest,
    because each can hide those after it: transposed images, the order of the views, the scale and the
-   direction of the angles, and last the axis. */
+   direction of the angles, the kind of beam, and last the axis. */
 #include "preprocess/verdict.h"
 
 #include "base/error.h"
@@ -68,6 +68,8 @@ static rf_verdict check_angles(const rf_scan *scan, rf_circle_tests *tests, cons
     }
     if (is_reversed)
         return (rf_verdict){.misfit = RF_MISFIT_DIRECTION};
+    if (!views_may_move && rf_beam_diverges(tests, best))
+        return (rf_verdict){.misfit = RF_MISFIT_FAN};
     if (!views_may_move && rf_guess_fails(tests, best))
         return (rf_verdict){.misfit = RF_MISFIT_UNEXPLAINED};
     return (rf_verdict){.misfit = RF_MISFIT_NONE};
@@ -249,6 +251,11 @@ void rf_verdict_explain(const rf_verdict *verdict, double better_axis, rf_error 
     case RF_MISFIT_DIRECTION:
         rf_error_write(text, "the scan fits better if it turns in the other direction; negate the angles, or "
                              "mirror the images left to right");
+        break;
+    case RF_MISFIT_FAN:
+        rf_error_write(text,
+                       "the scan fits a fan or a cone better than a parallel beam; give \"geometry.beam\": "
+                       "\"cone\", with \"source_to_axis\" and \"source_to_detector\"");
         break;
     case RF_MISFIT_ANGLE_SCALE: explain_angle_scale(verdict->value, text); break;
     case RF_MISFIT_ORDER:

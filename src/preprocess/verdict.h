@@ -15,6 +15,7 @@ typedef enum rf_misfit {
     RF_MISFIT_STRAYED_AXIS, /* the same, from before a refinement that has gone elsewhere */
     RF_MISFIT_UNSEEN_AXIS,  /* it was to be refined, but the images do not show it */
     RF_MISFIT_DIRECTION,
+    RF_MISFIT_FAN,         /* the beam is said to be parallel */
     RF_MISFIT_ANGLE_SCALE, /* `value` is the factor that the angles need */
     RF_MISFIT_ORDER,
     RF_MISFIT_TRANSPOSED

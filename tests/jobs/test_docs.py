@@ -6,10 +6,8 @@ import shutil
 import subprocess
 import sys
 
-import h5py
 import jsonschema
 import numpy as np
-import pictures
 import pytest
 import scenes
 from command import RAYFIT, ROOT
@@ -38,20 +36,24 @@ def test_every_example_runs_and_fits_the_schema(folder, book_digest):
     assert abs(np.std((folder.read("exchange/data", "radiographs.h5") - expected) / np.sqrt(expected)) - 1) < 0.02
 
 
-def test_the_tutorial_runs(tmp_path):
-    pictures.run_tutorial(tmp_path, RAYFIT)
-    for name, (page, _) in pictures.PICTURES.items():
-        assert (tmp_path / page).exists() and f"pictures/{name}.png" in (BOOK / "start.md").read_text()
-    with h5py.File(tmp_path / "geometry.h5") as found:
-        assert np.abs(found["geometry/vectors"].attrs["axis_column"] - 81.7) < 0.05
-
-
 @pytest.mark.parametrize(
     "text", ["{{#include gone.md}}", "{{#include ../../src/numeric/tree.h:gone}}", "[a](gone.md)", "[a](files.md#gone)"]
 )
 def test_the_book_refuses_what_leads_nowhere(text):
     assert book.faults(BOOK / "start.md", "[a](files.md#the-digest) {{#include ../../src/numeric/tree.h:fold}}") == []
     assert len(book.faults(BOOK / "start.md", text)) == 1
+
+
+def test_every_warning_has_its_entry():
+    entries = re.findall(r"^\| (`.*?) \|", (BOOK / "messages.md").read_text().partition("## Warnings")[2], re.M)
+    phrases = [phrase for entry in entries for phrase in re.findall("`(.*?)`", entry)]
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.c"))
+    source = re.sub(r'"\s+"', "", source).replace('\\"', "\0")
+    notes = re.findall(r'rf_scope_note\([^;"]*"(.*?)"', source)
+    phrases = [phrase.replace('"', "\0") for phrase in phrases]
+    worded = [note for note in notes if re.search("[a-z]{3}", note)]
+    assert len(worded) > 50 and [note for note in worded if not any(phrase in note for phrase in phrases)] == []
+    assert [phrase for phrase in phrases if phrase not in source] == []
 
 
 def test_the_table_of_keys_is_current():

@@ -44,12 +44,15 @@ def test_results_give_a_volume_a_pose_and_a_geometry(stored, task):
     stored.write_job("project", volume={"file": "reconstruct.h5"}, pose={"file": f"{task}.h5"}, geometry=geometry)
     stored.run()
     np.testing.assert_array_equal(stored.read("geometry/vectors"), stored.read("geometry/vectors", "calibrate.h5"))
-    np.testing.assert_allclose(stored.read("pose/matrix"), stored.read("pose/matrix", f"{task}.h5"), atol=1e-12)
+    pose = stored.read("pose/matrix", f"{task}.h5")  # an alignment's leads into the volume
+    np.testing.assert_allclose(
+        stored.read("pose/matrix"), pose if task == "register" else np.linalg.inv(pose), atol=1e-12
+    )
     assert stored.read("exchange/data").max() > 0.5
 
 
 def test_the_first_tutorial_runs(folder, first_release):
-    pictures.run_tutorial(folder.path, RAYFIT, first_release)
+    pictures.run_page("start", folder.path, RAYFIT, first_release)
     assert (
         scenes.corner_error(folder.read("pose/matrix", "pose.h5"), folder.read("pose/matrix", "radiographs.h5")) < 0.05
     )

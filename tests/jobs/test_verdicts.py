@@ -81,6 +81,13 @@ def test_a_cone_scan_that_turns_the_other_way(folder, radius, angles):
     folder.run()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_fan_that_is_taken_as_parallel(folder, sign):
+    depth = Solids.core(4, 27).integrals(scenes.circle(sign * FULL, "cone", 1.5, 200, 300), "cone", 1, 64, 3)
+    solids.write_job(folder, depth, {**PARALLEL, "angles_deg": FULL})
+    assert "a fan or a cone" in advice(folder)
+
+
 @pytest.mark.parametrize("beam", ["parallel", "cone"])
 def test_transposed_images(folder, beam):
     geometry, angles = PARALLEL if beam == "parallel" else CONE, FULL[::3]

@@ -220,6 +220,28 @@ static void try_other_depths(searcher *s) {
         keep(s, before.best[i]);
 }
 
+/* A search over turns and shifts together may have had too few starts. Its best minimum then often has the
+   right place but the wrong orientation. So a doubtful body is turned in that place. */
+static void try_turns_in_place(searcher *s) {
+    const rf_bodies_problem *p = s->solver->comparer.problem;
+    const rf_body_model *model = &p->models[s->search.body];
+    if (far_starts(s, model->radius) < MAX_FAR_STARTS ||
+        !(verdict_on(s, &s->best[0]).unexplained > RF_DOUBTFUL_MISMATCH))
+        return;
+    const searcher before = *s;
+    const rf_motion_range turns = {.rotation = s->search.turn};
+    start_level(s, p->search_levels[s->search.body], MAX_KEPT);
+    for (int64_t i = 0; i < (int64_t)cells_in(vd_min(turns.rotation, RF_PI), TURN_SPACING); i++) {
+        candidate c = before.best[0];
+        c.state.placement = rf_move_about(c.state.placement, model->centroid, rf_spread_motion(turns, i));
+        descend_from(s, c, FIRST_STEPS);
+    }
+    while (s->level > p->finest)
+        go_to_finer_level(s);
+    for (int i = 0; i < before.count; i++)
+        keep(s, before.best[i]);
+}
+
 /* Of two that are tied, the one nearer to the start comes first. */
 static rf_body_rival find_rival(searcher *s) {
     if (s->count < 2 || !(s->best[1].evidence > RIVAL_FRACTION * s->best[0].evidence))
@@ -256,8 +278,10 @@ rf_body_finding rf_search_body(rf_body_solver *solver, rf_body_search search, rf
             break;
         go_to_finer_level(&s);
     }
-    if (s.count)
+    if (s.count) {
+        try_turns_in_place(&s);
         try_other_depths(&s);
+    }
     *rival = find_rival(&s);
     if (!s.count) {
         arrangement->bodies[search.body].placement = search.starts[0];
