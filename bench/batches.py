@@ -56,7 +56,7 @@ def main() -> None:
             raise RuntimeError(f"{name} gives other images")
     times = best(
         *(lambda way=way: way(poses.clone().requires_grad_()).square().sum().backward() for way in ways.values())
-    )  # type: ignore[misc]
+    )
     print("| 64 poses of 512 x 512 x 300 voxels onto 64² pixels | seconds | batches |\n| --- | --- | --- |")
     for name, seconds in zip(ways, times, strict=True):
         print(f"| {name} | {seconds:.3f} | {seconds / times[0]:.2f} |")

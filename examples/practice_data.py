@@ -10,13 +10,14 @@ import h5py
 import nibabel
 import numpy as np
 import tifffile
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 Array = NDArray[np.float64]
-Ellipsoid = tuple[ArrayLike, ArrayLike, float]  # its centre and radii in mm, and its attenuation per mm
+Triple = list[float] | Array
+Ellipsoid = tuple[Triple, Triple, float]  # its centre and radii in mm, and its attenuation per mm
 
 rng = np.random.default_rng(0)
 BONE: list[Ellipsoid] = [

@@ -74,10 +74,11 @@ class Batch:
 
     def __init__(self, volume: Arraylike, pose: Arraylike, types: Any = SINGLE) -> None:
         self._prepared = volume if isinstance(volume, PreparedVolume) else None
-        self._volumes = None if self._prepared else as_operand("the volume", volume, types)
+        volumes = volume if self._prepared else as_operand("the volume", volume, types)
+        self._volumes = None if self._prepared else volumes
         self.poses = as_poses(pose)
-        self.leading = broadcast((volume if self._prepared else self._volumes).shape[:-3], leading_axes(self.poses))
-        self.place: Operand = self._prepared._current_place() if self._prepared else self._volumes
+        self.leading = broadcast(volumes.shape[:-3], leading_axes(self.poses))
+        self.place: Operand = self._prepared._current_place() if self._prepared else volumes
 
     def lock(self) -> AbstractContextManager[Any]:
         """Prepared volumes serve one call at a time."""

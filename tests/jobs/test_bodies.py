@@ -280,6 +280,17 @@ def test_the_femur_and_the_tibia_are_followed_through_a_measured_knee(folder, da
 
 
 @pytest.mark.plain_build
+def test_the_tibia_is_found_from_the_femurs_pose(folder, data):
+    source = data / "radiographs" / "knee"
+    femur = implants.knee_reference(source)[100]
+    job = implants.knee_job(source, "100", {"femur": femur, "tibia": femur})
+    job["bodies"][1] |= {"search_deg": 180, "search_mm": 60}
+    folder.write_job("register", **job)
+    found = np.array(folder.run()["bodies"]["tibia"]["pose"]["matrix"])
+    assert max(implants.gaps(found, scenes.pose(*implants.TIBIA), np.zeros(3))) < 3
+
+
+@pytest.mark.plain_build
 @pytest.mark.parametrize("number", radiographs.WRIST)
 def test_three_bones_of_a_measured_wrist_are_fitted_together(folder, data, number):
     source = data / "radiographs" / "wrist"
