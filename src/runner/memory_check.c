@@ -7,16 +7,20 @@ enum { THREAD_STACK_BYTES = 256 << 10 };
 
 /* The job's text is printed once, and read back from the result or printed by `check`. Ranks print it again
    to compare it, and a checkpoint holds it too. */
-static int64_t job_bytes(const rf_task *task) {
-    int texts = 3;
+static int64_t job_bytes(const rf_runner *runner) {
+    const rf_task *task = &runner->task;
+    int texts = 2;
+    if (rf_file_has_contents(runner->outputs.checkpoint))
+        texts++;
     if (task->ranks > 1)
         texts++;
     return rf_job_bytes(&task->job, texts);
 }
 
 /* All that is neither the task's inputs nor its work. */
-static int64_t overhead_bytes(const rf_task *task) {
-    return RF_PROCESS_BYTES + (int64_t)THREAD_STACK_BYTES * task->context->threads + job_bytes(task) +
+static int64_t overhead_bytes(const rf_runner *runner) {
+    const rf_task *task = &runner->task;
+    return RF_PROCESS_BYTES + (int64_t)THREAD_STACK_BYTES * task->context->threads + job_bytes(runner) +
            task->budget.geometry_bytes;
 }
 
@@ -31,7 +35,7 @@ rf_status rf_runner_set_budget(rf_runner *runner) {
     int64_t available = rf_memory_available() / ranks_on_machine;
     if (scope->options.memory)
         available = rf_min(available, scope->options.memory);
-    const int64_t own_limit = available - overhead_bytes(task) - report_bytes(runner);
+    const int64_t own_limit = available - overhead_bytes(runner) - report_bytes(runner);
     task->budget.limit = rf_communicator_minimum(scope->communicator, own_limit);
     task->budget.has_device = task->context->device != NULL;
     const int64_t on_device = task->budget.has_device ? rf_device_free_bytes(task->context->device) : 0;
@@ -55,7 +59,7 @@ static rf_status check_host_memory(rf_runner *runner, bool inputs_are_loaded) {
     /* When the report is drawn, at least half of the work's memory is free again. */
     const int64_t extra_for_report = rf_max(report_bytes(runner) - work / 2, 0);
     runner->peak_bytes =
-        rf_size_add(inputs_and_work, extra_for_report + budget->held_bytes + overhead_bytes(task));
+        rf_size_add(inputs_and_work, extra_for_report + budget->held_bytes + overhead_bytes(runner));
 
     const int64_t stated = task->scope->options.memory;
     if (stated && runner->peak_bytes > stated)

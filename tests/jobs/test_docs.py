@@ -48,7 +48,7 @@ def test_every_warning_has_its_entry():
     entries = re.findall(r"^\| (`.*?) \|", (BOOK / "messages.md").read_text().partition("## Warnings")[2], re.M)
     phrases = [phrase for entry in entries for phrase in re.findall("`(.*?)`", entry)]
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.c"))
-    source = re.sub(r'"\s+"', "", source).replace('\\"', "\0")
+    source = re.sub(r'"\s+(PRId64\s+)?"', "", source).replace('\\"', "\0")
     notes = re.findall(r'rf_scope_note\([^;"]*"(.*?)"', source)
     phrases = [phrase.replace('"', "\0") for phrase in phrases]
     worded = [note for note in notes if re.search("[a-z]{3}", note)]

@@ -242,7 +242,8 @@ def test_real_series_match_pydicom(folder, data, name):
     folder.put("ct.h5", "volume/data", voxels, {"affine": np.array(ours, float)})
     digests = set()
     for file in ("ct.h5", str(data / "ct" / name)):
-        folder.write_job("project", volume={"file": file}, geometry={**GEOMETRY, "rows": 1, "columns": 1})
+        volume = {"file": file, "units": "hounsfield"}
+        folder.write_job("project", volume=volume, geometry={**GEOMETRY, "rows": 1, "columns": 1})
         digests.add(folder.summary("check", "job.json")["settings"]["volume"]["digest"])
     assert len(digests) == 1
 

@@ -191,4 +191,5 @@ def test_bad_physics_is_refused_with_its_cause(folder, physics, words):
 
 def test_a_signal_that_overflows_is_no_result(folder):
     write_layers(folder, [[0, -1000]], SPECTRUM)
+    folder.edit_job(volume={"units": "per_mm"})
     folder.refuses("view 0 is not finite", "volume.units")

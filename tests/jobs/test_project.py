@@ -74,7 +74,7 @@ def test_counts_are_poisson_draws_of_the_projection(folder):
 def test_whole_voxels_give_what_their_floats_do(folder, kind):
     limits = np.iinfo("i2" if kind == "i4" else kind)
     voxels = np.random.default_rng(0).integers(limits.min, limits.max, (21, 23, 29), endpoint=True)
-    folder.write_job("project", volume={"file": "volume.h5"}, geometry=GEOMETRY)
+    folder.write_job("project", volume={"file": "volume.h5", "units": "per_mm"}, geometry=GEOMETRY)
     images = []
     for stored in ("f4", kind):
         folder.put("volume.h5", "volume/data", voxels.astype(stored), {"spacing": 2})

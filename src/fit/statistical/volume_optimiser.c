@@ -14,18 +14,16 @@ static void combine_with_host(rf_volume_optimiser *optimiser, const rf_lbfgs_com
     const double b = voxels.b = rf_coefficient_value(c->b, optimiser->dots);
     double *dot = z ? &optimiser->dots[c->dot] : NULL;
     rf_volume_map_flat(optimiser->problem, optimiser->subproblem, RF_MAP_combine, &voxels, dot);
-    for (int64_t i = 0; i < optimiser->problem->motion.count; i++) {
+    for (int64_t i = 0; optimiser->subproblem->views_are_free && i < optimiser->problem->motion.count; i++) {
         out->parameters[i] = c->a * x->parameters[i] + (y && b != 0 ? b * y->parameters[i] : 0);
         if (z)
             *dot += out->parameters[i] * z->parameters[i];
     }
 }
 
-/* The views are fixed, so the parameters of every y and z are zeros. */
 static void combine_on_backend(rf_volume_optimiser *optimiser, const rf_lbfgs_combination *c,
                                rf_combine_arguments voxels) {
     const rf_volume_problem *problem = optimiser->problem;
-    const rf_unknowns *out = c->out, *x = c->x;
     double *dots = optimiser->backend_dots;
     voxels.b = c->b.value;
     if (c->b.kind != RF_CONSTANT) {
@@ -36,15 +34,17 @@ static void combine_on_backend(rf_volume_optimiser *optimiser, const rf_lbfgs_co
     rf_volume_map_to_backend(problem, optimiser->subproblem, RF_MAP_combine, &voxels,
                              c->z ? dots + c->dot : NULL);
     optimiser->dots_are_stale = optimiser->dots_are_stale || c->z;
-    for (int64_t i = 0; i < problem->motion.count; i++)
-        out->parameters[i] = c->a * x->parameters[i];
 }
 
 static void combine(void *user, const rf_lbfgs_combination *c) {
     const rf_unknowns *out = c->out, *x = c->x, *y = c->y, *z = c->z;
     const rf_combine_arguments voxels = {
         .a = c->a, .x = x->voxels, .y = y ? y->voxels : NULL, .z = z ? z->voxels : NULL, .out = out->voxels};
-    (host_adds_to_dots(user) ? combine_with_host : combine_on_backend)(user, c, voxels);
+    rf_volume_optimiser *optimiser = user;
+    (host_adds_to_dots(optimiser) ? combine_with_host : combine_on_backend)(optimiser, c, voxels);
+    /* While the views are fixed, the parameters of every y and z are zeros. */
+    for (int64_t i = 0; !optimiser->subproblem->views_are_free && i < optimiser->problem->motion.count; i++)
+        out->parameters[i] = c->a * x->parameters[i];
 }
 
 static void fetch_dots_later(rf_volume_optimiser *optimiser) {
