@@ -17,6 +17,7 @@
 /* Of the midpoint rule. */
 enum { STEPS = 16 };
 
+/* No window lets softer photons through. */
 static const double LOWEST_KEV = 1;
 
 /* Thomson and Whiddington's law, depth = (T0^2 - T^2) / C. At 25 kV, C is this many keV^2 cm^2/g, and it

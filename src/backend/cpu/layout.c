@@ -20,7 +20,7 @@ static rf_slab whole_slab(const rf_scene *scene, int axis, int64_t size[3]) {
 
 static int64_t floats_before(const rf_scene *scene, int axis) {
     int64_t floats = 0;
-    for (int earlier = 0; earlier < axis; earlier++) {
+    for (int earlier = 0; earlier < axis && earlier < 3; earlier++) {
         int64_t size[3];
         const rf_slab slab = whole_slab(scene, earlier, size);
         floats += size[0] * slab.plane_pitch;
