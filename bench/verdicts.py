@@ -103,9 +103,9 @@ def try_sound(seed: int) -> list[str]:
     return [name for name, holds in findings.items() if holds]
 
 
-def try_wrong(seed: int) -> tuple[str, list[str]]:
+def try_wrong(seed: int, fault: str) -> tuple[str, list[str]]:
     """Draws scans until the fault at least doubles the error of one."""
-    rng, fault = np.random.default_rng([seed, 1]), list(FAULTS)[seed % len(FAULTS)]
+    rng = np.random.default_rng([seed, 1])
     while True:
         scan = draw(rng, fault)
         sound_error = reconstruct(scan)[1]
@@ -119,11 +119,14 @@ def try_wrong(seed: int) -> tuple[str, list[str]]:
     return fault, ["scans", "named"] if FAULTS[fault] in (summary["advice"] or "") else ["scans"]
 
 
-def main(first: int = 6000, count: int = 240) -> None:
+def main(first: int = 6000, count: int = 200) -> None:
     seeds = range(first, first + count)
+    *usual, fan = FAULTS
+    faults = [usual[seed % len(usual)] for seed in seeds] + [fan] * (count // len(usual))
     with ProcessPoolExecutor() as pool:
         print("sound:", dict(Counter(name for names in pool.map(try_sound, seeds) for name in names)), flush=True)
-        counts = Counter((fault, name) for fault, names in pool.map(try_wrong, seeds) for name in names)
+        findings = pool.map(try_wrong, range(first, first + len(faults)), faults)
+        counts = Counter((fault, name) for fault, names in findings for name in names)
     print("| fault | scans | succeeded | the fault is named |\n| --- | --- | --- | --- |")
     for fault in FAULTS:
         print(f"| {fault} |", *(f"{counts[fault, name]} |" for name in ("scans", "succeeded", "named")))
