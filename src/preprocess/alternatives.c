@@ -25,8 +25,10 @@ static const double MAX_REMAINING_FRACTION = 0.4, CLEAR_GAIN = 36;
 /* A drifting sample can favour either direction by this fraction of a mismatch, however many samples there
    are. */
 static const double DRIFT_GAIN = 0.1;
-/* Views with a mismatch above the first are unrelated, and those below the second match. */
-static const double UNRELATED = 0.5, RELATED = 0.15;
+/* Two views are unrelated above this mismatch. */
+static const double UNRELATED = 0.5;
+/* Two views match below this mismatch. */
+static const double RELATED = 0.15;
 /* Views are distant, and so should be unrelated, at this fraction of the arc or of half a turn. */
 static const double DISTANT_FRACTION = 0.3;
 /* The mean view of a full turn is symmetric about the axis. No uneven flat spoils that by this fraction of
@@ -34,8 +36,7 @@ static const double DISTANT_FRACTION = 0.3;
 static const double MAX_ASYMMETRY = 0.25;
 /* The fans that are tried in place of a parallel beam, by the slope of their outermost ray. */
 static const double FAN_SLOPES[] = {0.02, 0.04, 0.08, 0.16, 0.32};
-/* None is tried if the slice leaves less than this fraction of the angular structure, beyond its noise.
- */
+/* No fan is tried if the slice leaves less than this fraction of the angular structure, beyond its noise. */
 static const double LEAST_FAN_MISFIT = 1e-4;
 
 rf_guess_fit rf_fit_guess_by_slice(rf_circle_tests *tests, rf_circle_guess guess, bool axis_is_free) {
@@ -186,10 +187,8 @@ bool rf_direction_is_reversed(rf_circle_tests *tests, const rf_guess_fit *given,
            RF_SIGNIFICANT_GAIN;
 }
 
-/* Only for comparing two guesses of one scan. It is 0 where neither test applies. */
-static double misfit_of(const rf_circle_tests *tests, const rf_guess_fit *fit, bool by_slice) {
-    if (by_slice)
-        return fit->has_slice ? fit->slice.residual.all : INFINITY;
+/* The sum over the levels at which the scan has opposite views. */
+static double total_opposite_mismatch(const rf_circle_tests *tests, const rf_guess_fit *fit) {
     double sum = 0;
     for (int level = 0; level < tests->pairs.levels; level++)
         if (!isnan(fit->opposite[level].value))
@@ -197,12 +196,21 @@ static double misfit_of(const rf_circle_tests *tests, const rf_guess_fit *fit, b
     return sum;
 }
 
+/* The misfit by the test that judges the given guess: the slice if it has one, or else opposite views. */
+static double comparable_misfit(const rf_circle_tests *tests, const rf_guess_fit *fit,
+                                const rf_guess_fit *given) {
+    if (!given->has_slice)
+        return total_opposite_mismatch(tests, fit);
+    return fit->has_slice ? fit->slice.residual.all : INFINITY;
+}
+
 static bool slice_leaves_room_for_fan(const rf_guess_fit *fit) {
     const double noise = fit->slice.noise.all * (NOISE_MARGIN + FAILURE_SIGMAS * noise_uncertainty(fit));
     return fit->slice.residual.all - noise > LEAST_FAN_MISFIT * fit->slice.structure.angular;
 }
 
-/* A fan pairs other views, with other noise, so opposite views alone must also gain more than chance does. */
+/* The slice decides where there is one. Otherwise opposite views do. A fan pairs each ray with another view
+   than a parallel beam does, and so with other noise. It must therefore gain more than that noise could. */
 static bool fan_is_better(const rf_circle_tests *tests, const rf_guess_fit *fan, const rf_guess_fit *given) {
     if (given->has_slice)
         return rf_slice_prefers(fan, given);
@@ -215,12 +223,13 @@ bool rf_beam_diverges(rf_circle_tests *tests, const rf_guess_fit *given) {
     if (given->guess.fan != 0 || (given->has_slice && !slice_leaves_room_for_fan(given)))
         return false;
     for (int sign = -1; sign <= 1; sign += 2) {
-        double least = misfit_of(tests, given, given->has_slice);
+        double least = comparable_misfit(tests, given, given);
         for (int step = 0; step < RF_COUNT(FAN_SLOPES); step++) {
             rf_circle_guess guess = given->guess;
             guess.fan = sign * FAN_SLOPES[step] / (0.5 * (double)tests->sinogram.columns);
-            const rf_guess_fit fan = rf_fit_guess(tests, guess, true);
-            const double misfit = misfit_of(tests, &fan, given->has_slice);
+            const rf_guess_fit fan = given->has_slice ? rf_fit_guess_by_slice(tests, guess, true)
+                                                      : rf_fit_guess(tests, guess, true);
+            const double misfit = comparable_misfit(tests, &fan, given);
             if (!(misfit < least))
                 break;
             if (fan_is_better(tests, &fan, given))

@@ -180,6 +180,14 @@ static void go_to_finer_level(searcher *s) {
             descend_from(s, coarse[i], LATER_STEPS);
 }
 
+/* Ends a second search: takes its minima to the finest level, where they compete with those of the first. */
+static void merge_with_earlier(searcher *s, const searcher *earlier) {
+    while (s->level > s->solver->comparer.problem->finest)
+        go_to_finer_level(s);
+    for (int i = 0; i < earlier->count; i++)
+        keep(s, earlier->best[i]);
+}
+
 static rf_body_fit verdict_on(searcher *s, const candidate *c) {
     rf_body_fit verdicts[RF_MAX_BODIES];
     arrange(s, c);
@@ -214,10 +222,7 @@ static void try_other_depths(searcher *s) {
     const int64_t view = rf_best_confirming_view(comparer, s->search.body);
     start_level(s, (int)rf_min(p->finest + 1, p->coarsest), KEPT_NEAR);
     slide_along(s, before.best[0], &p->views[view].levels[0]);
-    if (s->level > p->finest)
-        go_to_finer_level(s);
-    for (int i = 0; i < before.count; i++)
-        keep(s, before.best[i]);
+    merge_with_earlier(s, &before);
 }
 
 /* A search over turns and shifts together may have had too few starts. Its best minimum then often has the
@@ -236,10 +241,7 @@ static void try_turns_in_place(searcher *s) {
         c.state.placement = rf_move_about(c.state.placement, model->centroid, rf_spread_motion(turns, i));
         descend_from(s, c, FIRST_STEPS);
     }
-    while (s->level > p->finest)
-        go_to_finer_level(s);
-    for (int i = 0; i < before.count; i++)
-        keep(s, before.best[i]);
+    merge_with_earlier(s, &before);
 }
 
 /* Of two that are tied, the one nearer to the start comes first. */
