@@ -4,9 +4,11 @@
 #include "base/error.h"
 #include "geometry/view.h"
 
-/* The rotation axis is z, unless the views' directions have more than the first fraction of their squared
-   length along z, and less than the second along another axis. */
-static const double CLEARLY_ALONG_AXIS = 0.1, CLEARLY_ACROSS_AXIS = 0.01;
+/* The rotation axis is z, unless the views' directions have more than this fraction of their squared length
+   along z. */
+static const double CLEARLY_ALONG_AXIS = 0.1;
+/* It is then another axis, if they have less than this fraction along that one. */
+static const double CLEARLY_ACROSS_AXIS = 0.01;
 /* A scan counts as a full turn if the mean of its unit directions is shorter than this, which is its length
    for three quarters of a turn. */
 static const double FULL_TURN_MEAN_DIRECTION = 0.3;

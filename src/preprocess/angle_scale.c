@@ -10,12 +10,14 @@ static const double MAX_SPAN_OF_RADIANS = 0.25;
 static const double MIN_SCALE_CHANGE = 0.01;
 /* What a good measured scan typically leaves in the slice, as a fraction of the angular structure. */
 static const double TYPICAL_MISFIT = 5e-4;
-/* Angles that are twice too large leave at least the first fraction of the angular structure, and any harmful
-   stretch leaves the second fraction of all structure. */
-static const double MISFIT_OF_DOUBLING = 0.1, MIN_MISFIT_OF_STRETCH = 1e-4;
-/* In half turns. An arc beyond the first is more than a full turn. One below the second is less than half a
-   turn, which fits nearly any data. */
-static const double SEVERAL_TURNS = 2.2, SHORT_ARC = 0.97;
+/* Angles that are twice too large leave at least this fraction of the angular structure. */
+static const double MISFIT_OF_DOUBLING = 0.1;
+/* Any harmful stretch of the angles leaves at least this fraction of all structure. */
+static const double MIN_MISFIT_OF_STRETCH = 1e-4;
+/* An arc of more half turns than this is clearly more than a full turn. */
+static const double SEVERAL_TURNS = 2.2;
+/* An arc of fewer half turns than this is short of half a turn, and fits nearly any data. */
+static const double SHORT_ARC = 0.97;
 /* As fractions of the scale: the spacings of the points of successive parabolas. One step goes at most
    MAX_STEP spacings. */
 static const double PARABOLA_SPACINGS[] = {0.04, 0.01};

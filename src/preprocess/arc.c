@@ -10,9 +10,10 @@ static const double FULL_TURN = 2 * RF_PI;
 /* A ray or a row is horizontal while the sine of its tilt is below this. It allows for a misaligned scanner,
    but not for laminography. */
 static const double MAX_TILT = 0.2;
-/* On a circle, and not a helix, the source rises by less than the first fraction of the detector's height, or
-   the second of its own distance. */
-static const double MAX_RISE_OF_HEIGHT = 0.25, MAX_RISE_OF_DISTANCE = 0.02;
+/* On a circle, and not a helix, the source rises by less than this fraction of the detector's height. */
+static const double MAX_RISE_OF_HEIGHT = 0.25;
+/* It is a circle too if the source rises by less than this fraction of its own distance. */
+static const double MAX_RISE_OF_DISTANCE = 0.02;
 /* A gap between views is where a short scan ends if it is this many times as wide as every other, and at
    least so many radians. */
 static const double END_GAP_RATIO = 1.5, MIN_END_GAP = 0.1;

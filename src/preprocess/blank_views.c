@@ -17,9 +17,10 @@ enum {
 /* Matter dims the beam gradually as it rotates. A blank view's brightest part is darker than that of every
    lit view by at least this line integral, a factor of 12, and by so many times the lit views' own spread. */
 static const double MIN_GAP = 2.5, GAP_IN_SPREADS = 8;
-/* The views up to the second quantile are taken to be lit, so most of a scan may be blank. Their spread is
-   measured from the first. */
-static const double BRIGHTEST_QUANTILE = 0.05, LIT_QUANTILE = 0.4;
+/* The spread of the lit views is measured from this quantile on. */
+static const double BRIGHTEST_QUANTILE = 0.05;
+/* The views up to this quantile are taken to be lit, so most of a scan may be blank. */
+static const double LIT_QUANTILE = 0.4;
 /* With no beam, noise puts half of the pixels at or below the dark level, and a photon counter has all of
    them there. A scan may have no beam if more than this fraction are. */
 static const double STARVED_FRACTION = 0.3;

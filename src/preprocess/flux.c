@@ -11,13 +11,19 @@ enum {
     SIDES_PER_ROW =
         40 /* a side is this part of a row; a wider one has less noise, and meets the object sooner */
 };
-/* As fractions of the object's line integrals. Air's slope, continued to the middle, rises by less than the
-   first, and air varies by less than the second from view to view. A side above the third is not air. */
-static const double MAX_AIR_RISE = 0.3, MAX_AIR_VARIATION = 0.2, OBJECT_FRACTION = 0.08;
-/* The outer part of a wide object is smooth too. So air that is above the first fraction of the object, or
-   above the second line integral, must rise by less than the third fraction of itself, which a disc three
-   times as wide as the detector exceeds. */
-static const double HIGH_AIR_FRACTION = 0.25, HIGH_AIR = 0.4, MAX_HIGH_AIR_RISE = 0.1;
+/* Air's slope, continued to the middle, rises by less than this fraction of the object's line integrals. */
+static const double MAX_AIR_RISE = 0.3;
+/* From view to view, air varies by less than this fraction of them. */
+static const double MAX_AIR_VARIATION = 0.2;
+/* A side that is above this fraction of them is not air. */
+static const double OBJECT_FRACTION = 0.08;
+/* The outer part of a wide object is smooth too. So air is suspect above this fraction of the object. */
+static const double HIGH_AIR_FRACTION = 0.25;
+/* It is also suspect above this line integral. */
+static const double HIGH_AIR = 0.4;
+/* Suspect air must rise by less than this fraction of itself. A disc three times as wide as the detector
+   rises by more. */
+static const double MAX_HIGH_AIR_RISE = 0.1;
 /* The object is wide if the higher side shows it at this quantile of the views: in a tenth of them. */
 static const double WIDE_QUANTILE = 0.9;
 /* The quantiles one standard deviation below and above the middle of normal noise. */

@@ -35,7 +35,8 @@ typedef struct complex_number {
    cross[j] exp(-2 i x j pi / radius). */
 typedef struct likelihood {
     double centre, radius;
-    double constant, errors; /* the second is the count of prediction errors */
+    double constant;
+    double errors; /* the count of prediction errors */
     int64_t frequencies;
     complex_number cross[MAX_FREQUENCIES];
 } likelihood;

@@ -9,9 +9,11 @@ enum {
     MAX_SEARCHED_SAMPLES = 256, /* in a row; the search over all columns takes the square of this in time */
     MAX_NEWTON_STEPS = 4
 };
-/* Samples are clipped at about this multiple of their median size. Without noise the air makes that median 0,
-   so the limit is at least the second fraction of their root mean square. */
-static const double CLIP_MEDIANS = 3, MIN_CLIP_FRACTION = 0.2;
+/* Samples are clipped at about this multiple of their median size. */
+static const double CLIP_MEDIANS = 3;
+/* Without noise the air makes that median 0. So the limit is at least this fraction of their root mean
+   square. */
+static const double MIN_CLIP_FRACTION = 0.2;
 /* It keeps the evidence of a perfect match finite. */
 static const double MAX_CORRELATION = 0.999;
 /* A peak is clear if its evidence leads that of every other peak by so much, and by this factor. In the

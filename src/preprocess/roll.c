@@ -15,9 +15,10 @@ enum { PATCHES = 6, NEWTON_STEPS = 8 };
 static const double SEARCHED_ANGLE = 0.06;
 /* Cauchy's weights have so many times the residuals' root mean square as their scale. */
 static const double ROBUST_SCALE = 3;
-/* A few patches hold most of the evidence, so their variance is too small by about the square of this. Below
-   the second figure, in binned pixels at the image's edge, interpolation limits the estimate. */
-static const double SIGMA_FACTOR = 2, SAMPLING_ERROR = 0.02;
+/* A few patches hold most of the evidence, so their variance is too small by about the square of this. */
+static const double SIGMA_FACTOR = 2;
+/* Interpolation limits the estimate to this error, in binned pixels at the image's edge. */
+static const double SAMPLING_ERROR = 0.02;
 /* The views must have their axis within so many columns of each other, and half a turn may lack so many
  * steps. */
 static const double STEADY_COLUMNS = 0.1, MAX_MISSING_STEPS = 1.5;

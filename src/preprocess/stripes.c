@@ -16,8 +16,10 @@ enum {
 };
 /* A stripe is off by so many standard deviations, and by this fraction of the scan's range. */
 static const double MIN_SIGMAS = 6, MIN_HEIGHT_FRACTION = 0.01;
-/* As fractions of its height: every sector shows the first, and its mirror image less than the second. */
-static const double MIN_IN_SECTOR = 0.4, MAX_IN_MIRROR = 0.3;
+/* Every sector of the scan shows at least this fraction of the height of a stripe. */
+static const double MIN_IN_SECTOR = 0.4;
+/* The column that mirrors it about the axis shows less than this fraction. */
+static const double MAX_IN_MIRROR = 0.3;
 /* The mirror image is looked for within so many columns, as the axis is not known exactly. */
 static const double MIRROR_RADIUS = 1.5;
 /* Extrapolation has more noise than one value, so a stripe on a slope must be this many times as high. */

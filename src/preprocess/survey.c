@@ -36,8 +36,10 @@ static const double TALL_FRACTION = 0.005;
 /* In radians. Over a shorter arc, a part of the object can stay on one column throughout, as a stripe does.
  */
 static const double MIN_ARC_FOR_STRIPES = 2;
-/* A ray is starved with fewer photons than the first, if the open beam has the second multiple of that. */
-static const double STARVED_PHOTONS = 8, MIN_BEAM_OVER_STARVED = 20;
+/* A ray with fewer photons than this is starved. */
+static const double STARVED_PHOTONS = 8;
+/* That holds only if the open beam has so many times more. Otherwise the whole scan has a low dose. */
+static const double MIN_BEAM_OVER_STARVED = 20;
 /* A roll is taken if it is so many standard deviations, and moves the detector's edge by so many pixels. */
 static const double ROLL_SIGMAS = 4, MIN_ROLL_PIXELS = 0.3;
 /* The views from which each row's mean is taken. */

@@ -26,8 +26,10 @@ static const double REFINABLE_SCALE_ERROR = 0.2;
 /* A factor within this fraction of 180 / pi is reported as radians. */
 static const double RADIANS_TOLERANCE = 0.05;
 /* A statistical fit fails if it leaves more than this fraction of the line integrals' variance: twice what
-   the worst measured scans leave. A circular scan has passed sharper tests, and is allowed the second. */
-static const double MAX_UNEXPLAINED = 0.04, MAX_UNEXPLAINED_OF_CIRCLE = 0.15;
+   the worst measured scans leave. */
+static const double MAX_UNEXPLAINED = 0.04;
+/* A circular scan has passed sharper tests, and may leave this fraction. */
+static const double MAX_UNEXPLAINED_OF_CIRCLE = 0.15;
 /* Matter beyond the fit's grid leaves up to this many times as much. */
 static const double WIDE_OBJECT_FACTOR = 3;
 

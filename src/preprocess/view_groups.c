@@ -6,9 +6,8 @@
 #include "numeric/quantile.h"
 
 enum {
-    /* Views are averaged down to about the first count of groups. The second bounds the time of a fit. */
-    WANTED_GROUPS = 48,
-    MAX_GROUPS = 160,
+    WANTED_GROUPS = 48, /* views are averaged down to about so many groups */
+    MAX_GROUPS = 160,   /* bounds the time of a fit */
     NOISE_SAMPLES = 2048,
     NOISE_CLASSES = 4, /* ranges of the line integral, each with a variance of its own */
     /* A rarer class is an edge of the object, whose differences are not noise. */
@@ -22,9 +21,12 @@ enum {
 };
 /* In radians: a wider group would blur the object by more than the slice's cells can hide. */
 static const double MAX_GROUP_ANGLE = 0.1;
-/* As fractions of the range: a side below the first is air, and the object ends where it falls below the
-   second. Above the third, at the far side, it reaches well outside the field. */
-static const double AIR_FRACTION = 0.05, EDGE_FRACTION = 0.03, OUTSIDE_FRACTION = 0.25;
+/* A side is air if it is below this fraction of the range. */
+static const double AIR_FRACTION = 0.05;
+/* The object ends where it falls below this fraction. */
+static const double EDGE_FRACTION = 0.03;
+/* If the far side is above this fraction, the object reaches well outside the field of view. */
+static const double OUTSIDE_FRACTION = 0.25;
 /* A side must exceed such a threshold by so many standard deviations of its noise. */
 static const double SIDE_SIGMAS = 3;
 /* A pedestal's slope, continued to the middle, rises by less than this fraction of the object's height. The

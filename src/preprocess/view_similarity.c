@@ -15,9 +15,10 @@ static const double MIN_OF_NEXT_BUT_ONE = 0.75;
 /* Views that differ by less than this fraction of their structure are all alike, and neither mistake shows.
  */
 static const double MIN_OF_STRUCTURE = 0.001;
-/* The file's order is smoother if the ratio of two sums of n distances exceeds the first, plus the second
-   over sqrt(n), which is far beyond chance. */
-static const double SMOOTHER_RATIO = 1.2, CHANCE_MARGIN = 3;
+/* The file's order is smoother if the ratio of two sums of n distances between views exceeds this. */
+static const double SMOOTHER_RATIO = 1.2;
+/* This over sqrt(n) is added to that limit, which puts it far beyond chance. */
+static const double CHANCE_MARGIN = 3;
 /* In transposed images, the rows' sums vary at least so many times as much as the columns'. */
 static const double TRANSPOSED_RATIO = 3;
 

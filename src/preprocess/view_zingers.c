@@ -15,12 +15,16 @@ enum {
 static const double MIN_SIGMAS = 8, MIN_DIP_FRACTION = 0.1, MIN_DIP_OVER_STEP = 2;
 /* A pixel that is brighter than air by this fraction of the range cannot be a pore. */
 static const double BEYOND_AIR_FRACTION = 0.2;
-/* As fractions of the dip: a zinger's neighbouring pixel has recovered the first, and a neighbouring view
-   shows less than the second. */
-static const double RECOVERED_FRACTION = 0.7, REPEATED_FRACTION = 0.3;
-/* In columns. A view is near if a pore moves by less than the first on the way there, or by the second where
-   the rows are too few. A pore is looked for within the third, which bounds the time. */
-static const double NEAR_MOTION = 12, NEAR_MOTION_WITH_FEW_ROWS = 1, MAX_SEARCH = 48;
+/* The pixel next to a zinger has recovered this fraction of the dip. */
+static const double RECOVERED_FRACTION = 0.7;
+/* A neighbouring view shows less than this fraction of the dip. */
+static const double REPEATED_FRACTION = 0.3;
+/* Another view is near if a pore moves by fewer columns than this on the way there. */
+static const double NEAR_MOTION = 12;
+/* The same limit for a detector with few rows. */
+static const double NEAR_MOTION_WITH_FEW_ROWS = 1;
+/* A pore is looked for within so many columns, which bounds the time. */
+static const double MAX_SEARCH = 48;
 
 typedef struct adjacent_view {
     const float *values;   /* NULL if there is no such view */

@@ -6,9 +6,11 @@
 #include <dlfcn.h>
 #include <math.h>
 
-/* Beyond what chance explains, a spread within the first of 1 and a correlation below the second are not
-   worth a remark: no real detector follows its noise model more closely. */
-static const double SPREAD_TOLERANCE = 0.05, CORRELATION_TOLERANCE = 0.05;
+/* Beyond what chance explains, the residuals' spread may differ from 1 by this much without a remark. No real
+   detector follows its noise model more closely. */
+static const double SPREAD_TOLERANCE = 0.05;
+/* The same allowance for the correlation between neighbouring residuals. */
+static const double CORRELATION_TOLERANCE = 0.05;
 /* Noise has 0.27% of outliers. They are too many above this fraction, plus so many that chance may add. */
 static const double MAX_OUTLIER_FRACTION = 0.01, CHANCE_OUTLIERS = 3;
 /* Larger residuals are left out, so that the sum of their squares stays finite. */

@@ -4,11 +4,10 @@
 
 enum { Z, Y, X };
 enum {
-    MAX_SIDE = 1024,        /* in pixels: about the width of the page */
-    MAX_PNG_HEIGHT = 30000, /* browsers decode no image that is much taller */
-    /* Slices are binned until the first count fits. More than the second would not show apart on a slider. */
-    MIN_SLICES = 5,
-    MAX_SLICES = 128,
+    MAX_SIDE = 1024,                          /* in pixels: about the width of the page */
+    MAX_PNG_HEIGHT = 30000,                   /* browsers decode no image that is much taller */
+    MIN_SLICES = 5,                           /* slices are binned until so many fit */
+    MAX_SLICES = 128,                         /* more would not show apart on a slider */
     PIXELS_PER_AXIS = RF_PAGE_PIXELS / 18 * 5 /* three such leave a sixth of the page for a sinogram */
 };
 

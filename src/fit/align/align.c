@@ -9,9 +9,10 @@
 #include "pose/placement.h"
 #include "rayfit/pose.h"
 
-/* A fit is poor if less than the first fraction of the matched points agree with the fixed surface, or less
-   than the second of all points. */
-static const double MIN_AGREEING_OF_MATCHED = 0.4, MIN_AGREEING_OF_ALL = 0.1;
+/* A fit is poor if less than this fraction of the matched points agree with the fixed surface. */
+static const double MIN_AGREEING_OF_MATCHED = 0.4;
+/* It is also poor if less than this fraction of all points agree. */
+static const double MIN_AGREEING_OF_ALL = 0.1;
 /* Below this fraction of all points, the global search may do better. */
 static const double SEARCH_BELOW_AGREEING = 0.6;
 /* Its pose wins only if this many times as many points agree. Between equals, the start decides. */

@@ -20,9 +20,10 @@ static const double CONFIRMING_FRACTION = 0.5;
    the covariance. */
 static const double MIN_CURVATURE_RATIO = 0.05;
 
-/* In normalised lengths. The first stands for "unknown", and the second is that of a sample's FP32 position.
- */
-static const double UNDETERMINED_VARIANCE = 1e6, ROUNDING_VARIANCE = 1e-15;
+/* The variance that stands for "unknown", in normalised lengths. */
+static const double UNDETERMINED_VARIANCE = 1e6;
+/* The variance of a sample's position from rounding to FP32, in normalised lengths. */
+static const double ROUNDING_VARIANCE = 1e-15;
 
 typedef struct patch_sums {
     int dof;

@@ -8,9 +8,10 @@ enum { MAX_DOF = RF_SIMILARITY_DOF };
 
 /* Student's degrees of freedom. Fewer resist outliers better, and use the other points less well. */
 static const double STUDENT_DOF = 3;
-/* Sampling leaves some misfit even without noise: this variance, as a fraction of a sample's area. FP32
-   leaves the second, in normalised lengths. */
-static const double SAMPLING_VARIANCE = 1e-6, ROUNDING_VARIANCE = 1e-14;
+/* Sampling leaves some misfit even without noise: this variance, as a fraction of a sample's area. */
+static const double SAMPLING_VARIANCE = 1e-6;
+/* Rounding to FP32 leaves this variance, in normalised lengths. */
+static const double ROUNDING_VARIANCE = 1e-14;
 
 /* The subset is used only if it is under half of all pairs. */
 enum { SUBSET_PAIRS = 1024 };

@@ -5,9 +5,10 @@
 #include "base/size.h"
 #include "numeric/vec3.h"
 
-/* Standard deviations of a centre, in pixels. The first is a floor, so that an image without noise gives
-   finite weights. A spot that exceeds the second is taken for noise. */
-static const double MIN_CENTRE_SIGMA = 0.004, MAX_CENTRE_SIGMA = 0.5;
+/* The least standard deviation of a centre, in pixels. An image without noise then gives finite weights. */
+static const double MIN_CENTRE_SIGMA = 0.004;
+/* A spot whose centre has a larger standard deviation than this is taken for noise. */
+static const double MAX_CENTRE_SIGMA = 0.5;
 /* The width of the background ring: at least so many pixels, and this fraction of the spot's radius. A wider
    ring has less noise, but is less like a plane. */
 static const double MIN_RING_WIDTH = 2.5, RING_WIDTH_FRACTION = 0.4;

@@ -18,8 +18,10 @@ static const slice_size FULL_SIZE = {.columns = 320, .views = 360, .hats = MAX_H
 static const slice_size QUICK_SIZE = {.columns = 96, .views = 96, .hats = 3};
 /* The rows that are averaged, and how often the template is made again from the corrected slice. */
 enum { BAND_ROWS = 4, ROUNDS = 4 };
-/* Voxels within so many of an edge are left out, and those up to the second count are the rim. */
-enum { EDGE_VOXELS = 2, RIM_VOXELS = 4 };
+/* Voxels within so many of an edge are left out. */
+enum { EDGE_VOXELS = 2 };
+/* The others within so many are the rim. */
+enum { RIM_VOXELS = 4 };
 /* The curves that are tried: soft fractions, and rates at the highest line integral from the first figure on.
  */
 enum { SOFT_STEPS = 50, RATE_STEPS = 40 };

@@ -13,9 +13,10 @@ typedef struct rf_structure {
 
 rf_structure rf_structure_at(const rf_pose_problem *problem, rf_se3 placement);
 
-/* Up to the first mismatch a view is explained, and no rival could be clearly better. Above the second it
-   does not confirm the volume. book/src/radiographs.md has the evidence. */
-static const double RF_SURE_MISMATCH = 0.1, RF_MAX_MISMATCH = 0.65;
+/* Up to this mismatch a view is explained, and no rival could be clearly better. */
+static const double RF_SURE_MISMATCH = 0.1;
+/* Above this mismatch a view does not confirm the volume. book/src/radiographs.md has the evidence. */
+static const double RF_MAX_MISMATCH = 0.65;
 
 /* How poorly a view with a fitted model confirms the volume, from 0 to 1, at scales that its pixels do not
    change. There are two ways to confirm it: the model explains its edges, or the image shows its fine detail

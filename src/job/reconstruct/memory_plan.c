@@ -15,9 +15,10 @@ enum { WRITTEN_BLOCKS = 2 };
 enum { SMALL_SCAN_BYTES = 32 << 20 };
 /* In radians. Until the axis is refined, the plan allows for the rows that this tilt adds to a part. */
 static const double EXPECTED_TILT = 0.005;
-/* The survey may pad the grid to so many times its area. If it finds the axis at the detector's edge, the
-   default grid has the second factor more. */
-enum { PADDED_AREA = 2, WIDENED_AREA = 4 };
+/* The survey may pad the grid to so many times its area. */
+enum { PADDED_AREA = 2 };
+/* If the survey finds the axis at the detector's edge, the default grid has so many times its area. */
+enum { WIDENED_AREA = 4 };
 
 static int64_t slice_bytes(const int64_t shape[3]) {
     return shape[1] * shape[2] * (int64_t)sizeof(float);

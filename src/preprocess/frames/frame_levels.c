@@ -15,9 +15,12 @@ static const double SIGNIFICANT_SIGMAS = 6;
 static const double DARK_DRIFT_FRACTION = 0.5, DARK_DRIFT_SPREADS = 5;
 /* ...and never by this fraction of the beam. A dark that is within it of the brightest flat is fully lit. */
 static const double LIT_FRACTION = 0.1;
-/* A sound flat's beam differs from the median's by up to the first fraction. Where all the flats vary, as
-   when the source fades, it differs by so many of their median deviations, up to the second fraction. */
-static const double FLAT_DRIFT_FRACTION = 0.25, FLAT_DRIFT_DEVIATIONS = 5, MAX_FLAT_DRIFT_FRACTION = 0.5;
+/* A sound flat's beam differs from the median flat's by up to this fraction. */
+static const double FLAT_DRIFT_FRACTION = 0.25;
+/* Where all the flats vary, as when the source fades, it may differ by so many of their median deviations. */
+static const double FLAT_DRIFT_DEVIATIONS = 5;
+/* It never differs by more than this fraction. */
+static const double MAX_FLAT_DRIFT_FRACTION = 0.5;
 /* The quantiles that give the lower and the upper of two middle values. */
 static const double LOWER_MEDIAN = 0.5 - 1e-9, UPPER_MEDIAN = 0.5;
 
