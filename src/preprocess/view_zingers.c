@@ -1,8 +1,9 @@
 /* A zinger is a narrow dip in a row of line integrals. A pore or a gap in the object is such a dip too. But
    it is no brighter than air, and it shows in the views at the neighbouring angles or runs on in the next
-   rows. A dip that could be either is kept. */
+   rows, or is one of many in a finely structured object. A dip that could be either is kept. */
 #include "preprocess/view_zingers.h"
 
+#include "numeric/quantile.h"
 #include "numeric/trig.h"
 
 enum {
@@ -13,6 +14,9 @@ enum {
 /* A dip is deeper than so many standard deviations, than this fraction of the scan's range, and than so many
    times the step between its two sides, which rules out edges. */
 static const double MIN_SIGMAS = 8, MIN_DIP_FRACTION = 0.1, MIN_DIP_OVER_STEP = 2;
+/* Hampel's test: a dip that could be a pore must be so many times the median of those within this radius. */
+static const double MIN_DIP_OVER_TEXTURE = 6;
+enum { TEXTURE_RADIUS = 4 };
 /* A pixel that is brighter than air by this fraction of the range cannot be a pore. */
 static const double BEYOND_AIR_FRACTION = 0.2;
 /* The pixel next to a zinger has recovered this fraction of the dip. */
@@ -43,6 +47,10 @@ static dip dip_at(const float *row, int64_t column, int64_t columns) {
     return (dip){.depth = vd_min(left, right) - row[column], .step = fabsf(left - right)};
 }
 
+static double depth_below_mean(dip found) {
+    return found.depth + 0.5 * found.step;
+}
+
 static bool shows_in_view(const rf_geometry *geometry, adjacent_view other, int64_t row, int64_t column,
                           double depth) {
     if (!other.values)
@@ -54,7 +62,7 @@ static bool shows_in_view(const rf_geometry *geometry, adjacent_view other, int6
     for (int64_t y = rf_max(row - row_radius, 0); y <= last_row; y++)
         for (int64_t x = rf_max(column - other.search_radius, 0); x <= last_column; x++) {
             const dip there = dip_at(other.values + y * geometry->columns, x, geometry->columns);
-            if (there.depth + 0.5 * there.step > REPEATED_FRACTION * depth)
+            if (depth_below_mean(there) > REPEATED_FRACTION * depth)
                 return true;
         }
     return false;
@@ -71,6 +79,20 @@ static bool is_isolated(const float *pixel, int64_t place, int64_t count, int64_
     return count == 1 || (ends_at_once && !runs_on);
 }
 
+/* The object's structure at the scale of a dip: the median distance of the pixels around this one from the
+   mean of their two sides. It is NaN if all are masked. */
+static double texture_around(const rf_geometry *geometry, const float *values, int64_t row, int64_t column) {
+    double distances[(2 * TEXTURE_RADIUS + 1) * (2 * TEXTURE_RADIUS + 1)];
+    int64_t count = 0;
+    const int64_t last_row = rf_min(row + TEXTURE_RADIUS, geometry->rows - 1);
+    const int64_t last_column = rf_min(column + TEXTURE_RADIUS, geometry->columns - 1);
+    for (int64_t y = rf_max(row - TEXTURE_RADIUS, 0); y <= last_row; y++)
+        for (int64_t x = rf_max(column - TEXTURE_RADIUS, 0); x <= last_column; x++)
+            distances[count++] =
+                fabs(depth_below_mean(dip_at(values + y * geometry->columns, x, geometry->columns)));
+    return rf_quantile(distances, count, 0.5);
+}
+
 static bool is_zinger(const rf_scan *scan, const float *values, const adjacent_view others[2], int64_t row,
                       int64_t column, double depth) {
     const rf_geometry *geometry = scan->geometry;
@@ -82,7 +104,8 @@ static bool is_zinger(const rf_scan *scan, const float *values, const adjacent_v
         return true;
     return (others[0].is_near || others[1].is_near) &&
            is_isolated(pixel, column, geometry->columns, 1, depth) &&
-           is_isolated(pixel, row, geometry->rows, geometry->columns, depth);
+           is_isolated(pixel, row, geometry->rows, geometry->columns, depth) &&
+           depth > MIN_DIP_OVER_TEXTURE * texture_around(geometry, values, row, column);
 }
 
 /* The next column from this one on that may be a dip of this depth. Most runs have none, and the compiler can

@@ -58,6 +58,14 @@ def test_a_pore_stays_and_a_zinger_as_deep_goes(folder):
     assert {name: count for name, count in folder.run()["masked"].items() if count} == {"bright": 1}
 
 
+def test_gaps_between_grains_as_fine_as_the_pixels_are_no_zingers(folder):
+    rng, angles = np.random.default_rng(1), HALF[::4]
+    grains = Solids(rng.uniform(-16, 16, (900, 3)), np.eye(3) / rng.uniform(0.8, 1.6, (900, 1, 1)), [0.1] * 900)
+    depth = grains.integrals(scenes.circle(angles, "parallel", 1), "parallel", 32, 48)
+    solids.write_job(folder, depth, {**PARALLEL, "angles_deg": angles})
+    assert folder.run()["masked"]["bright"] == 0
+
+
 @pytest.mark.parametrize("method", ["fbp", "statistical"])
 def test_views_with_no_beam_are_left_out_and_named(folder, method):
     thing, rng = Solids.core(1, 27), np.random.default_rng(1)
