@@ -29,8 +29,8 @@ static const double AIR_FRACTION = 0.05;
 static const double ALIGNMENT_TOLERANCE = 1e-3;
 /* In radians. A scan with wider steps, such as the golden angle, goes round many times on purpose. */
 static const double MAX_STEP = 0.9;
-/* In radians: the rounding of one angle, and of the sum of all steps. */
-static const double ANGLE_ROUNDING = 1e-9, SUM_ROUNDING = 1e-6;
+/* In radians: the rounding of an angle. */
+static const double ANGLE_ROUNDING = 1e-9;
 
 void rf_sinogram_lay_out(rf_sinogram *sinogram, const rf_geometry *geometry, rf_arena *arena) {
     const int64_t views = geometry->views;
@@ -291,7 +291,7 @@ static double signed_step(double from, double to) {
     return 2 * RF_PI * (turns - floor(turns + 0.5));
 }
 
-int rf_direction_past_full_turn(const rf_geometry *geometry) {
+int rf_steady_direction(const rf_geometry *geometry) {
     double forward = 0, backward = 0;
     double previous = rf_view_angle(geometry, 0);
     for (int64_t i = 1; i < geometry->views; i++) {
@@ -303,7 +303,7 @@ int rf_direction_past_full_turn(const rf_geometry *geometry) {
         backward += vd_max(-step, 0);
         previous = angle;
     }
-    if (vd_min(forward, backward) > ANGLE_ROUNDING || vd_max(forward, backward) < 2 * RF_PI + SUM_ROUNDING)
+    if (vd_min(forward, backward) > ANGLE_ROUNDING)
         return 0;
     return forward > backward ? 1 : -1;
 }

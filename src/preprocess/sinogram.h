@@ -54,9 +54,8 @@ static inline bool rf_sinogram_is_full_turn(const rf_sinogram *sinogram) {
 /* The sizes depend on the geometry's counts alone. */
 void rf_sinogram_lay_out(rf_sinogram *sinogram, const rf_geometry *geometry, rf_arena *arena);
 
-/* View vectors do not tell one turn from the next. Returns 1 or -1 if the file's views keep rotating that way
-   for more than a full turn, as they do where the angles were scaled up; otherwise 0. */
-int rf_direction_past_full_turn(const rf_geometry *geometry);
+/* Returns 1 or -1 if the file's views keep rotating that way in small steps, and otherwise 0. */
+int rf_steady_direction(const rf_geometry *geometry);
 
 /* The scan's views must be on a circle about z. They are taken in the order of their angles or, with such a
    `direction`, in that of the file. Returns false if no row is in all views, or the rows show nothing. */

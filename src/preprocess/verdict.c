@@ -123,11 +123,11 @@ static rf_verdict check_circle(const rf_scan *scan, rf_circle_tests *tests, unsi
     return verdict;
 }
 
-/* Sorted by angle, the turns of a longer scan are interleaved, and a scale on those angles means nothing. So
-   this samples the views again, in the file's order. */
-static void check_scale_past_full_turn(const rf_scan *scan, rf_circle_tests *tests, unsigned refine,
+/* Sorted by angle, a full turn does not show where it began, and the turns of a longer scan are interleaved.
+   A scale on those angles means nothing. So this samples the views again, in the file's order. */
+static void check_scale_of_full_turn(const rf_scan *scan, rf_circle_tests *tests, unsigned refine,
                                        rf_verdict *verdict) {
-    const int direction = rf_direction_past_full_turn(scan->geometry);
+    const int direction = rf_steady_direction(scan->geometry);
     if (!direction || !rf_circle_tests_start(tests, scan, direction))
         return;
     const rf_guess_fit stated = rf_fit_guess(tests, tests->sinogram.stated, true);
@@ -164,8 +164,9 @@ rf_verdict rf_check_scan_geometry(const rf_scan *scan, rf_circle_tests *tests, u
     rf_verdict verdict = {.misfit = RF_MISFIT_NONE, .unexplained = NAN};
     if (tests) {
         verdict = check_circle(scan, tests, refine);
-        if (verdict.misfit != RF_MISFIT_TRANSPOSED && verdict.misfit != RF_MISFIT_DIRECTION)
-            check_scale_past_full_turn(scan, tests, refine, &verdict);
+        const bool is_full_turn = scan->arc.length >= 2 * RF_PI;
+        if (is_full_turn && verdict.misfit != RF_MISFIT_TRANSPOSED && verdict.misfit != RF_MISFIT_DIRECTION)
+            check_scale_of_full_turn(scan, tests, refine, &verdict);
     }
     const double span = span_of_views(scan);
     if (span < ONE_SIDE_DEGREES && verdict.misfit != RF_MISFIT_ANGLE_SCALE) {
