@@ -57,6 +57,14 @@ def test_scaled_angles_get_their_factor(folder, factor):
     assert number_in(advice(folder)) == pytest.approx(1 / factor, rel=0.02)
 
 
+@pytest.mark.parametrize("first", [0, -135])
+def test_half_a_turn_of_a_round_sample_is_not_taken_for_a_full_one(folder, first):
+    angles = np.arange(120) * 1.5
+    depth = solids.parallel_scan(Solids.core(24, 27), angles)
+    solids.write_job(folder, depth, {**PARALLEL, "angles_deg": first + 2 * angles})
+    assert number_in(advice(folder)) == pytest.approx(0.5, rel=0.04)
+
+
 def test_radians_are_named(folder):
     solids.write_job(folder, DEPTH, {**PARALLEL, "angles_deg": np.radians(HALF)})
     assert "as radians" in advice(folder)
