@@ -61,7 +61,7 @@ const rf_case rf_cases[] = {
      .variant = RF_POISSON | RF_CASE_RESPONSE},
     {.name = "register_gradients", .run = rf_case_register, .checksum = 0xab41739165ee638eU,
      .variant = RF_GRADIENT_NCC},
-    {.name = "bodies", .run = rf_case_bodies, .checksum = 0xd93b883b91eb7ae1U},
+    {.name = "bodies", .run = rf_case_bodies, .checksum = 0x88ea857543374ebaU},
     {.name = "fdk", .run = rf_case_reconstruct, .checksum = 0xd78ac21c6ecbb042U,
      .variant = RF_QUASI_POISSON | RF_CASE_DARK | RF_CASE_FILTERED, .unit = "volume"},
     {.name = "fbp", .run = rf_case_reconstruct, .checksum = 0xbc8139d13a82170eU,

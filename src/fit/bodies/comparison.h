@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fit/bodies/patch.h"
+#include "fit/bodies/votes.h"
 #include "solve/normal_equations.h"
 
 /* Blocks are hashed to so many bins, the same for any arrangement. */
@@ -23,8 +24,7 @@ typedef struct rf_view_sums {
     rf_evidence evidence;
     rf_body_match matches[RF_MAX_BODIES];
     rf_normal_equations equations;
-    /* For the verdict: the structure in blocks that confirm each body. */
-    double confirmed[RF_MAX_BODIES];
+    rf_block_votes votes[RF_MAX_BODIES]; /* for the verdict */
 } rf_view_sums;
 
 typedef struct rf_comparer {

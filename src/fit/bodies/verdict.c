@@ -48,8 +48,9 @@ static void judge_block(void *argument, int64_t view, const rf_view_sums shifted
         }
         const double own = explained_in(&shifted[0].matches[b]);
         const bool stands_out = own > MIN_OVER_MEAN_SHIFT * mean || 1 - own < MAX_OF_MEAN_MISFIT * (1 - mean);
-        if (own > MIN_OVER_BEST_SHIFT * best && own > mean + MIN_MARGIN && stands_out)
-            c->views[view].confirmed[b] += shifted[0].matches[b].weight;
+        const bool confirms = own > MIN_OVER_BEST_SHIFT * best && own > mean + MIN_MARGIN && stands_out;
+        rf_votes_add(&c->views[view].votes[b],
+                     (rf_block_vote){.weight = shifted[0].matches[b].weight, .confirms = confirms});
     }
 }
 
@@ -65,8 +66,7 @@ static void judge_body(const rf_comparer *c, int body, rf_body_fit *fit) {
     fit->unexplained = most_weight > 0 ? 0 : 1;
     for (const rf_view_sums *view = c->views; view < c->views + p->view_count; view++)
         if (view->matches[body].weight > MIN_VIEW_WEIGHT * most_weight)
-            fit->unexplained =
-                vd_max(fit->unexplained, 1 - view->confirmed[body] / view->matches[body].weight);
+            fit->unexplained = vd_max(fit->unexplained, rf_votes_against(&view->votes[body]));
     fit->stop = fit->unexplained > MAX_UNEXPLAINED ? RF_POOR_FIT : RF_CONVERGED;
     if (!casts_shadow)
         fit->stop = RF_NO_OVERLAP;
