@@ -36,8 +36,9 @@ static const double DISTANT_FRACTION = 0.3;
 static const double MAX_ASYMMETRY = 0.25;
 /* The fans that are tried in place of a parallel beam, by the slope of their outermost ray. */
 static const double FAN_SLOPES[] = {0.02, 0.04, 0.08, 0.16, 0.32};
-/* No fan is tried if the slice leaves less than this fraction of the angular structure, beyond its noise. */
-static const double LEAST_FAN_MISFIT = 1e-4;
+/* Beyond its noise, the slice may leave this fraction of the angular structure without calling for a cause.
+ */
+static const double NEGLIGIBLE_MISFIT = 1e-4;
 
 rf_guess_fit rf_fit_guess_by_slice(rf_circle_tests *tests, rf_circle_guess guess, bool axis_is_free) {
     rf_guess_fit fit = {.guess = guess};
@@ -123,6 +124,13 @@ bool rf_guess_is_confirmed(rf_circle_tests *tests, const rf_guess_fit *fit) {
     return least_opposite_mismatch(tests, fit) < UNRELATED;
 }
 
+bool rf_slice_leaves_only_noise(const rf_guess_fit *fit) {
+    if (!fit->has_slice)
+        return false;
+    const double noise = fit->slice.noise.all * (NOISE_MARGIN + FAILURE_SIGMAS * noise_uncertainty(fit));
+    return fit->slice.residual.all - noise <= NEGLIGIBLE_MISFIT * fit->slice.structure.angular;
+}
+
 bool rf_slice_prefers(const rf_guess_fit *alternative, const rf_guess_fit *given) {
     if (!alternative->has_slice || !given->has_slice)
         return false;
@@ -204,11 +212,6 @@ static double comparable_misfit(const rf_circle_tests *tests, const rf_guess_fit
     return fit->has_slice ? fit->slice.residual.all : INFINITY;
 }
 
-static bool slice_leaves_room_for_fan(const rf_guess_fit *fit) {
-    const double noise = fit->slice.noise.all * (NOISE_MARGIN + FAILURE_SIGMAS * noise_uncertainty(fit));
-    return fit->slice.residual.all - noise > LEAST_FAN_MISFIT * fit->slice.structure.angular;
-}
-
 /* The slice decides where there is one. Otherwise opposite views do. A fan pairs each ray with another view
    than a parallel beam does, and so with other noise. It must therefore gain more than that noise could. */
 static bool fan_is_better(const rf_circle_tests *tests, const rf_guess_fit *fan, const rf_guess_fit *given) {
@@ -220,7 +223,7 @@ static bool fan_is_better(const rf_circle_tests *tests, const rf_guess_fit *fan,
 
 /* It opens the fan step by step, each way, while the misfit falls. */
 bool rf_beam_diverges(rf_circle_tests *tests, const rf_guess_fit *given) {
-    if (given->guess.fan != 0 || (given->has_slice && !slice_leaves_room_for_fan(given)))
+    if (given->guess.fan != 0 || rf_slice_leaves_only_noise(given))
         return false;
     for (int sign = -1; sign <= 1; sign += 2) {
         double least = comparable_misfit(tests, given, given);

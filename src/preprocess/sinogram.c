@@ -291,7 +291,7 @@ static double signed_step(double from, double to) {
     return 2 * RF_PI * (turns - floor(turns + 0.5));
 }
 
-int rf_steady_direction(const rf_geometry *geometry) {
+double rf_steady_rotation(const rf_geometry *geometry) {
     double forward = 0, backward = 0;
     double previous = rf_view_angle(geometry, 0);
     for (int64_t i = 1; i < geometry->views; i++) {
@@ -305,7 +305,7 @@ int rf_steady_direction(const rf_geometry *geometry) {
     }
     if (vd_min(forward, backward) > ANGLE_ROUNDING)
         return 0;
-    return forward > backward ? 1 : -1;
+    return forward - backward;
 }
 
 /* The view at a place in the order of rising angles. */

@@ -54,11 +54,13 @@ static inline bool rf_sinogram_is_full_turn(const rf_sinogram *sinogram) {
 /* The sizes depend on the geometry's counts alone. */
 void rf_sinogram_lay_out(rf_sinogram *sinogram, const rf_geometry *geometry, rf_arena *arena);
 
-/* Returns 1 or -1 if the file's views keep rotating that way in small steps, and otherwise 0. */
-int rf_steady_direction(const rf_geometry *geometry);
+/* View vectors do not tell one turn from the next. Returns the signed angle from the file's first view to its
+   last, in radians, if they keep rotating one way in small steps. Otherwise it returns 0. */
+double rf_steady_rotation(const rf_geometry *geometry);
 
-/* The scan's views must be on a circle about z. They are taken in the order of their angles or, with such a
-   `direction`, in that of the file. Returns false if no row is in all views, or the rows show nothing. */
+/* The scan's views must be on a circle about z. They are taken in the order of their angles or, with a
+   `direction` of 1 or -1 for the sign of that rotation, in the order of the file. Returns false if no row is
+   in all views, or the rows show nothing. */
 bool rf_sinogram_sample(rf_sinogram *sinogram, const rf_scan *scan, int direction);
 
 /* Compares the mean view a with its mirror image b about a column, where they overlap. Over a full turn, the

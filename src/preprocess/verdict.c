@@ -25,6 +25,8 @@ static const double TOLERATED_AXIS_FRACTION = 0.0025, MAX_TOLERATED_AXIS_ERROR =
 static const double REFINABLE_SCALE_ERROR = 0.2;
 /* A factor within this fraction of 180 / pi is reported as radians. */
 static const double RADIANS_TOLERANCE = 0.05;
+/* In radians: the rounding of the sum of all steps between views. */
+static const double ROTATION_ROUNDING = 1e-6;
 /* A statistical fit fails if it leaves more than this fraction of the line integrals' variance: twice what
    the worst measured scans leave. */
 static const double MAX_UNEXPLAINED = 0.04;
@@ -97,7 +99,8 @@ static double advised_shift(const rf_scan *scan, rf_circle_tests *tests, rf_axis
     return rf_correct_axis_shift(tests, scan, shift);
 }
 
-static rf_verdict check_circle(const rf_scan *scan, rf_circle_tests *tests, unsigned refine) {
+static rf_verdict check_circle(const rf_scan *scan, rf_circle_tests *tests, unsigned refine,
+                               bool *fits_well) {
     const rf_sinogram *sinogram = &tests->sinogram;
     const rf_axis_estimate axis = rf_axis_search(tests, sinogram->stated);
     const double shift = (axis.column - sinogram->stated.axis) * (double)sinogram->bin;
@@ -106,6 +109,7 @@ static rf_verdict check_circle(const rf_scan *scan, rf_circle_tests *tests, unsi
     if (shift_matters)
         guess.axis = axis.column;
     const rf_guess_fit best = rf_fit_guess(tests, guess, true);
+    *fits_well = rf_slice_leaves_only_noise(&best) || rf_guess_is_confirmed(tests, &best);
     rf_verdict verdict = check_angles(scan, tests, &best, refine);
 
     const bool fit_moves_axis = refine & (RF_REFINE_AXIS | RF_REFINE_SHIFT | RF_REFINE_RIGID);
@@ -123,12 +127,20 @@ static rf_verdict check_circle(const rf_scan *scan, rf_circle_tests *tests, unsi
     return verdict;
 }
 
-/* Sorted by angle, a full turn does not show where it began, and the turns of a longer scan are interleaved.
-   A scale on those angles means nothing. So this samples the views again, in the file's order. */
-static void check_scale_of_full_turn(const rf_scan *scan, rf_circle_tests *tests, unsigned refine,
-                                       rf_verdict *verdict) {
-    const int direction = rf_steady_direction(scan->geometry);
-    if (!direction || !rf_circle_tests_start(tests, scan, direction))
+/* A scale on the sorted angles means nothing in two cases. The turns of a scan past a full turn are then
+   interleaved. And a single full turn does not show where it began, which matters if its misfit has no other
+   known cause. */
+static bool scale_needs_file_order(const rf_scan *scan, rf_misfit misfit, bool fits_well) {
+    if (fabs(rf_steady_rotation(scan->geometry)) > 2 * RF_PI + ROTATION_ROUNDING)
+        return misfit != RF_MISFIT_TRANSPOSED && misfit != RF_MISFIT_DIRECTION;
+    const bool has_no_cause = misfit == RF_MISFIT_NONE || misfit == RF_MISFIT_UNEXPLAINED;
+    return scan->arc.length >= 2 * RF_PI && has_no_cause && !fits_well;
+}
+
+static void check_scale_in_file_order(const rf_scan *scan, rf_circle_tests *tests, unsigned refine,
+                                      rf_verdict *verdict) {
+    const double rotation = rf_steady_rotation(scan->geometry);
+    if (rotation == 0 || !rf_circle_tests_start(tests, scan, rotation > 0 ? 1 : -1))
         return;
     const rf_guess_fit stated = rf_fit_guess(tests, tests->sinogram.stated, true);
     const double scale = rf_better_angle_scale(tests, &stated);
@@ -163,10 +175,10 @@ static double span_of_views(const rf_scan *scan) {
 rf_verdict rf_check_scan_geometry(const rf_scan *scan, rf_circle_tests *tests, unsigned refine) {
     rf_verdict verdict = {.misfit = RF_MISFIT_NONE, .unexplained = NAN};
     if (tests) {
-        verdict = check_circle(scan, tests, refine);
-        const bool is_full_turn = scan->arc.length >= 2 * RF_PI;
-        if (is_full_turn && verdict.misfit != RF_MISFIT_TRANSPOSED && verdict.misfit != RF_MISFIT_DIRECTION)
-            check_scale_of_full_turn(scan, tests, refine, &verdict);
+        bool fits_well;
+        verdict = check_circle(scan, tests, refine, &fits_well);
+        if (scale_needs_file_order(scan, verdict.misfit, fits_well))
+            check_scale_in_file_order(scan, tests, refine, &verdict);
     }
     const double span = span_of_views(scan);
     if (span < ONE_SIDE_DEGREES && verdict.misfit != RF_MISFIT_ANGLE_SCALE) {
