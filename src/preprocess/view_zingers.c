@@ -93,6 +93,14 @@ static double texture_around(const rf_geometry *geometry, const float *values, i
     return rf_quantile(distances, count, 0.5);
 }
 
+/* In few rows a zinger would be much of its own surroundings. There a near view must be much nearer anyway.
+ */
+static bool stands_out_of_texture(const rf_geometry *geometry, const float *values, int64_t row,
+                                  int64_t column, double depth) {
+    return geometry->rows < MIN_ROWS ||
+           depth > MIN_DIP_OVER_TEXTURE * texture_around(geometry, values, row, column);
+}
+
 static bool is_zinger(const rf_scan *scan, const float *values, const adjacent_view others[2], int64_t row,
                       int64_t column, double depth) {
     const rf_geometry *geometry = scan->geometry;
@@ -105,7 +113,7 @@ static bool is_zinger(const rf_scan *scan, const float *values, const adjacent_v
     return (others[0].is_near || others[1].is_near) &&
            is_isolated(pixel, column, geometry->columns, 1, depth) &&
            is_isolated(pixel, row, geometry->rows, geometry->columns, depth) &&
-           depth > MIN_DIP_OVER_TEXTURE * texture_around(geometry, values, row, column);
+           stands_out_of_texture(geometry, values, row, column, depth);
 }
 
 /* The next column from this one on that may be a dip of this depth. Most runs have none, and the compiler can

@@ -58,6 +58,14 @@ def test_a_pore_stays_and_a_zinger_as_deep_goes(folder):
     assert {name: count for name, count in folder.run()["masked"].items() if count} == {"bright": 1}
 
 
+def test_a_zinger_of_two_pixels_is_found_in_a_single_row(folder):
+    angles = np.arange(180.0)
+    depth = solids.parallel_scan(Solids.core(1, 27), angles)
+    depth[50, 0, 20:22] -= 0.8
+    solids.write_job(folder, depth, {**PARALLEL, "angles_deg": angles})
+    assert folder.run()["masked"]["bright"] == 2
+
+
 def test_gaps_between_grains_as_fine_as_the_pixels_are_no_zingers(folder):
     rng, angles = np.random.default_rng(1), HALF[::4]
     grains = Solids(rng.uniform(-16, 16, (900, 3)), np.eye(3) / rng.uniform(0.8, 1.6, (900, 1, 1)), [0.1] * 900)
