@@ -39,7 +39,7 @@ bool rf_slice_fails(const rf_sinogram *sinogram, const rf_guess_fit *fit);
 bool rf_guess_fails(rf_circle_tests *tests, const rf_guess_fit *fit);
 /* Whether the scan could have contradicted a guess, and agrees with it closely. */
 bool rf_guess_is_confirmed(rf_circle_tests *tests, const rf_guess_fit *fit);
-/* It allows for a noise that was estimated too low. It is false if there is no slice. */
+/* Whether noise explains the slice's residual, even if it was estimated too low. False with no slice. */
 bool rf_slice_leaves_only_noise(const rf_guess_fit *fit);
 
 /* Whether the alternative explains clearly more: in the slice, or in either test. */

@@ -14,8 +14,9 @@ enum {
 /* A dip is deeper than so many standard deviations, than this fraction of the scan's range, and than so many
    times the step between its two sides, which rules out edges. */
 static const double MIN_SIGMAS = 8, MIN_DIP_FRACTION = 0.1, MIN_DIP_OVER_STEP = 2;
-/* Hampel's test: a dip that could be a pore must be so many times the median of those within this radius. */
+/* Hampel's test: a dip that could be a pore must be so many times as deep as the texture around it. */
 static const double MIN_DIP_OVER_TEXTURE = 6;
+/* The texture is measured within so many rows and columns. */
 enum { TEXTURE_RADIUS = 4 };
 /* A pixel that is brighter than air by this fraction of the range cannot be a pore. */
 static const double BEYOND_AIR_FRACTION = 0.2;
@@ -93,8 +94,8 @@ static double texture_around(const rf_geometry *geometry, const float *values, i
     return rf_quantile(distances, count, 0.5);
 }
 
-/* In few rows a zinger would be much of its own surroundings. There a near view must be much nearer anyway.
- */
+/* With one or two rows this test is skipped, as the zinger itself would set the median. The stricter
+   NEAR_MOTION_WITH_FEW_ROWS protects pores there. */
 static bool stands_out_of_texture(const rf_geometry *geometry, const float *values, int64_t row,
                                   int64_t column, double depth) {
     return geometry->rows < MIN_ROWS ||
